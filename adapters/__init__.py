@@ -1,0 +1,1 @@
+"""Sources and sinks: everything that touches a file, a socket or a screen."""
