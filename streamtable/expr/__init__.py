@@ -1,0 +1,1 @@
+"""Expression trees, their types, and the Python code that computes them."""

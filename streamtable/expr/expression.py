@@ -1,0 +1,346 @@
+"""`Expr`: the face that users see of an expression tree."""
+
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+from streamtable.errors import PlanError, brief, whole_number
+from streamtable.expr import folds, operations, tree
+
+
+class Expr:
+    """A value computed for each row or group. Start one with `col` or `lit`.
+
+    Operators are Python's, with `&`, `|` and `~` for and, or and not. A null operand makes
+    the result null, as in SQL, and so does division by zero. Aggregates skip nulls, and with
+    `where=` also the rows that fail that condition.
+    """
+
+    __slots__ = ("_alias", "_term")
+
+    def __init__(self, term: tree.Term, alias: str | None = None) -> None:
+        self._term = term
+        self._alias = alias
+
+    def __repr__(self) -> str:
+        return f"<Expr {self._term}{'' if self._alias is None else f' as {self._alias!r}'}>"
+
+    def __bool__(self) -> NoReturn:
+        raise PlanError(
+            f"{self._term} has no truth value until the job runs. Write & for `and`, | for `or` "
+            """and ~ for `not`, with parentheses: (col("a") > 0) & (col("a") < 9)."""
+        )
+
+    def __iter__(self) -> NoReturn:
+        raise PlanError(f"{self._term} cannot be iterated. To test membership, use .is_in([...]).")
+
+    def alias(self, name: str) -> "Expr":
+        """Name the resulting column."""
+        return Expr(self._term, column_name(name))
+
+    def __add__(self, other: Any) -> "Expr":
+        return call(operations.ADD, self, other)
+
+    def __radd__(self, other: Any) -> "Expr":
+        return call(operations.ADD, other, self)
+
+    def __sub__(self, other: Any) -> "Expr":
+        return call(operations.SUBTRACT, self, other)
+
+    def __rsub__(self, other: Any) -> "Expr":
+        return call(operations.SUBTRACT, other, self)
+
+    def __mul__(self, other: Any) -> "Expr":
+        return call(operations.MULTIPLY, self, other)
+
+    def __rmul__(self, other: Any) -> "Expr":
+        return call(operations.MULTIPLY, other, self)
+
+    def __truediv__(self, other: Any) -> "Expr":
+        return call(operations.DIVIDE, self, other)
+
+    def __rtruediv__(self, other: Any) -> "Expr":
+        return call(operations.DIVIDE, other, self)
+
+    def __floordiv__(self, other: Any) -> "Expr":
+        return call(operations.FLOOR_DIVIDE, self, other)
+
+    def __rfloordiv__(self, other: Any) -> "Expr":
+        return call(operations.FLOOR_DIVIDE, other, self)
+
+    def __mod__(self, other: Any) -> "Expr":
+        return call(operations.MODULO, self, other)
+
+    def __rmod__(self, other: Any) -> "Expr":
+        return call(operations.MODULO, other, self)
+
+    def __pow__(self, other: Any) -> "Expr":
+        return call(operations.POWER, self, other)
+
+    def __rpow__(self, other: Any) -> "Expr":
+        return call(operations.POWER, other, self)
+
+    def __neg__(self) -> "Expr":
+        return call(operations.NEGATE, self)
+
+    def __abs__(self) -> "Expr":
+        return call(operations.ABS, self)
+
+    def __eq__(self, other: Any) -> "Expr":  # type: ignore[override]
+        return call(operations.EQUAL, self, other)
+
+    def __ne__(self, other: Any) -> "Expr":  # type: ignore[override]
+        return call(operations.NOT_EQUAL, self, other)
+
+    def __lt__(self, other: Any) -> "Expr":
+        return call(operations.LESS, self, other)
+
+    def __le__(self, other: Any) -> "Expr":
+        return call(operations.LESS_OR_EQUAL, self, other)
+
+    def __gt__(self, other: Any) -> "Expr":
+        return call(operations.GREATER, self, other)
+
+    def __ge__(self, other: Any) -> "Expr":
+        return call(operations.GREATER_OR_EQUAL, self, other)
+
+    def __and__(self, other: Any) -> "Expr":
+        return Expr(tree.combine("&", self._term, to_term(other)))
+
+    def __rand__(self, other: Any) -> "Expr":
+        return lit(other) & self
+
+    def __or__(self, other: Any) -> "Expr":
+        return Expr(tree.combine("|", self._term, to_term(other)))
+
+    def __ror__(self, other: Any) -> "Expr":
+        return lit(other) | self
+
+    def __invert__(self) -> "Expr":
+        return call(operations.NOT, self)
+
+    def __getitem__(self, key: "str | int | Expr") -> "Expr":
+        """Take a field of a dict or an element of a list: null if it is absent."""
+        if not isinstance(key, str | int | Expr):
+            raise PlanError(f"An item is chosen by a name or a position, not by {brief(key)}.")
+        return call(operations.ITEM, self, key)
+
+    def cast(self, to: type) -> "Expr":
+        """Convert to `int` (cut towards zero), `float`, `str`, `bool`, `Decimal` or `datetime`."""
+        if not isinstance(to, type) or to not in operations.CASTS:
+            names = ", ".join(kind.__name__ for kind in operations.CASTS)
+            raise PlanError(f"cast takes one of the types {names}, not {brief(to)}.")
+        return call(operations.CASTS[to], self)
+
+    def is_null(self) -> "Expr":
+        """Test for null. `== None` is itself null, as in SQL."""
+        return call(operations.IS_NULL, self)
+
+    def is_not_null(self) -> "Expr":
+        """Test for a value that is not null."""
+        return ~self.is_null()
+
+    def fill_null(self, value: Any) -> "Expr":
+        """Replace null with `value`."""
+        return Expr(tree.Coalesce(args=(self._term, to_term(value))))
+
+    def is_in(self, choices: Iterable[Any]) -> "Expr":
+        """Test for one of `choices`. With a null among them, no match is null, as in SQL."""
+        if isinstance(choices, str | bytes | Expr) or not isinstance(choices, Iterable):
+            raise PlanError(f"is_in takes a list of values, as in is_in([{brief(choices)}]).")
+        constants, others = set(), []
+        for choice in choices:
+            if choice is None or type(choice).__hash__ is None:
+                others.append(choice)
+            else:
+                constants.add(choice)
+        tests = [call(operations.IS_IN, self, frozenset(constants))] if constants else []
+        tests += [self == other for other in others]
+        return Expr(tree.combine("|", *map(to_term, tests))) if tests else lit(False)
+
+    def between(self, lower: Any, upper: Any) -> "Expr":
+        """Test for `lower <= value <= upper`."""
+        return Expr(tree.combine("&", to_term(self >= lower), to_term(self <= upper)))
+
+    def sum(self, *, where: "Expr | None" = None) -> "Expr":
+        """Aggregate to the total; null if there are no values."""
+        return aggregate(folds.SUM, self, where=where)
+
+    def min(self, *, where: "Expr | None" = None) -> "Expr":
+        """Aggregate to the smallest value."""
+        return aggregate(folds.MIN, self, where=where)
+
+    def max(self, *, where: "Expr | None" = None) -> "Expr":
+        """Aggregate to the largest value."""
+        return aggregate(folds.MAX, self, where=where)
+
+    def mean(self, *, where: "Expr | None" = None) -> "Expr":
+        """Aggregate to the average, by true division."""
+        return aggregate(folds.MEAN, self, where=where)
+
+    def count(self, *, where: "Expr | None" = None) -> "Expr":
+        """Aggregate to the number of values that are not null."""
+        return aggregate(folds.COUNT, self, where=where)
+
+    def count_distinct(self, *, where: "Expr | None" = None) -> "Expr":
+        """Aggregate to the exact number of different values."""
+        return aggregate(folds.COUNT_DISTINCT, self, where=where)
+
+    def first(self, *, where: "Expr | None" = None) -> "Expr":
+        """Aggregate to the first value: by event time in windows of time, else by arrival."""
+        return aggregate(folds.FIRST, self, where=where)
+
+    def last(self, *, where: "Expr | None" = None) -> "Expr":
+        """Aggregate to the last value, in the order of `first`."""
+        return aggregate(folds.LAST, self, where=where)
+
+    def std(self, *, where: "Expr | None" = None) -> "Expr":
+        """Aggregate to the sample standard deviation; null for fewer than two values."""
+        return aggregate(folds.STD, self, where=where)
+
+    def var(self, *, where: "Expr | None" = None) -> "Expr":
+        """Aggregate to the sample variance; null for fewer than two values."""
+        return aggregate(folds.VAR, self, where=where)
+
+    def median(self, *, where: "Expr | None" = None) -> "Expr":
+        """Aggregate to the middle value, or the average of the middle two."""
+        return aggregate(folds.MEDIAN, self, where=where)
+
+    def quantile(self, q: float, *, where: "Expr | None" = None) -> "Expr":
+        """Aggregate to the exact quantile `q`, from 0 to 1, interpolating between values."""
+        if not isinstance(q, int | float) or not 0 <= q <= 1:
+            raise PlanError(f"quantile takes a share from 0 to 1, such as 0.95, not {brief(q)}.")
+        return aggregate(folds.quantile(q), self, where=where)
+
+    def collect(self, *, where: "Expr | None" = None) -> "Expr":
+        """Aggregate to a list of the values, in the order of `first`."""
+        return aggregate(folds.COLLECT, self, where=where)
+
+    def shift(self, n: int = 1) -> "Expr":
+        """Take the value of `n` rows ago in the same group; null until there is one."""
+        return aggregate(folds.shift(whole_number(n, "The n of shift")), self)
+
+    def ewm_mean(self, *, alpha: float, adjust: bool = True) -> "Expr":
+        """Keep an exponentially weighted mean of the group's values, skipping nulls.
+
+        As in Polars and pandas, the value `i` rows back has the weight `(1 - alpha) ** i`.
+        With `adjust=False` it is the recursion `mean += alpha * (value - mean)`.
+        """
+        if not isinstance(alpha, int | float) or not 0 < alpha <= 1:
+            raise PlanError(f"alpha must be above 0 and at most 1, not {brief(alpha)}.")
+        return aggregate(folds.ewm_mean(alpha, adjust), self)
+
+
+class When:
+    """A condition that awaits its value: see `when`."""
+
+    def __init__(self, earlier: tuple[tree.Term, ...], condition: Expr) -> None:
+        self._args = (*earlier, argument(condition, "when"))
+
+    def then(self, value: Any) -> "Then":
+        """Give the value for when the condition is true."""
+        return Then(tree.Case(args=(*self._args, to_term(value), tree.NULL)))
+
+
+class Then(Expr):
+    """A choice that is null where no condition is true, unless `otherwise` follows."""
+
+    __slots__ = ()
+
+    def when(self, condition: Expr) -> When:
+        """Add a condition, tried if none before it is true."""
+        return When(self._term.args[:-1], condition)
+
+    def otherwise(self, value: Any) -> Expr:
+        """Give the value for when no condition is true."""
+        return Expr(tree.Case(args=(*self._term.args[:-1], to_term(value))))
+
+
+def col(name: str) -> Expr:
+    """Refer to a column."""
+    return Expr(tree.Column(column_name(name)))
+
+
+def lit(value: Any) -> Expr:
+    """Make a constant."""
+    return Expr(to_term(value))
+
+
+def when(condition: Expr) -> When:
+    """Start a choice: `when(c).then(x).otherwise(y)`. Only the chosen value is computed."""
+    return When((), condition)
+
+
+def count(*, where: Expr | None = None) -> Expr:
+    """Aggregate to the number of rows."""
+    return aggregate(folds.COUNT, where=where)
+
+
+def row_time() -> Expr:
+    """Refer to the row's event time, as a datetime in UTC."""
+    return Expr(tree.ROW_TIME)
+
+
+def window_start() -> Expr:
+    """Refer to the first instant of the window, as an aware datetime."""
+    return Expr(tree.WINDOW_START)
+
+
+def window_end() -> Expr:
+    """Refer to the first instant after the window, as an aware datetime."""
+    return Expr(tree.WINDOW_END)
+
+
+def is_final() -> Expr:
+    """Tell a closed window's result from an early one of `emit_every`."""
+    return Expr(tree.IS_FINAL)
+
+
+def column_name(name: object) -> str:
+    """Return an argument that must name a column."""
+    if not isinstance(name, str):
+        raise PlanError(f"A column's name must be text, not {brief(name)}.")
+    return name
+
+
+def to_term(value: Any) -> tree.Term:
+    """Return the tree of an expression; anything else is a constant."""
+    if isinstance(value, When):
+        raise PlanError("when(...) has no value yet. Follow it with .then(...).")
+    return value._term if isinstance(value, Expr) else tree.Literal(value)
+
+
+def argument(value: Any, function: str) -> tree.Term:
+    """Return the tree of a function's main argument, where bare text would be ambiguous."""
+    if isinstance(value, str):
+        raise PlanError(
+            f"{function} cannot tell whether {value!r} is a column or text. "
+            f"Write col({value!r}) or st.lit({value!r})."
+        )
+    return to_term(value)
+
+
+def call(function: tree.Function, *args: Any) -> Expr:
+    """Apply a function to expressions and constants."""
+    return Expr(tree.Call(function, args=tuple(map(to_term, args))))
+
+
+def aggregate(fold: folds.Fold, *inputs: Any, where: Expr | None = None) -> Expr:
+    """Apply a fold to expressions."""
+    condition = tree.TRUE if where is None else argument(where, "where=")
+    return Expr(tree.Aggregation(fold, args=(*map(to_term, inputs), condition)))
+
+
+def output_name(expression: Expr) -> str:
+    """Return the alias, or else the leftmost column's name with its aggregate appended."""
+    if expression._alias is not None:
+        return expression._alias
+    return _leftmost_name(expression._term) or "literal"
+
+
+def _leftmost_name(term: tree.Term) -> str | None:
+    if isinstance(term, tree.Column | tree.Context):
+        return term.name
+    if isinstance(term, tree.Aggregation):
+        column = next(filter(None, map(_leftmost_name, term.inputs)), None)
+        return f"{column}_{term.fold.name}" if column else term.fold.name
+    return next(filter(None, map(_leftmost_name, term.args)), None)

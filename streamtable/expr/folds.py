@@ -1,0 +1,245 @@
+"""The aggregates. Each is defined once, as lines of Python that every kind of window uses."""
+
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import Any, Protocol, Self
+
+from streamtable.expr.signatures import (
+    AMOUNT,
+    ANY,
+    NUMBER,
+    ORDERED,
+    Returns,
+    Takes,
+    as_python_does,
+    first_type,
+)
+
+
+class Bag(Protocol):
+    """State that grows with the rows, and so is changed in place rather than replaced."""
+
+    def absorb(self, newer: Self) -> None:
+        """Add the values of another bag."""
+
+    def release(self, oldest: Self) -> None:
+        """Take out the values of the first bag absorbed and still held."""
+
+
+class Tally(dict[Any, int]):
+    """A `Bag` of distinct values, each with the number of bags that it came in."""
+
+    def absorb(self, newer: Self) -> None:
+        """Count the values of another tally."""
+        for value in newer:
+            self[value] = self.get(value, 0) + 1
+
+    def release(self, oldest: Self) -> None:
+        """Undo `absorb`."""
+        for value in oldest:
+            self[value] -= 1
+            if not self[value]:
+                del self[value]
+
+
+class Items(list[Any]):
+    """A `Bag` of every value."""
+
+    def absorb(self, newer: Self) -> None:
+        """Append the values of another list."""
+        self.extend(newer)
+
+    def release(self, oldest: Self) -> None:
+        """Undo `absorb`."""
+        del self[: len(oldest)]
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """An aggregate, as templates over the local variables that hold its state.
+
+    In the templates, `{x}` is the input and `{time}` the row's event time (0 where rows go by
+    arrival). `{slot}` is a part of the state, and `{newer_slot}` that of the state to merge in.
+
+    Attributes:
+        start: Each slot's first value, which is immutable.
+        merge: None if states cannot be merged, or if `bag` does it.
+        bag: The class of the only slot, if that is a `Bag`. It starts as None.
+        check: Raises for an input that `add` would fail on, before any state has changed.
+        mixes: The operation that must work between any two inputs.
+        helpers: Objects that the templates name.
+        running: It depends on the order of rows, so it cannot be used in windows.
+        sees_nulls: Rows with a null input are added too.
+    """
+
+    name: str
+    start: Mapping[str, Any]
+    add: str
+    merge: str | None
+    result: str
+    takes: Takes = ANY
+    returns: Returns = first_type
+    bag: Callable[[], Bag] | None = None
+    check: str | None = None
+    mixes: Callable[[Any, Any], Any] | None = None
+    helpers: Mapping[str, Any] = field(default_factory=dict)
+    running: bool = False
+    sees_nulls: bool = False
+
+
+_ADD_TO_TOTAL = "{total} = +{x} if {total} is None else {total} + {x}"
+_MERGE_TOTALS = "if {newer_total} is not None: " + _ADD_TO_TOTAL.replace("{x}", "{newer_total}")
+_AVERAGE = as_python_does(lambda value: value / 1)
+
+COUNT = Fold("count", {"n": 0}, "{n} += 1", "{n} += {newer_n}", "{n}", returns=int)
+
+SUM = Fold(
+    "sum",
+    start={"total": None},
+    add=_ADD_TO_TOTAL,
+    merge=_MERGE_TOTALS,
+    result="{total}",
+    takes=AMOUNT,
+    returns=as_python_does(operator.pos),
+    mixes=operator.add,
+)
+
+MEAN = replace(
+    SUM,
+    name="mean",
+    start={"total": None, "n": 0},
+    add=_ADD_TO_TOTAL + "\n{n} += 1",
+    merge=_MERGE_TOTALS + "\n{n} += {newer_n}",
+    result="{total} / {n} if {n} else None",
+    returns=_AVERAGE,
+)
+
+
+def _extreme(name: str, beats: str) -> Fold:
+    add = "if {best} is None or {x} BEATS {best}: {best} = {x}".replace("BEATS", beats)
+    merge = "if {newer_best} is not None:\n    " + add.replace("{x}", "{newer_best}")
+    return Fold(name, {"best": None}, add, merge, "{best}", ORDERED, mixes=operator.lt)
+
+
+MIN = _extreme("min", "<")
+MAX = _extreme("max", ">")
+
+
+def _by_time(name: str, beats: str) -> Fold:
+    add = "if {at} is None or {time} BEATS {at}: {at} = {time}; {value} = {x}"
+    add = add.replace("BEATS", beats)
+    take_newer = add.replace("{time}", "{newer_at}").replace("{x}", "{newer_value}")
+    merge = "if {newer_at} is not None:\n    " + take_newer
+    return Fold(name, {"at": None, "value": None}, add, merge, "{value}")
+
+
+FIRST = _by_time("first", "<")
+LAST = _by_time("last", ">=")
+
+# Welford's update and Chan's merge, which stay accurate where a sum of squares does not.
+VAR = Fold(
+    "var",
+    start={"n": 0, "mean": 0.0, "spread": 0.0},
+    add="""\
+{n} += 1
+step = float({x}) - {mean}
+{mean} += step / {n}
+{spread} += step * (float({x}) - {mean})""",
+    merge="""\
+if {newer_n}:
+    step = {newer_mean} - {mean}
+    share = {newer_n} / ({n} + {newer_n})
+    {mean} += step * share
+    {spread} += {newer_spread} + step * step * {n} * share
+    {n} += {newer_n}""",
+    result="{spread} / ({n} - 1) if {n} > 1 else None",
+    takes=NUMBER,
+    returns=float,
+)
+
+STD = replace(VAR, name="std", result="({spread} / ({n} - 1)) ** 0.5 if {n} > 1 else None")
+
+COUNT_DISTINCT = Fold(
+    "count_distinct",
+    start={"seen": None},
+    add="{seen}[{x}] = 1",
+    merge=None,
+    result="len({seen} or ())",
+    returns=int,
+    bag=Tally,
+    check="hash({x})",
+)
+
+COLLECT = Fold(
+    "collect",
+    start={"items": None},
+    add="{items}.append(({time}, {x}))",
+    merge=None,
+    result="[value for _, value in sorted({items} or (), key={time_of})]",
+    returns=list,
+    bag=Items,
+    helpers={"time_of": operator.itemgetter(0)},
+)
+
+
+def _interpolate(values: list[Any], share: float) -> Any:
+    ordered = sorted(values)
+    index, rest = divmod(share * (len(ordered) - 1), 1)
+    low = ordered[int(index)]
+    if not rest:
+        return low / 1
+    gap = ordered[int(index) + 1] - low
+    return low + gap * (Decimal(repr(rest)) if isinstance(gap, Decimal) else rest)
+
+
+def quantile(share: float, name: str = "quantile") -> Fold:
+    """Make the aggregate for the value below which `share` of the values lie."""
+    return Fold(
+        name,
+        start={"items": None},
+        add="{items}.append({x})",
+        merge=None,
+        result="{interpolate}({items}, {share}) if {items} else None",
+        takes=AMOUNT,
+        returns=_AVERAGE,
+        bag=Items,
+        mixes=operator.add,
+        helpers={"interpolate": _interpolate, "share": share},
+    )
+
+
+MEDIAN = quantile(0.5, "median")
+
+
+def shift(rows: int) -> Fold:
+    """Make the running value for the input of `rows` rows ago."""
+    return Fold(
+        "shift",
+        start={"recent": ()},
+        add="{recent} = (*{recent}[-{rows}:], {x})",
+        merge=None,
+        result="{recent}[0] if len({recent}) > {rows} else None",
+        helpers={"rows": rows},
+        running=True,
+        sees_nulls=True,
+    )
+
+
+def ewm_mean(alpha: float, adjust: bool) -> Fold:
+    """Make the running exponentially weighted mean."""
+    return Fold(
+        "ewm_mean",
+        start={"total": 0.0, "weight": 0.0},
+        add="""\
+share = {share} if {weight} else 1.0
+{total} = {total} * {decay} + share * float({x})
+{weight} = {weight} * {decay} + share""",
+        merge=None,
+        result="{total} / {weight} if {weight} else None",
+        takes=NUMBER,
+        returns=float,
+        helpers={"decay": 1 - alpha, "share": 1.0 if adjust else alpha},
+        running=True,
+    )

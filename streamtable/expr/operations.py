@@ -1,0 +1,151 @@
+"""The functions behind an expression's operators and methods."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import msgspec
+
+from streamtable.errors import UnfitValueError, brief
+from streamtable.expr.signatures import (
+    AMOUNT,
+    ANY,
+    CONDITION,
+    NUMBER,
+    TIME_LIKE,
+    Takes,
+    as_python_does,
+    check_comparable,
+)
+from streamtable.expr.tree import Function
+from streamtable.schema import as_dict
+from streamtable.timestamps import TimeReader, to_datetime
+
+
+def _arithmetic(symbol: str, call: Callable[[Any, Any], Any], takes: Takes) -> Function:
+    return Function(symbol, call, (takes,), as_python_does(call), f"({{0}} {symbol} {{1}})")
+
+
+def _division(symbol: str, call: Callable[[Any, Any], Any]) -> Function:
+    inline = f"({{0}} {symbol} {{1}} if {{1}} else None)"
+    return Function(symbol, call, (AMOUNT,), as_python_does(call), inline, total=False)
+
+
+def _comparison(symbol: str, call: Callable[[Any, Any], Any]) -> Function:
+    return Function(symbol, call, (ANY,), check_comparable, f"({{0}} {symbol} {{1}})")
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if not base and exponent < 0:
+        return None
+    if isinstance(base, int) and abs(base) > 1 and exponent * base.bit_length() > 100_000:
+        raise UnfitValueError(f"{brief(base)} ** {brief(exponent)} is too large to compute")
+    result = base**exponent
+    return None if isinstance(result, complex) else result
+
+
+def _power_type(kinds: Sequence[type]) -> type:
+    # An integer to a negative power is a float.
+    return float if set(kinds) <= {int, float} else object
+
+
+ADD = _arithmetic("+", operator.add, ANY)
+SUBTRACT = _arithmetic(
+    "-", operator.sub, Takes("a number or a time", (*AMOUNT.classes, date), AMOUNT.fix)
+)
+MULTIPLY = _arithmetic("*", operator.mul, AMOUNT)
+DIVIDE = _division("/", operator.truediv)
+FLOOR_DIVIDE = _division("//", operator.floordiv)
+MODULO = _division("%", operator.mod)
+POWER = Function("**", _power, (NUMBER,), _power_type, total=False)
+NEGATE = Function("-", operator.neg, (AMOUNT,), as_python_does(operator.neg), "(-{0})")
+ABS = Function("abs", abs, (AMOUNT,), as_python_does(abs))
+
+EQUAL = _comparison("==", operator.eq)
+NOT_EQUAL = _comparison("!=", operator.ne)
+LESS = _comparison("<", operator.lt)
+LESS_OR_EQUAL = _comparison("<=", operator.le)
+GREATER = _comparison(">", operator.gt)
+GREATER_OR_EQUAL = _comparison(">=", operator.ge)
+
+NOT = Function("~", operator.not_, (CONDITION,), bool, "(not {0})")
+IS_NULL = Function("is_null", lambda value: value is None, returns=bool, strict=False)
+IS_IN = Function("is_in", lambda value, choices: value in choices, (ANY,), bool, "({0} in {1})")
+
+
+def _item(container: Any, key: Any) -> Any:
+    if isinstance(container, Mapping):
+        return container.get(key)
+    if isinstance(container, list | tuple) and isinstance(key, int):
+        return container[key] if -len(container) <= key < len(container) else None
+    try:
+        return as_dict(container).get(key)
+    except UnfitValueError:
+        return None
+
+
+def _item_type(kinds: Sequence[type]) -> type:
+    if kinds[0] not in (dict, list, object, type(None)):
+        raise TypeError("only a dict or a list has items; for JSON text, use parse_json first")
+    return object
+
+
+ITEM = Function(
+    "item",
+    _item,
+    returns=_item_type,
+    inline="({0}.get({1}) if type({0}) is dict else {call}({0}, {1}))",
+    total=False,
+)
+
+_TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0"), False
+)
+
+
+def _to_decimal(value: Any) -> Decimal:
+    try:
+        return Decimal(repr(value) if type(value) is float else value)
+    except InvalidOperation:
+        raise UnfitValueError(f"{brief(value)} is not a number") from None
+
+
+def _to_int(value: Any) -> int:
+    if isinstance(value, str) and not value.isdigit():
+        value = _to_decimal(value)
+    if isinstance(value, Decimal) and value.adjusted() > 4_000:
+        raise UnfitValueError(f"{brief(value)} is too large for an integer")
+    return int(value)
+
+
+def _to_bool(value: Any) -> bool:
+    truth = _TRUTH.get(value.strip().lower()) if isinstance(value, str) else bool(value)
+    if truth is None:
+        raise UnfitValueError(f"{brief(value)} is neither true nor false")
+    return truth
+
+
+def _to_text(value: Any) -> str:
+    if isinstance(value, bool | list | dict):
+        return msgspec.json.encode(value).decode()
+    if isinstance(value, bytes):
+        return value.decode()
+    return value.isoformat() if isinstance(value, date) else str(value)
+
+
+def _to_datetime(value: Any, reader: TimeReader = TimeReader()) -> datetime:  # noqa: B008
+    return to_datetime(reader.read(value))
+
+
+_SCALAR = Takes("a number or text", (str, *NUMBER.classes))
+
+CASTS: dict[type, Function] = {
+    int: Function("cast_int", _to_int, (_SCALAR,), int),
+    float: Function("cast_float", float, (_SCALAR,), float),
+    str: Function("cast_str", _to_text, (ANY,), str),
+    bool: Function("cast_bool", _to_bool, (_SCALAR,), bool),
+    Decimal: Function("cast_decimal", _to_decimal, (_SCALAR,), Decimal),
+    datetime: Function("cast_datetime", _to_datetime, (TIME_LIKE,), datetime),
+}

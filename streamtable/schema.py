@@ -1,0 +1,201 @@
+"""Schemas: the columns of a source, as declared by the user or seen in its rows."""
+
+import dataclasses
+import types
+import typing
+from collections.abc import Iterable, Mapping
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import msgspec
+
+from streamtable.errors import PlanError, UnfitValueError, brief
+
+Row: TypeAlias = dict[str, Any]
+SchemaLike: TypeAlias = Mapping[str, Any] | type
+# A column's type is one of these, or `object` when only the running job can tell.
+# Subclasses come before their bases.
+COLUMN_TYPES = (bool, int, float, Decimal, str, bytes, datetime, date, timedelta, list, dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Field:
+    """One column of a source. Every column may be null.
+
+    Attributes:
+        type: What queries may assume of its values.
+        annotation: What msgspec converts incoming values to.
+        default: The value of a row that lacks it.
+    """
+
+    type: type
+    annotation: Any = Any
+    default: Any = None
+
+
+Schema: TypeAlias = Mapping[str, Field]
+
+
+def parse_schema(schema: SchemaLike) -> Schema:
+    """Return the fields of a `schema=` argument."""
+    defaults: dict[str, Any]
+    if isinstance(schema, Mapping):
+        annotations, defaults = dict(schema), {}
+    elif _is_row_class(schema):
+        annotations, defaults = _declared_fields(schema)
+    else:
+        raise PlanError(
+            'schema must be a dict such as {"price": float}, or a dataclass, named tuple, '
+            f"TypedDict, msgspec struct or Pydantic model, not {brief(schema)}."
+        )
+    if not annotations:
+        raise PlanError("The schema has no columns. Name at least one, or leave schema out.")
+    return {name: _field(name, hint, defaults.get(name)) for name, hint in annotations.items()}
+
+
+def infer_schema(rows: list[Row]) -> Schema | None:
+    """Return the fields that fit all of `rows` as they are, or None if there are none."""
+    names = dict.fromkeys(name for shape in dict.fromkeys(map(tuple, rows)) for name in shape)
+    for name in names:
+        _check_name(name)
+    seen = {name: {type(row.get(name)) for row in rows} for name in names}
+    return {name: Field(common_type(map(column_type, seen[name]))) for name in names} or None
+
+
+def types_of(schema: Schema | None) -> dict[str, type] | None:
+    """Return each column's type, or None for an open table."""
+    return None if schema is None else {name: field.type for name, field in schema.items()}
+
+
+def column_type(cls: type) -> type:
+    """Return the column type of values of class `cls`."""
+    if cls is types.NoneType:
+        return cls
+    return next((known for known in COLUMN_TYPES if issubclass(cls, known)), object)
+
+
+def common_type(kinds: Iterable[type]) -> type:
+    """Return the type of a column that holds values of all these types."""
+    distinct = set(kinds) - {types.NoneType}
+    if distinct == {int, float}:
+        return float
+    return distinct.pop() if len(distinct) == 1 else object
+
+
+def as_dict(row: Any) -> Row:
+    """Return a dict, dataclass, named tuple, msgspec struct or Pydantic model as a dict."""
+    if isinstance(row, dict):
+        return row
+    if isinstance(row, Mapping):
+        return dict(row)
+    if isinstance(row, msgspec.Struct):
+        return msgspec.structs.asdict(row)
+    cls = type(row)
+    if dataclasses.is_dataclass(cls):
+        names = [field.name for field in dataclasses.fields(cls)]
+    else:
+        names = getattr(cls, "_fields", None) or getattr(cls, "model_fields", [])
+    if not names:
+        raise UnfitValueError(
+            "a row must be a dict, dataclass, named tuple, msgspec struct or Pydantic model, "
+            f"not {cls.__name__}"
+        )
+    return {name: getattr(row, name) for name in names}
+
+
+def _check_name(name: object) -> None:
+    if not isinstance(name, str):
+        raise PlanError(f"Column names must be text, not {brief(name)}.")
+
+
+def _field(name: str, hint: Any, default: Any) -> Field:
+    _check_name(name)
+    if isinstance(hint, Field):
+        return hint
+    try:
+        annotation = _nullable(hint)
+        msgspec.json.Decoder(annotation)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise PlanError(
+            f"Column {name!r} cannot have the type {brief(hint)} ({error}). "
+            "Use a type such as int, float, str, bool, Decimal, datetime, list, dict or object."
+        ) from None
+    return Field(_type_of(hint), annotation, default)
+
+
+def _is_row_class(cls: Any) -> bool:
+    return isinstance(cls, type) and (
+        dataclasses.is_dataclass(cls)
+        or typing.is_typeddict(cls)
+        or issubclass(cls, msgspec.Struct)
+        or hasattr(cls, "_fields")
+        or hasattr(cls, "model_fields")
+    )
+
+
+def _declared_fields(cls: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the annotations and the defaults of a row class."""
+    if hasattr(cls, "model_fields"):
+        models = cls.model_fields.items()
+        return (
+            {name: field.annotation for name, field in models},
+            {name: f.default for name, f in models if not (f.is_required() or f.default_factory)},
+        )
+    try:
+        hints = typing.get_type_hints(cls)
+    except NameError as error:
+        raise PlanError(
+            f"The annotations of {cls.__name__} cannot be resolved ({error}). "
+            "Import those types at the top of its module."
+        ) from None
+    if typing.is_typeddict(cls):
+        return hints, {}
+    if hasattr(cls, "_fields"):
+        return {name: hints.get(name, Any) for name in cls._fields}, cls._field_defaults
+    list_fields: Any = (
+        dataclasses.fields if dataclasses.is_dataclass(cls) else msgspec.structs.fields
+    )
+    fields = list_fields(cls)
+    absent = (dataclasses.MISSING, msgspec.NODEFAULT)
+    return (
+        {field.name: hints[field.name] for field in fields},
+        {field.name: field.default for field in fields if field.default not in absent},
+    )
+
+
+def _members(hint: Any) -> list[Any]:
+    """Return the alternatives of a union, apart from None."""
+    if typing.get_origin(hint) in (typing.Union, types.UnionType):
+        return [member for member in typing.get_args(hint) if member is not types.NoneType]
+    return [hint]
+
+
+def _nullable(hint: Any) -> Any:
+    members = tuple(_convertible(member) for member in _members(hint))
+    return Any if Any in members else typing.Union[(*members, None)]
+
+
+def _convertible(hint: Any) -> Any:
+    """Return what msgspec should make of a value: nested rows become dicts."""
+    if isinstance(hint, Mapping) or _is_row_class(hint):
+        nested = {name: field.annotation for name, field in parse_schema(hint).items()}
+        return typing.TypedDict("Row", nested, total=False)  # type: ignore[operator]
+    if typing.get_origin(hint) is list:
+        return types.GenericAlias(list, _nullable(typing.get_args(hint)[0]))
+    if hint is object:
+        return Any
+    if not (isinstance(hint, type) or typing.get_origin(hint) or hint is Any):
+        raise TypeError("it is not a type")
+    return hint
+
+
+def _type_of(hint: Any) -> type:
+    members = _members(hint)
+    if len(members) > 1:
+        return members[0] if set(members) == {int, float} else object
+    [member] = members
+    if isinstance(member, Mapping) or _is_row_class(member):
+        return dict
+    cls = typing.get_origin(member) or member
+    return column_type(cls) if isinstance(cls, type) else object

@@ -1,0 +1,143 @@
+"""Instants: datetimes, text and numbers outside, nanoseconds since 1970 inside."""
+
+import re
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from decimal import Decimal
+from numbers import Integral
+from zoneinfo import ZoneInfo
+
+from streamtable.durations import MICROSECOND, MILLISECOND, SECOND
+from streamtable.errors import PlanError, UnfitValueError, brief, one_of
+
+# The watermarks before any row and after the last, beyond any time plus any duration.
+START = -(2**70)
+END = 2**70
+
+UNITS = {"s": SECOND, "ms": MILLISECOND, "us": MICROSECOND, "ns": 1}
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ONE_MICROSECOND = timedelta(microseconds=1)
+_SMALLEST_INFERRED = 10**8 * SECOND  # March 1973; below it the units cannot be told apart
+_NUMBER = re.compile(r"[+-]?[0-9]{1,30}(\.[0-9]{0,30})?([eE][+-]?[0-9]{1,2})?")
+_BELOW_MICROSECONDS = re.compile(r"[.,][0-9]{6}([0-9]{1,3})")
+
+
+def to_nanoseconds(moment: datetime, zone: tzinfo = UTC) -> int:
+    """Return the instant of a datetime; one with no zone is in `zone`."""
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=zone)
+    below_microseconds: int = getattr(moment, "nanosecond", 0)  # pandas keeps these
+    return (moment - _EPOCH) // _ONE_MICROSECOND * MICROSECOND + below_microseconds
+
+
+def to_datetime(instant: int, zone: tzinfo = UTC) -> datetime:
+    """Return an instant as an aware datetime, cut to the microsecond."""
+    moment = _EPOCH + timedelta(0, 0, instant // MICROSECOND)
+    return moment if zone is UTC else moment.astimezone(zone)
+
+
+# What 64 bits of nanoseconds can hold. Anything else is a mistaken unit or a placeholder.
+EARLIEST = to_nanoseconds(datetime(1678, 1, 1))
+LATEST = to_nanoseconds(datetime(2262, 1, 1))
+
+
+def parse_zone(zone: str | tzinfo) -> tzinfo:
+    """Return the time zone that a `tz=` argument names."""
+    if isinstance(zone, tzinfo):
+        return zone
+    try:
+        return UTC if zone == "UTC" else ZoneInfo(zone)
+    except (KeyError, ValueError, TypeError, OSError):
+        raise PlanError(
+            f'There is no time zone {brief(zone)}. Use a name such as "America/New_York".'
+        ) from None
+
+
+def likely_unit(number: float | Decimal) -> str | None:
+    """Return the unit that a Unix time of this size is in, if its size tells."""
+    return next(
+        (unit for unit in reversed(UNITS) if number >= _SMALLEST_INFERRED // UNITS[unit]), None
+    )
+
+
+class TimeReader:
+    """Reads the values of one time column.
+
+    Attributes:
+        shortcut: `(scale, low, high)`: an integer in `range(low, high)` reads as itself times
+            `scale`. Kernels test that inline. It follows the unit last seen.
+    """
+
+    def __init__(
+        self, unit: str | None = None, zone: tzinfo = UTC, format: str | None = None
+    ) -> None:
+        if unit is not None:
+            one_of(unit, "unit", UNITS)
+        self._unit, self._zone, self._format = unit, zone, format
+        self.shortcut = (1, 0, 0)
+        if format is None:
+            self._expect(unit or "ms")
+
+    def read(self, value: object) -> int:
+        """Return the instant that `value` stands for, or raise `UnfitValueError`."""
+        if isinstance(value, str):
+            instant = self._read_text(value.strip())
+        elif isinstance(value, datetime):
+            instant = to_nanoseconds(value, self._zone)
+        elif isinstance(value, date):
+            instant = to_nanoseconds(datetime(value.year, value.month, value.day), self._zone)
+        elif isinstance(value, Integral | float | Decimal) and not isinstance(value, bool):
+            # Through text, so that 0.1 s is exactly 100 ms.
+            instant = self._read_text(str(value))
+        elif value is None:
+            raise UnfitValueError("its time is null; filter such rows out before event_time")
+        else:
+            raise UnfitValueError(f"{brief(value)} is not a time")
+        if not EARLIEST <= instant < LATEST:
+            raise UnfitValueError(
+                f"the time {brief(value)} is not between the years 1678 and 2261"
+                + self.unit_hint(value)
+            )
+        return instant
+
+    def unit_hint(self, value: object) -> str:
+        """Name the unit that a number looks like, if it is not the one given."""
+        text = str(value).strip()
+        likely = likely_unit(Decimal(text)) if _NUMBER.fullmatch(text) else None
+        if likely is None or self._unit in (None, likely):
+            return ""
+        return f'; it was read in unit="{self._unit}" but looks like unit="{likely}"'
+
+    def _read_text(self, text: str) -> int:
+        if self._format is None and _NUMBER.fullmatch(text):
+            return self._read_number(int(text) if text.isdigit() else Decimal(text))
+        try:
+            if self._format is not None:
+                return to_nanoseconds(datetime.strptime(text, self._format), self._zone)
+            instant = to_nanoseconds(datetime.fromisoformat(text), self._zone)
+        except ValueError:
+            raise UnfitValueError(
+                f"the time {brief(text)} does not fit format={self._format!r}"
+                if self._format
+                else f"the time {brief(text)} is neither ISO 8601 nor a number; "
+                'say how to read it, such as format="%d/%m/%Y %H:%M"'
+            ) from None
+        finer = _BELOW_MICROSECONDS.search(text)
+        return instant + int(finer[1].ljust(3, "0")) if finer else instant
+
+    def _read_number(self, number: int | Decimal) -> int:
+        unit = self._unit or likely_unit(number)
+        if unit is None:
+            raise UnfitValueError(
+                f"the time {number} is too small to tell its unit; "
+                'pass unit="s", "ms", "us" or "ns" to event_time'
+            )
+        if UNITS[unit] != self.shortcut[0]:
+            self._expect(unit)
+        numerator, denominator = number.as_integer_ratio()
+        return numerator * UNITS[unit] // denominator
+
+    def _expect(self, unit: str) -> None:
+        scale = UNITS[unit]
+        low = EARLIEST if self._unit else _SMALLEST_INFERRED
+        self.shortcut = (scale, low // scale, LATEST // scale)
