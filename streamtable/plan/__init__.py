@@ -1,0 +1,1 @@
+"""Plans: immutable nodes that derive their columns and check themselves when built."""

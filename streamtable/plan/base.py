@@ -1,0 +1,193 @@
+"""What every plan node has: inputs, a shape, and needs."""
+
+import enum
+import os
+import sys
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from types import FrameType
+from typing import ClassVar
+
+from streamtable.errors import PlanError
+from streamtable.expr import tree
+from streamtable.expr.checking import Checker, Columns
+from streamtable.plan.grid import Grid
+
+
+class Time(enum.Enum):
+    """The kind of time that a table's rows have."""
+
+    NONE = enum.auto()
+    LIVE = enum.auto()  # none yet, but arrival time can be added
+    ARRIVAL = enum.auto()
+    EVENT = enum.auto()
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What is known of a table before it runs.
+
+    Attributes:
+        delay: The largest `delay` of the `event_time` calls that judge its rows late.
+        merged: Its rows carry the watermarks of several inputs.
+        derived: Some rows are results of windows or joins, which carry no watermark.
+        live: Some source has no end.
+        windows: The windows whose last instants are the rows' times.
+        per_window: An aggregate in the next `select` is for each of those windows.
+        revised: A window's result may be followed by a corrected one.
+    """
+
+    columns: Columns
+    time: Time = Time.NONE
+    delay: int = 0
+    merged: bool = False
+    derived: bool = False
+    live: bool = False
+    windows: Grid | None = None
+    per_window: bool = False
+    revised: bool = False
+
+    @property
+    def timed(self) -> bool:
+        """Whether rows have a time."""
+        return self.time in (Time.ARRIVAL, Time.EVENT)
+
+    @property
+    def checker(self) -> Checker:
+        """The checker for expressions over one row."""
+        context = [tree.ROW_TIME] if self.timed else []
+        if self.windows is not None:
+            context += [tree.WINDOW_START, tree.WINDOW_END, tree.IS_FINAL]
+        return Checker(self.columns, context)
+
+    def results(self, columns: Columns, windows: Grid | None = None) -> "Shape":
+        """Return the shape of what a window or timer makes of these rows."""
+        return Shape(columns, self.time, derived=True, live=self.live, windows=windows)
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What later steps read of a table: some columns or `whole` rows, and perhaps the time."""
+
+    names: frozenset[str] = frozenset()
+    whole: bool = False
+    time: bool = False
+
+    def __or__(self, other: "Usage") -> "Usage":
+        return Usage(self.names | other.names, self.whole or other.whole, self.time or other.time)
+
+    @classmethod
+    def of(cls, *terms: tree.Term) -> "Usage":
+        """Return what computing the terms reads."""
+        parts = [part for term in terms for part in term.walk()]
+        return cls(
+            frozenset(tree.columns_in(*terms)),
+            # When a user's function fails, the error shows the whole row.
+            whole=any(map(tree.calls_user_code, terms)),
+            time=any(isinstance(part, tree.Context) for part in parts),
+        )
+
+    def without(self, names: Collection[str]) -> "Usage":
+        """Leave out columns that a step makes itself."""
+        return replace(self, names=self.names.difference(names))
+
+
+WHOLE_ROWS = Usage(whole=True)
+TIME = Usage(time=True)
+
+
+def _users_line() -> str:
+    frame: FrameType | None = sys._getframe()
+    while frame and str(frame.f_globals.get("__name__")).startswith("streamtable."):
+        frame = frame.f_back
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A step of a query. Nodes are shared by identity: one used twice runs once.
+
+    Attributes:
+        origin: The user's file and line that made it.
+        counts_rows: It remembers rows, so it must see each window's result only once.
+    """
+
+    origin: str = field(default_factory=_users_line, kw_only=True)
+    counts_rows: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if self.counts_rows and any(source.shape.revised for source in self.inputs):
+            raise PlanError(
+                f"{self} would count rows twice: with allowed_lateness, a window fires again for "
+                "each late row. Use a longer delay= in event_time instead."
+            )
+        _ = self.shape
+
+    @property
+    def inputs(self) -> tuple["Node", ...]:
+        """The tables that it reads."""
+        return ()
+
+    @cached_property
+    def shape(self) -> Shape:
+        """The shape of its result."""
+        return self.derive()
+
+    @property
+    def place(self) -> str:
+        """Its name in an error message."""
+        return f"{self} at {self.origin}"
+
+    def derive(self) -> Shape:
+        """Return the shape of the result, or raise a `PlanError`."""
+        raise NotImplementedError
+
+    def needs(self, wanted: Usage) -> tuple[Usage, ...]:
+        """Return what it reads of each input, when `wanted` is read of it."""
+        return (wanted,) * len(self.inputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Unary(Node):
+    """A node with one input, whose shape it keeps unless it says otherwise."""
+
+    input: Node
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return (self.input,)
+
+    def derive(self) -> Shape:
+        return self.input.shape
+
+    def require(self, names: Iterable[str]) -> None:
+        """Refuse names that are not columns of the input."""
+        for name in names:
+            self.input.shape.checker.type_of(tree.Column(name))
+
+
+def upstream_first(roots: Iterable[Node]) -> list[Node]:
+    """Return every node that the roots read from, each after its own inputs."""
+    order: dict[Node, None] = {}
+    pending = [(root, False) for root in reversed(list(roots))]
+    while pending:
+        node, expanded = pending.pop()
+        if expanded:
+            order[node] = None
+        elif node not in order:
+            pending += [(node, True), *((source, False) for source in reversed(node.inputs))]
+    return list(order)
+
+
+def listed(named: tree.Named) -> str:
+    """Write named terms as the arguments of a call."""
+    return ", ".join(
+        str(term) if term == tree.Column(name) else f"{tree.Column(name)}={term}"
+        for name, term in named.items()
+    )
+
+
+def names_listed(names: Iterable[str]) -> str:
+    """Write column names as the arguments of a call."""
+    return ", ".join(str(tree.Column(name)) for name in names)

@@ -1,0 +1,181 @@
+"""Nodes that bring rows in, or pass them on unchanged but in another number or order."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+from streamtable.errors import PlanError
+from streamtable.expr import tree
+from streamtable.expr.checking import Columns
+from streamtable.expr.signatures import ORDERED, check_comparable
+from streamtable.plan.base import TIME, Node, Shape, Time, Unary, Usage, names_listed
+from streamtable.schema import Schema, common_type, types_of
+
+SourceKind: TypeAlias = Literal["finite", "live", "network"]
+
+
+@dataclass(frozen=True, eq=False)
+class Scan(Node):
+    """The rows of a source.
+
+    Attributes:
+        whole_rows: Every column is read, because rows come as objects and need no decoding.
+    """
+
+    source: Any
+    name: str
+    schema: Schema | None
+    kind: SourceKind
+    whole_rows: bool = False
+
+    def __str__(self) -> str:
+        return self.name
+
+    def derive(self) -> Shape:
+        live = self.kind != "finite"
+        return Shape(types_of(self.schema), Time.LIVE if live else Time.NONE, live=live)
+
+
+@dataclass(frozen=True, eq=False)
+class Limit(Unary):
+    """Ends after a number of rows."""
+
+    rows: int
+
+    def __str__(self) -> str:
+        return f"limit({self.rows})"
+
+    def derive(self) -> Shape:
+        return replace(self.input.shape, live=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Sort(Unary):
+    """Holds all rows until the end, then gives them in order."""
+
+    keys: tuple[tree.Term, ...]
+    descending: bool
+    counts_rows = True
+
+    def __str__(self) -> str:
+        return f"sort({', '.join(map(str, self.keys))}{', descending' * self.descending})"
+
+    def derive(self) -> Shape:
+        shape = self.input.shape
+        if shape.live:
+            raise PlanError(
+                "sort waits for the last row, and this table has no end. Put limit(n) before it, "
+                "or rank each window's results with top(n, by=...)."
+            )
+        for key in self.keys:
+            shape.checker.expect(ORDERED, "sort", key)
+        return shape.results(shape.columns, shape.windows)
+
+    def needs(self, wanted: Usage) -> tuple[Usage]:
+        return (wanted | Usage.of(*self.keys),)
+
+
+@dataclass(frozen=True, eq=False)
+class Union(Node):
+    """The rows of several tables."""
+
+    tables: tuple[Node, ...]
+
+    def __str__(self) -> str:
+        return "union"
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return self.tables
+
+    def derive(self) -> Shape:
+        shapes = [table.shape for table in self.tables]
+        times = {shape.time for shape in shapes}
+        time = times.pop() if len(times) == 1 else Time.NONE
+        windows = {shape.windows for shape in shapes}
+        return Shape(
+            self._columns([shape.columns for shape in shapes]),
+            time,
+            delay=max(shape.delay for shape in shapes),
+            merged=True,
+            derived=any(shape.derived for shape in shapes),
+            live=any(shape.live for shape in shapes),
+            windows=windows.pop() if len(windows) == 1 and time is not Time.NONE else None,
+            revised=any(shape.revised for shape in shapes),
+        )
+
+    @staticmethod
+    def _columns(all_columns: list[Columns]) -> Columns:
+        closed = [columns for columns in all_columns if columns is not None]
+        if len(closed) < len(all_columns):
+            return None
+        for columns in closed:
+            if odd := [n for n in {**closed[0], **columns} if (n in columns) != (n in closed[0])]:
+                raise PlanError(
+                    f"The tables of a union need the same columns, but only some have "
+                    f"{names_listed(odd)}. Rename or drop them, or add them with "
+                    "with_columns(name=st.lit(None))."
+                )
+        kinds = {name: [columns[name] for columns in closed] for name in closed[0]}
+        for name, found in kinds.items():
+            try:
+                check_comparable(found)
+            except TypeError:
+                raise PlanError(
+                    f"Column {name!r} is {' and '.join(kind.__name__ for kind in found)} in the "
+                    "tables of a union. Convert one of them with .cast(...)."
+                ) from None
+        return {name: common_type(found) for name, found in kinds.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Distinct(Unary):
+    """Drops a row whose `columns` equal those of a kept row at most `within` away in time."""
+
+    columns: tuple[str, ...]
+    within: int
+    counts_rows = True
+
+    def __str__(self) -> str:
+        return f"distinct({names_listed(self.columns)})"
+
+    def derive(self) -> Shape:
+        self.require(self.columns)
+        return self.input.shape
+
+    def needs(self, wanted: Usage) -> tuple[Usage]:
+        return (wanted | TIME | Usage(frozenset(self.columns)),)
+
+
+@dataclass(frozen=True, eq=False)
+class AsyncCall(Unary):
+    """Adds the result of an async function as `column`, for the rows where `when` is true."""
+
+    call: tree.Call
+    when: tree.Term
+    column: str
+
+    def __str__(self) -> str:
+        return f"await {self.call}"
+
+    def derive(self) -> Shape:
+        shape = self.input.shape
+        shape.checker.type_of(self.call)
+        return replace(shape, columns=shape.columns and {**shape.columns, self.column: object})
+
+    def needs(self, wanted: Usage) -> tuple[Usage]:
+        return (wanted.without([self.column]) | Usage.of(self.call, self.when),)
+
+
+@dataclass(frozen=True, eq=False)
+class Output(Unary):
+    """Hands rows to a sink, as dicts or as tuples."""
+
+    sink: Any
+    name: str
+    tuples: bool = False
+
+    def __str__(self) -> str:
+        return self.name
+
+    def needs(self, wanted: Usage) -> tuple[Usage]:
+        return (Usage(whole=True),)

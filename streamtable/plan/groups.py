@@ -1,0 +1,280 @@
+"""Nodes that keep state for each group: aggregates, windows and keyed processes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+from streamtable.durations import format_duration
+from streamtable.errors import PlanError
+from streamtable.expr import tree
+from streamtable.expr.checking import Checker, Columns
+from streamtable.expr.signatures import ORDERED, Takes
+from streamtable.plan.base import TIME, WHOLE_ROWS, Shape, Unary, Usage, listed
+from streamtable.plan.grid import Grid
+from streamtable.schema import Schema, types_of
+
+_KEY = Takes("a plain value as its key", (*ORDERED.classes,), 'take a field, as in col("a")["id"]')
+_WINDOW_CONTEXT = (tree.WINDOW_START, tree.WINDOW_END, tree.IS_FINAL)
+
+
+@dataclass(frozen=True, eq=False)
+class Keyed(Unary):
+    """A node with state for each value of `keys`."""
+
+    keys: tree.Named
+    counts_rows = True
+
+    @cached_property
+    def key_types(self) -> dict[str, type]:
+        """The types of the keys."""
+        return check_keys(self.input.shape, self.keys)
+
+    def _describe(self, operation: str) -> str:
+        return f"group_by({listed(self.keys)}).{operation}" if self.keys else operation
+
+
+def check_keys(shape: Shape, keys: tree.Named) -> dict[str, type]:
+    """Return the types of group keys, if they can be keys."""
+    for key in keys.values():
+        shape.checker.expect(_KEY, "group_by", key)
+    return shape.checker.types(keys)
+
+
+@dataclass(frozen=True, eq=False)
+class Aggregating(Keyed):
+    """A node that computes `outputs` from keys and aggregations.
+
+    Attributes:
+        context: What `outputs` may refer to beside the row's time.
+    """
+
+    outputs: tree.Named
+    context: ClassVar[tuple[tree.Context, ...]] = ()
+
+    @property
+    def sees_row(self) -> bool:
+        """Whether `outputs` may read any column of the row at hand."""
+        return False
+
+    @property
+    def merges(self) -> bool:
+        """Whether a result is put together from several states."""
+        return False
+
+    @cached_property
+    def aggregations(self) -> list[tree.Aggregation]:
+        """The distinct aggregations in `outputs`."""
+        return tree.aggregations_in(*self.outputs.values())
+
+    @cached_property
+    def results(self) -> tree.Named:
+        """`outputs`, with each key that is spelled out again read from its column."""
+        names = {term: name for name, term in self.keys.items()}
+
+        def as_column(term: tree.Term) -> tree.Term | None:
+            if isinstance(term, tree.Aggregation):
+                return term
+            return tree.Column(names[term]) if term in names else None
+
+        return {name: term.rewrite(as_column) for name, term in self.outputs.items()}
+
+    @cached_property
+    def checker(self) -> Checker:
+        """The checker for `results`."""
+        rows = self.input.shape.checker
+        if self.sees_row:
+            columns = rows.columns and {**rows.columns, **self.key_types}
+            return Checker(columns, rows.context, rows)
+        return Checker(self.key_types, [*self.context, *{tree.ROW_TIME} & {*rows.context}], rows)
+
+    def result_columns(self) -> Columns:
+        """Return the types of `outputs`, if this node can compute them."""
+        for term in self.aggregations:
+            if term.fold.running and not isinstance(self, Running):
+                raise PlanError(
+                    f"{term} goes by the order of rows, so it cannot be used in a window. "
+                    "Use it in group_by(...).with_columns(...), before or after the window."
+                )
+            if self.merges and term.fold.merge is None and term.fold.bag is None:
+                raise PlanError(
+                    f"This window combines partial results, so {term} needs a method "
+                    "merge(self, state, newer)."
+                )
+        _ = self.key_types
+        return self.checker.types(self.results)
+
+    def needs(self, wanted: Usage) -> tuple[Usage]:
+        inputs = Usage.of(*self.keys.values(), *self.aggregations)
+        results = Usage.of(*self.results.values())
+        own = results.without(self.keys) if self.sees_row else Usage(time=results.time)
+        return (inputs | own | Usage(time=wanted.time),)
+
+    def _select(self, window: str = "", verb: str = "select") -> str:
+        return self._describe(f"{window}{verb}({listed(self.outputs)})")
+
+
+@dataclass(frozen=True, eq=False)
+class Running(Aggregating):
+    """One result for each row, over its group so far; with `keep`, beside the row's columns."""
+
+    keep: bool = False
+
+    def __str__(self) -> str:
+        return self._select(verb="with_columns" if self.keep else "select")
+
+    @property
+    def sees_row(self) -> bool:
+        return self.keep
+
+    def derive(self) -> Shape:
+        shape, made = self.input.shape, self.result_columns() or {}
+        columns = shape.columns and {**shape.columns, **made} if self.keep else made
+        return replace(shape, columns=columns, per_window=False)
+
+    def needs(self, wanted: Usage) -> tuple[Usage]:
+        passed = wanted.without(self.outputs) if self.keep else Usage()
+        return (super().needs(wanted)[0] | passed,)
+
+
+@dataclass(frozen=True, eq=False)
+class CountWindow(Aggregating):
+    """A result on every `slide`-th row of a group, over its last `size` rows."""
+
+    size: int
+    slide: int
+
+    def __str__(self) -> str:
+        slide = "" if self.slide == self.size else f", {self.slide}"
+        return self._select(f"count_window({self.size}{slide}).")
+
+    @property
+    def merges(self) -> bool:
+        return self.size > self.slide
+
+    def derive(self) -> Shape:
+        return replace(self.input.shape, columns=self.result_columns(), per_window=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Timed(Aggregating):
+    """An aggregating node that goes by time. `on_late` is the sink for late rows, if any."""
+
+    on_late: Any
+
+    def derive(self) -> Shape:
+        return self.input.shape.results(self.result_columns())
+
+    def needs(self, wanted: Usage) -> tuple[Usage]:
+        return (super().needs(wanted)[0] | Usage(whole=self.on_late is not None, time=True),)
+
+
+@dataclass(frozen=True, eq=False)
+class TimeWindow(Timed):
+    """Tumbling or sliding windows.
+
+    Attributes:
+        grid: The windows that rows are put in.
+        labels: The windows that results are said to be for. They differ after a window join.
+    """
+
+    grid: Grid
+    labels: Grid
+    lateness: int = 0
+    emit_every: int | None = None
+    context = _WINDOW_CONTEXT
+
+    def __str__(self) -> str:
+        return self._select(f"time_window({self.labels}).")
+
+    @property
+    def merges(self) -> bool:
+        return self.grid.overlaps
+
+    def derive(self) -> Shape:
+        return replace(super().derive(), windows=self.labels, revised=self.lateness > 0)
+
+
+@dataclass(frozen=True, eq=False)
+class SessionWindow(Timed):
+    """Runs of a group's rows that are at most `gap` apart."""
+
+    gap: int
+    context = _WINDOW_CONTEXT
+
+    def __str__(self) -> str:
+        return self._select(f"session_window({format_duration(self.gap)}).")
+
+    @property
+    def merges(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True, eq=False)
+class Rolling(Timed):
+    """One result for each row, over its group's rows in the `period` that ends with it."""
+
+    period: int
+
+    def __str__(self) -> str:
+        return self._select(f"rolling({format_duration(self.period)}).")
+
+    @property
+    def sees_row(self) -> bool:
+        return True
+
+    @property
+    def merges(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True, eq=False)
+class Process(Keyed):
+    """An instance of a user's class for each group, fed rows and timers in time order."""
+
+    cls: Any
+    schema: Schema | None
+    ttl: int | None
+    on_late: Any
+
+    def __str__(self) -> str:
+        return self._describe(f"process({getattr(self.cls, '__name__', 'instance')})")
+
+    def derive(self) -> Shape:
+        _ = self.key_types
+        return self.input.shape.results(types_of(self.schema))
+
+    def needs(self, wanted: Usage) -> tuple[Usage]:
+        return (WHOLE_ROWS | TIME | Usage.of(*self.keys.values()),)
+
+
+@dataclass(frozen=True, eq=False)
+class Top(Keyed):
+    """The `rows` results with the largest `by`, for each window and value of `keys`."""
+
+    rows: int
+    by: tree.Term
+    rank: str | None
+
+    def __str__(self) -> str:
+        per = f", per=({listed(self.keys)})" if self.keys else ""
+        return f"top({self.rows}, by={self.by}{per})"
+
+    def derive(self) -> Shape:
+        shape = self.input.shape
+        if shape.windows is None:
+            raise PlanError(
+                "top ranks the results of each time window. Put time_window(...).select(...) "
+                "before it, or on a finite table use sort(..., descending=True).limit(n)."
+            )
+        _ = self.key_types
+        shape.checker.expect(ORDERED, "top", self.by)
+        columns = shape.columns
+        if self.rank is not None and columns is not None:
+            if self.rank in columns:
+                raise PlanError(f"There already is a column {self.rank!r}. Pass another rank=.")
+            columns = {**columns, self.rank: int}
+        return shape.results(columns, shape.windows)
+
+    def needs(self, wanted: Usage) -> tuple[Usage]:
+        passed = wanted if self.rank is None else wanted.without([self.rank])
+        return (passed | TIME | Usage.of(self.by, *self.keys.values()),)

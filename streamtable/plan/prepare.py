@@ -1,0 +1,147 @@
+"""Adds the nodes that a step needs before it: arrival time, and the calls of async functions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from streamtable.errors import PlanError
+from streamtable.expr import tree
+from streamtable.expr.operations import IS_NULL, NOT
+from streamtable.plan.base import Node, Time, upstream_first
+from streamtable.plan.flow import AsyncCall, Scan
+from streamtable.plan.steps import ArrivalTime, Drop, Project
+
+_FALSE = tree.Literal(False)
+
+
+def with_time(table: Node, operation: str) -> Node:
+    """Return `table` with a time on each row, as `operation` needs."""
+    if table.shape.time is Time.NONE:
+        raise PlanError(
+            f"{operation} needs each row's time, and rows from a file or a list have no arrival "
+            'time. Name the column that holds it first, as in .event_time("ts").'
+        )
+    return ArrivalTime(table) if table.shape.time is Time.LIVE else table
+
+
+def with_one_kind_of_time(tables: Sequence[Node], operation: str) -> list[Node]:
+    """Return the inputs of a union or join, with arrival time on all if it is on one."""
+    times = {table.shape.time for table in tables}
+    if Time.EVENT in times and times & {Time.LIVE, Time.ARRIVAL}:
+        raise PlanError(
+            f"{operation} cannot mix event time with arrival time. "
+            "Call event_time on every input, or on none."
+        )
+    if times == {Time.LIVE, Time.ARRIVAL}:
+        return [with_time(table, operation) for table in tables]
+    return list(tables)
+
+
+def reads_network(*tables: Node) -> bool:
+    """Tell whether a network source or an inbox feeds any of the tables."""
+    return any(isinstance(node, Scan) and node.kind == "network" for node in upstream_first(tables))
+
+
+def is_awaited(term: tree.Term) -> bool:
+    """Tell whether `term` is itself the call of an async function."""
+    return isinstance(term, tree.Call) and term.function.concurrency is not None
+
+
+class Prepared:
+    """A table, extended so that terms over its rows can be computed without awaiting."""
+
+    def __init__(self, table: Node) -> None:
+        self.table = table
+        self._columns: dict[tuple[tree.Term, tree.Term], str] = {}
+
+    def term(self, term: tree.Term) -> tree.Term:
+        """Return `term`, with each async call in it read from a column."""
+        if self.table.shape.time is Time.LIVE and tree.ROW_TIME in term.walk():
+            self.table = ArrivalTime(self.table)
+        return self._lift(term, tree.TRUE)
+
+    def terms(self, named: tree.Named) -> tree.Named:
+        """Apply `term` to each."""
+        return {name: self.term(term) for name, term in named.items()}
+
+    def tidy(self, result: Node) -> Node:
+        """Remove the added columns from a result that has kept them."""
+        columns = result.shape.columns
+        added = [name for name in self._columns.values() if columns is None or name in columns]
+        return Drop(result, tuple(added)) if added else result
+
+    def _lift(self, term: tree.Term, when: tree.Term) -> tree.Term:
+        """Lift the calls out of `term`, which is needed only where `when` is true."""
+        if not any(map(is_awaited, term.walk())):
+            return term
+        args: list[tree.Term] = []
+        for arg in term.args:
+            args.append(self._lift(arg, tree.combine("&", when, *_reached(term, args))))
+        lifted = replace(term, args=tuple(args))
+        if not (isinstance(lifted, tree.Call) and is_awaited(lifted)):
+            return lifted
+        if (lifted, when) not in self._columns:
+            column = self._columns[lifted, when] = f"<{lifted.function.name} {len(self._columns)}>"
+            self.table = AsyncCall(self.table, lifted, when, column)
+        return tree.Column(self._columns[lifted, when])
+
+
+def _reached(term: tree.Term, earlier: list[tree.Term]) -> list[tree.Term]:
+    """Return the conditions on which the argument after `earlier` is computed at all."""
+
+    def is_not_true(test: tree.Term) -> tree.Term:
+        return tree.Call(NOT, args=(tree.Coalesce(args=(test, _FALSE)),))
+
+    match term:
+        case tree.Coalesce():
+            return [tree.Call(IS_NULL, args=(arg,)) for arg in earlier]
+        case tree.Logic(symbol="|"):
+            return list(map(is_not_true, earlier))
+        case tree.Logic():
+            return [tree.Coalesce(args=(arg, tree.TRUE)) for arg in earlier]
+        case tree.Case():
+            passed_over = list(map(is_not_true, earlier[:-1:2]))
+            return [*passed_over, *earlier[-1:]] if len(earlier) % 2 else passed_over
+        case tree.Aggregation() if len(earlier) < len(term.inputs):
+            return [] if any(map(is_awaited, term.where.walk())) else [term.where]
+    return []
+
+
+def project(table: Node, outputs: tree.Named, keep: bool) -> Node:
+    """Return the nodes for a row-wise `select` or, with `keep`, `with_columns`."""
+    prepared = Prepared(table)
+    outputs = prepared.terms(outputs)
+    return prepared.tidy(Project(prepared.table, outputs, keep))
+
+
+def aggregate(
+    table: Node,
+    keys: tree.Named,
+    outputs: tree.Named,
+    make: Callable[[Node, tree.Named, tree.Named], Node],
+    keep: bool = False,
+) -> Node:
+    """Return the nodes for an aggregating step, which `make(table, keys, outputs)` builds."""
+    prepared = Prepared(table)
+    lifted_keys = prepared.terms(keys)
+    same_keys = dict(zip(keys.values(), lifted_keys.values(), strict=True))
+
+    def before(term: tree.Term) -> tree.Term | None:
+        reads_row = isinstance(term, tree.Aggregation) or term == tree.ROW_TIME
+        return prepared.term(term) if reads_row else same_keys.get(term)
+
+    outputs = {name: term.rewrite(before) for name, term in outputs.items()}
+    if not any(is_awaited(part) for term in outputs.values() for part in term.walk()):
+        return prepared.tidy(make(prepared.table, lifted_keys, outputs))
+
+    # An async function of results is called in a step of its own, after them.
+    parts: dict[str, tree.Term] = {}
+
+    def after(term: tree.Term) -> tree.Term | None:
+        if any(map(is_awaited, term.walk())):
+            return None
+        parts[name := f"<part {len(parts)}>"] = term
+        return tree.Column(name)
+
+    outputs = {name: term.rewrite(after) for name, term in outputs.items()}
+    result = project(prepared.tidy(make(prepared.table, lifted_keys, parts)), outputs, keep)
+    return Drop(result, tuple(parts)) if keep else result

@@ -1,0 +1,187 @@
+"""Row-wise steps, which are chained into the loop of the operator that follows them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+from typing import Any
+
+from streamtable.durations import format_duration
+from streamtable.errors import PlanError
+from streamtable.expr import tree
+from streamtable.expr.signatures import CONDITION, TIME_LIKE, Takes
+from streamtable.plan.base import WHOLE_ROWS, Node, Shape, Time, Unary, Usage, listed, names_listed
+from streamtable.schema import Row, Schema, types_of
+
+LIST = Takes("a list", (list, tuple), "for JSON text, use parse_json first")
+
+
+@dataclass(frozen=True, eq=False)
+class Step(Unary):
+    """A node that deals with each row by itself."""
+
+
+@dataclass(frozen=True, eq=False)
+class Project(Step):
+    """Computes columns, in place of the input's or, with `keep`, beside them."""
+
+    outputs: tree.Named
+    keep: bool = False
+
+    def __str__(self) -> str:
+        return f"{'with_columns' if self.keep else 'select'}({listed(self.outputs)})"
+
+    def derive(self) -> Shape:
+        shape = self.input.shape
+        made = shape.checker.types(self.outputs)
+        if not self.keep:
+            return replace(shape, columns=made, per_window=False)
+        return shape if shape.columns is None else replace(shape, columns={**shape.columns, **made})
+
+    def needs(self, wanted: Usage) -> tuple[Usage]:
+        passed = wanted.without(self.outputs) if self.keep else Usage(time=wanted.time)
+        return (passed | Usage.of(*self.outputs.values()),)
+
+
+@dataclass(frozen=True, eq=False)
+class Filter(Step):
+    """Keeps the rows for which a condition is true."""
+
+    condition: tree.Term
+
+    def __str__(self) -> str:
+        return f"where({self.condition})"
+
+    def derive(self) -> Shape:
+        self.input.shape.checker.expect(CONDITION, "where", self.condition)
+        return self.input.shape
+
+    def needs(self, wanted: Usage) -> tuple[Usage]:
+        return (wanted | Usage.of(self.condition),)
+
+
+@dataclass(frozen=True, eq=False)
+class Drop(Step):
+    """Removes columns."""
+
+    names: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"drop({names_listed(self.names)})"
+
+    def derive(self) -> Shape:
+        self.require(self.names)
+        shape = self.input.shape
+        if shape.columns is None:
+            return shape
+        kept = {name: kind for name, kind in shape.columns.items() if name not in self.names}
+        if not kept:
+            raise PlanError(f"{self} would leave no columns. Keep at least one.")
+        return replace(shape, columns=kept)
+
+    def needs(self, wanted: Usage) -> tuple[Usage]:
+        return (wanted.without(self.names),)
+
+
+@dataclass(frozen=True, eq=False)
+class Rename(Step):
+    """Renames columns, all at once."""
+
+    names: Mapping[str, str]
+
+    def __str__(self) -> str:
+        return f"rename({listed({new: tree.Column(old) for old, new in self.names.items()})})"
+
+    def derive(self) -> Shape:
+        self.require(self.names)
+        shape = self.input.shape
+        after = [self.names.get(name, name) for name in shape.columns or self.names]
+        for name in self.names.values():
+            if after.count(name) > 1:
+                raise PlanError(f"{self} would give two columns the name {name!r}. Drop one first.")
+        if shape.columns is None:
+            return shape
+        return replace(shape, columns=dict(zip(after, shape.columns.values(), strict=True)))
+
+    def needs(self, wanted: Usage) -> tuple[Usage]:
+        return (wanted.without(self.names.values()) | Usage(frozenset(self.names)),)
+
+
+@dataclass(frozen=True, eq=False)
+class Explode(Step):
+    """Makes a row for each element of a list."""
+
+    column: str
+
+    def __str__(self) -> str:
+        return f"explode({tree.Column(self.column)})"
+
+    def derive(self) -> Shape:
+        shape = self.input.shape
+        shape.checker.expect(LIST, "explode", tree.Column(self.column))
+        return replace(shape, columns=shape.columns and {**shape.columns, self.column: object})
+
+    def needs(self, wanted: Usage) -> tuple[Usage]:
+        return (wanted | Usage(frozenset([self.column])),)
+
+
+@dataclass(frozen=True, eq=False)
+class FlatMap(Step):
+    """Replaces each row with those that a user's function gives for it."""
+
+    function: Callable[[Row], Any]
+    schema: Schema | None
+    label: str
+
+    def __str__(self) -> str:
+        return self.label
+
+    def derive(self) -> Shape:
+        return replace(self.input.shape, columns=types_of(self.schema), per_window=False)
+
+    def needs(self, wanted: Usage) -> tuple[Usage]:
+        return (WHOLE_ROWS | Usage(time=wanted.time),)
+
+
+@dataclass(frozen=True, eq=False)
+class EventTime(Step):
+    """Reads each row's time from a column, and keeps that input's watermark."""
+
+    column: str
+    unit: str | None
+    zone: tzinfo
+    format: str | None
+    delay: int
+    idle: int | None
+    max_ahead: int | None
+
+    def __str__(self) -> str:
+        spans = {"delay": self.delay, "idle": self.idle}
+        options = [f"{name}={format_duration(span)}" for name, span in spans.items() if span]
+        return f"event_time({', '.join([str(tree.Column(self.column)), *options])})"
+
+    def derive(self) -> Shape:
+        shape = self.input.shape
+        shape.checker.expect(TIME_LIKE, "event_time", tree.Column(self.column))
+        return Shape(shape.columns, Time.EVENT, self.delay, live=shape.live, revised=shape.revised)
+
+    def needs(self, wanted: Usage) -> tuple[Usage]:
+        return (Usage(wanted.names | {self.column}, wanted.whole),)
+
+
+@dataclass(frozen=True, eq=False)
+class ArrivalTime(Step):
+    """Gives each row the time at which it arrived. It is added only where a time is needed."""
+
+    def __str__(self) -> str:
+        return "arrival_time()"
+
+    def derive(self) -> Shape:
+        return replace(self.input.shape, time=Time.ARRIVAL)
+
+    def needs(self, wanted: Usage) -> tuple[Usage]:
+        return (replace(wanted, time=False),)
+
+
+def follows_clock(node: Node) -> bool:
+    """Tell whether a node's watermark can move with no row arriving."""
+    return isinstance(node, ArrivalTime) or (isinstance(node, EventTime) and node.idle is not None)
