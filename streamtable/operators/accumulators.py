@@ -1,0 +1,181 @@
+"""Writes the code that folds rows into a group's state, and holds that state's arithmetic.
+
+A state is a tuple that is replaced, never changed, so a row that fails half way leaves no
+trace. Only bags are changed in place: they come last, after everything that can fail.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeAlias, TypeVar
+
+from streamtable.errors import UnfitValueError, brief
+from streamtable.expr import tree
+from streamtable.expr.code import Code, tuple_of
+from streamtable.expr.compiler import Value
+from streamtable.expr.folds import Bag
+from streamtable.operators.base import Operator
+from streamtable.operators.chain import PAUSE, guarded
+from streamtable.operators.scope import Scope
+from streamtable.plan.groups import Aggregating
+
+State: TypeAlias = tuple[Any, ...]
+AggregatingT = TypeVar("AggregatingT", bound=Aggregating)
+
+
+class Peers(dict[type, Any]):
+    """A value of each class that an untyped input has had.
+
+    Refusing one that does not go with the others as it arrives means that states can always
+    be merged and sorted later, when no single row could be blamed.
+    """
+
+    def __init__(self, operation: Callable[[Any, Any], Any], purpose: str) -> None:
+        self._operation, self._purpose = operation, purpose
+
+    def admit(self, value: Any) -> None:
+        """Remember the class of `value`, or raise."""
+        for peer in [*self.values(), value]:
+            try:
+                self._operation(peer, value)
+            except TypeError:
+                raise UnfitValueError(
+                    f"{self._purpose} cannot combine {brief(value)} with values such as "
+                    f"{brief(peer)}; convert them to one type with .cast(...)"
+                ) from None
+        self[type(value)] = value
+
+    def write_check(self, code: Code, value: Value) -> None:
+        """Write the test of an input, if its type is unknown."""
+        if value.type is object:
+            peers = code.bind(self, "peers")
+            new = " and ".join([*value.present, f"type({value.code}) not in {peers}"])
+            code.add(f"if {new}: {peers}.admit({value.code})")
+
+
+class Aggregator(Operator[AggregatingT]):
+    """An operator with a state for each group.
+
+    Attributes:
+        empty: The state of a group with no rows.
+        slots: Code for the tuple of variables that hold a state while a kernel works on it.
+        fixed: The number of slots before the bags.
+    """
+
+    def setup(self) -> None:
+        self._terms = sorted(self.node.aggregations, key=lambda term: term.fold.bag is not None)
+        self._names = {
+            term: {slot: self.code.variable(slot) for slot in term.fold.start}
+            for term in self._terms
+        }
+        self._bags = [term.fold.bag for term in self._terms if term.fold.bag is not None]
+        self._variables = [name for names in self._names.values() for name in names.values()]
+        self.empty: State = tuple(v for term in self._terms for v in term.fold.start.values())
+        self.fixed = len(self.empty) - len(self._bags)
+        self.slots = tuple_of(self._variables)
+
+    def new_bags(self) -> tuple[Bag, ...]:
+        """Return an empty bag for each slot that holds one."""
+        return tuple(make() for make in self._bags)
+
+    def combine(self, *states: State) -> State:
+        """Return one state for all of `states`, oldest first. It may take over the first's bags."""
+        total = states[0]
+        bags = [bag or make() for bag, make in zip(total[self.fixed :], self._bags, strict=True)]
+        for state in states[1:]:
+            total = self.functions["merge"](total, state)
+            for bag, newer in zip(bags, state[self.fixed :], strict=True):
+                if newer:
+                    bag.absorb(newer)
+        return (*total[: self.fixed], *bags)
+
+    def write_helpers(self) -> None:
+        if not self.node.merges:
+            return
+        with self.code.function("merge(older, newer)"):
+            newer = tuple_of([f"newer_{name}" for name in self._variables])
+            self.code.add(f"{self.slots} = older\n{newer} = newer")
+            for term, names in self._names.items():
+                others = {f"newer_{slot}": f"newer_{name}" for slot, name in names.items()}
+                self.code.add(self._fill(term, term.fold.merge or "", **others))
+            self.code.add(f"return {self.slots}")
+
+    def write_key(self, row: Scope) -> str:
+        """Write the computation of the row's group, and return its variable."""
+        return row.key(self.node.keys.values()).code
+
+    def write_add(self, row: Scope, state: str, by_time: bool) -> None:
+        """Write the adding of the row to `state`. The outcome is in `slots`, not yet stored."""
+        inputs = {term: self._write_inputs(row, term) for term in self._terms}
+        for term, (_, values) in inputs.items():
+            if term.fold.mixes is not None:
+                Peers(term.fold.mixes, str(term)).write_check(self.code, values[0])
+        self.code.add(f"{self.slots} = {state}")
+        for term, (conditions, values) in inputs.items():
+            x = ", ".join(value.code for value in values)
+            lines = self._fill(term, term.fold.add, x=x, time=row.time if by_time else "0")
+            if term.fold.bag is not None:
+                [bag] = self._names[term].values()
+                new = self.code.bind(term.fold.bag, "bag")
+                lines = f"if {bag} is None: {bag} = {new}()\n{lines}"
+            if conditions:
+                with self.code.block(f"if {' and '.join(conditions)}"):
+                    self.code.add(lines)
+            else:
+                self.code.add(lines)
+
+    def write_add_to(self, groups: str, key: str, row: Scope, by_time: bool) -> None:
+        """Write the adding of the row to its state in the dict `groups`."""
+        self.write_add(row, f"{groups}.get({key}, {self.code.bind(self.empty, 'empty')})", by_time)
+        self.code.add(f"{groups}[{key}] = {self.slots}")
+
+    def write_outputs(self, row: Scope, keep: bool = False) -> Scope:
+        """Write the computation of the result's columns from the state in `slots`."""
+        known = dict(row.known)
+        for term in self._terms:
+            result = self._fill(term, term.fold.result)
+            name = result if result.isidentifier() else self.code.assign(result)
+            known[term] = Value.nullable(name, self.node.checker.type_of(term))
+        return replace(row, known=known).select(self.node.results, keep)
+
+    def with_keys(self, row: Scope) -> Scope:
+        """Return the row with its group's keys as columns."""
+        return row.select(self.node.keys, keep=True)
+
+    def write_emit_window(self) -> None:
+        """Write `emit`, which gives the results of one window for `(key, state)` pairs."""
+        code, kinds = self.code, self.node.key_types
+        names = [code.variable("key") for _ in kinds]
+        keys = dict(zip(kinds, map(Value.nullable, names, kinds.values()), strict=True))
+        bounds = {tree.WINDOW_START: "start", tree.WINDOW_END: "end"}
+        known: dict[tree.Term, Value] = {
+            term: Value(name, term.type) for term, name in bounds.items()
+        }
+        group = Scope(code, keys, time="time", known=known)
+        target = names[0] if len(names) == 1 else tuple_of(names)
+        with (
+            self.kernel("emit", "states, time, start, end"),
+            code.block(f"for {target}, {self.slots} in states"),
+        ):
+            with guarded(code, group.as_dict()):
+                self.write_result(self.write_outputs(group))
+            code.add(PAUSE)
+
+    def _write_inputs(self, row: Scope, term: tree.Aggregation) -> tuple[list[str], list[Value]]:
+        """Return the conditions on which the row counts, and the values to add."""
+        fold, inputs = term.fold, term.inputs
+        if term.where != tree.TRUE:  # a row that does not count gives null, whatever it holds
+            inputs = tuple(
+                tree.Case(args=(term.where, x, tree.NULL)) for x in inputs or [tree.TRUE]
+            )
+        values = []
+        for value in inputs:
+            checked = row.compiler.checked(value, fold.takes, fold.name)
+            values.append(row.compiler.store(checked))
+        present = [] if fold.sees_nulls else [test for value in values for test in value.present]
+        if fold.check is not None:
+            self.code.add(self._fill(term, fold.check, x=values[0].code))
+        return present, values[: len(term.inputs)]
+
+    def _fill(self, term: tree.Aggregation, template: str, **names: str) -> str:
+        helpers = {name: self.code.bind(value, name) for name, value in term.fold.helpers.items()}
+        return template.format(**self._names[term], **helpers, **names)

@@ -1,0 +1,197 @@
+"""What all operators share: kernels for their inputs, watermarks, timers, and side outputs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
+
+from streamtable.errors import RowError
+from streamtable.expr.code import Code
+from streamtable.operators.batch import Batch
+from streamtable.operators.chain import PAUSE_ROWS, Chain
+from streamtable.operators.progress import Port
+from streamtable.operators.scope import Layout, Scope
+from streamtable.operators.timers import Timers
+from streamtable.plan.base import Node
+from streamtable.schema import Row
+from streamtable.timestamps import END, START
+
+# Work in progress. Each item is a pause, at which the driver takes what has come out so far.
+Work: TypeAlias = Iterator[None]
+NodeT = TypeVar("NodeT", bound=Node)
+
+_TIMERS_PER_PAUSE = 256
+
+
+class Operator(Generic[NodeT]):
+    """A state machine that a stage, or a test, drives with `process`.
+
+    A subclass writes its part of the loop in `write`, and reacts to time in `on_timer`.
+
+    Attributes:
+        out: Results, in `output`'s layout, that the driver has not taken yet.
+        bad: Bad rows, likewise.
+        late: Late rows for `on_late`, likewise.
+        notices: Things to warn of, likewise.
+        late_rows: How many rows have been late.
+        needed_delay: The `delay` with which none would have been.
+        provisional: The rows in `out` are early results.
+        idle: No input has ever had a row, and none is to hold anything up.
+        quiet: Listening time that the driver has not passed on yet.
+        alarm: A time on the wall clock at which it wants a batch, if only an empty one.
+        finished: It wants no more input.
+    """
+
+    namespaces: ClassVar[int] = 1
+
+    def __init__(self, node: NodeT, ports: Sequence[Port], output: Layout) -> None:
+        self.node, self.ports, self.output = node, ports, output
+        self.on_late: Any = getattr(node, "on_late", None)
+        self.timers = Timers(self.namespaces)
+        self.out: list[Any] = []
+        self.bad: list[RowError] = []
+        self.late: list[Row] = []
+        self.notices: list[str] = []
+        self.late_rows = self.needed_delay = self.quiet = self._absence = 0
+        self.provisional = self.idle = self.finished = False
+        self.alarm: int | None = None
+        self.code = Code()
+        self.code.place = node.place
+        self.setup()
+        for side, port in enumerate(ports):
+            with self.kernel(f"take_{side}", "batch"), Chain(self.code, port).loop() as row:
+                self.write(side, row)
+        self.write_helpers()
+        self.functions = self.code.run()
+        self._take: list[Callable[[Any, Batch], Work]] = [
+            self.functions[f"take_{side}"] for side in range(len(ports))
+        ]
+
+    def setup(self) -> None:
+        """Make the empty state."""
+
+    def write(self, side: int, row: Scope) -> None:
+        """Write what is done with one row of an input."""
+        self.write_result(row)
+
+    def write_helpers(self) -> None:
+        """Write any further generated functions; they end up in `functions`."""
+
+    def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
+        """React to the watermark reaching a time that `keys` were set for."""
+        raise NotImplementedError
+
+    def timer_watermarks(self) -> Sequence[int]:
+        """Return the watermark that each namespace's timers wait for."""
+        return (self.watermark,) * self.namespaces
+
+    def output_watermark(self) -> int:
+        """Return a time that no later result is before."""
+        return self.watermark
+
+    def position(self, side: int) -> int:
+        """Return how far an input has been read. Of finite inputs, the lowest is read next."""
+        return self.ports[side].watermark
+
+    def state_size(self) -> int:
+        """Return the number of rows and accumulators that it holds."""
+        return 0
+
+    def holds_results(self) -> bool:
+        """Tell whether a result may be waiting for the watermark."""
+        return bool(self.timers.heaps[0])
+
+    @property
+    def watermark(self) -> int:
+        """The smallest of its inputs' watermarks."""
+        return min([port.watermark for port in self.ports])
+
+    @property
+    def ended(self) -> bool:
+        """Whether it has given its last result."""
+        return self.finished or self.watermark == END
+
+    def process(self, side: int, batch: Batch) -> Work:
+        """Take a batch of one input: first its rows, then the time that has passed."""
+        self.provisional = batch.provisional and not self.node.counts_rows
+        if batch.rows and batch.provisional == self.provisional:
+            yield from self._take[side](self, batch)
+        self.ports[side].observe(batch)
+        self._share_time()
+        yield from self._fire()
+
+    def catch_up(self, mark: int) -> Work:
+        """Fire the timers that a batch ending before the current row would have fired."""
+        if mark > self.ports[0].watermark:
+            self.ports[0].watermark = mark
+            yield from self._fire()
+
+    def reject(self, row: object, error: Exception) -> None:
+        """Set a bad row aside. The caller pauses next, as the driver may end the job for it."""
+        trace = error.__traceback__
+        generated = trace is not None and trace.tb_frame.f_globals is self.functions
+        place = self.code.place_of(trace.tb_lineno) if trace and generated else self.node.place
+        self.bad.append(RowError(row, error, place))
+
+    def set_late(self, side: int, time: int, mark: int, row: Row | None) -> None:
+        """Set a late row aside."""
+        port = self.ports[side]
+        self.late_rows += 1
+        behind = max(mark, port.watermark) - time
+        self.needed_delay = max(self.needed_delay, port.shape.delay + behind)
+        if row is not None:
+            self.late.append(row)
+
+    @contextmanager
+    def kernel(self, name: str, parameters: str) -> Iterator[None]:
+        """Write a generated method that returns `Work`."""
+        with self.code.function(f"{name}(self, {parameters})"):
+            self.code.prologue("out = self.out")
+            yield
+
+    def write_result(self, row: Scope) -> None:
+        """Write the emission of a row."""
+        self.code.add(f"out.append({self.output.pack(row)})")
+
+    def write_late(self, side: int, row: Scope) -> str:
+        """Return the statement that sets the row aside as late."""
+        kept = "None" if self.on_late is None else row.as_dict()
+        return f"self.set_late({side}, {row.time}, {row.mark_or_start}, {kept})"
+
+    def write_skip_if_behind(self, side: int, row: Scope) -> None:
+        """Write the rule that a row behind its input's watermark is late."""
+        self.code.prologue(f"floor = self.ports[{side}].watermark")
+        behind = " or ".join(f"{row.time} < {mark}" for mark in (row.mark, "floor") if mark)
+        self.code.add(f"if {behind}: {self.write_late(side, row)}; continue")
+
+    def _fire(self) -> Work:
+        if not any(self.timers.heaps):
+            return
+        watermarks = self.timer_watermarks()
+        fired = 0
+        while due := self.timers.pop_due(watermarks):
+            yield from self.on_timer(*due)
+            fired += 1
+            if fired % _TIMERS_PER_PAUSE == 0 or len(self.out) > PAUSE_ROWS:
+                yield
+
+    def _share_time(self) -> None:
+        """Pass on listening time, and lend a watermark to inputs that have never spoken."""
+        going = [port for port in self.ports if not port.ended]
+        quiet = min([port.quiet for port in going], default=0)
+        if quiet:
+            self.quiet += quiet
+            for port in going:
+                port.quiet = 0
+        self.idle = False
+        absent = [port for port in going if port.idle]
+        if not absent:
+            return
+        lent = min([port.watermark for port in going if not port.idle], default=None)
+        if lent is None:
+            # An ended input cannot lend its end: every row still to come would be late.
+            reached = max(port.reached for port in self.ports)
+            self._absence += quiet
+            self.idle = reached == START
+            lent = START if self.idle else reached + self._absence
+        for port in absent:
+            port.watermark = max(port.watermark, lent)

@@ -1,0 +1,40 @@
+"""The one kind of message that passes between stages."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from streamtable.timestamps import START
+
+
+@dataclass(slots=True)
+class Batch:
+    """Rows, perhaps none, and how far time has come. A receiver never changes it.
+
+    Attributes:
+        watermark: No later row is on time with a time before this. `END` ends the input.
+        now: The wall clock when its source sent it.
+        quiet: How long the sources had listened, with nothing to read, since the batch before.
+        idle: The input has never had a row and holds nothing up.
+        provisional: The rows are early results of `emit_every`.
+        error: A stage before has failed, and nothing follows.
+    """
+
+    rows: list[Any]
+    watermark: int = START
+    now: int = START
+    quiet: int = 0
+    idle: bool = False
+    provisional: bool = False
+    error: BaseException | None = None
+
+    def split(self, size: int) -> list["Batch"]:
+        """Return batches of at most `size` rows that together say the same."""
+        if len(self.rows) <= size:
+            return [self]
+        parts = [
+            Batch(self.rows[at : at + size], START, self.now, provisional=self.provisional)
+            for at in range(0, len(self.rows), size)
+        ]
+        parts[0].quiet = self.quiet
+        parts[-1] = replace(self, rows=parts[-1].rows, quiet=0)
+        return parts

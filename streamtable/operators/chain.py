@@ -1,0 +1,141 @@
+"""Writes the loop over a batch, with the row-wise steps inlined before an operator's own code."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from datetime import date, datetime
+
+from streamtable.expr import tree
+from streamtable.expr.code import Code
+from streamtable.expr.compiler import Value
+from streamtable.operators.progress import Port
+from streamtable.operators.scope import Layout, Scope
+from streamtable.plan import steps
+from streamtable.records import Decoder
+from streamtable.schema import types_of
+
+# A kernel hands over its results at this many, so that no one row or window can pile them up.
+PAUSE_ROWS = 1024
+PAUSE = f"if len(out) > {PAUSE_ROWS}: yield"
+
+
+@contextmanager
+def guarded(code: Code, row: str) -> Iterator[None]:
+    """Make a failure in the block a bad row, which the code `row` gives as a dict."""
+    with code.block("try"):
+        yield
+    with code.block("except Exception as error"):
+        code.add(f"yield self.reject({row}, error)")
+
+
+class Chain:
+    """The steps before one input of an operator."""
+
+    def __init__(self, code: Code, port: Port) -> None:
+        self._code = code
+        self._port = port
+        self._loops = ExitStack()
+        self._epilogue: list[str] = []
+        self._bad_row = f"{code.bind(port.layout.as_dict, 'as_dict')}(row)"
+
+    @contextmanager
+    def loop(self) -> Iterator[Scope]:
+        """Open the loop, and give the row as it is after the last step."""
+        code, operator = self._code, self._code.place
+        with self._loops:
+            self._repeat("for row in batch.rows")
+            scope = self._port.layout.unpack(code, "row")
+            for step in self._port.steps:
+                code.place = step.place
+                scope = self._write(step, replace(scope, windows=step.input.shape.windows))
+            code.place = operator
+            yield replace(scope, windows=self._port.shape.windows)
+        code.add("\n".join(self._epilogue))
+
+    def _repeat(self, header: str, pausing: bool = False) -> None:
+        self._loops.enter_context(self._code.block(header))
+        if pausing:
+            self._code.add(PAUSE)
+        self._loops.enter_context(guarded(self._code, self._bad_row))
+
+    def _write(self, step: steps.Step, scope: Scope) -> Scope:
+        match step:
+            case steps.Project():
+                return scope.select(step.outputs, step.keep)
+            case steps.Filter():
+                for condition in tree.operands("&", step.condition):
+                    self._code.add(f"if not ({scope.compiler.test(condition)}): continue")
+                return scope
+            case steps.Drop():
+                return scope.drop(step.names)
+            case steps.Rename():
+                return self._rename(step, scope)
+            case steps.Explode():
+                return self._explode(step, scope)
+            case steps.FlatMap():
+                return self._flat_map(step, scope)
+            case steps.EventTime():
+                return self._event_time(step, scope)
+            case steps.ArrivalTime():
+                return self._arrival_time(step, scope)
+        raise TypeError(step)
+
+    def _rename(self, step: steps.Rename, scope: Scope) -> Scope:
+        moved = {new: scope.column(old) for old, new in step.names.items()}
+        renamed = scope.drop(step.names).with_values(moved)
+        order = [step.names.get(name, name) for name in scope.columns]
+        return replace(renamed, columns={n: renamed.columns[n] for n in [*order, *moved]})
+
+    def _explode(self, step: steps.Explode, scope: Scope) -> Scope:
+        values = scope.compiler.checked(tree.Column(step.column), steps.LIST, "explode")
+        item = self._code.variable("item")
+        self._repeat(f"for {item} in {values.or_none} or ()", pausing=True)
+        return scope.with_values({step.column: Value.nullable(item)})
+
+    def _flat_map(self, step: steps.FlatMap, scope: Scope) -> Scope:
+        code = self._code
+        code.calls_user_code = True
+        records = code.bind(Decoder(step.schema).produced, "records")
+        call = f"{code.bind(step.function, 'call')}({scope.as_dict()})"
+        item = code.variable("item")
+        self._repeat(f"for {item} in {records}({call})", pausing=True)
+        made = Layout(types_of(step.schema), from_source=True).unpack(code, item)
+        return replace(made, time=scope.time, mark=scope.mark)
+
+    def _arrival_time(self, step: steps.ArrivalTime, scope: Scope) -> Scope:
+        progress = self._code.bind(self._port.progress[step], "progress")
+        time = self._code.variable("time")
+        self._code.prologue(f"{time} = max({progress}.watermark, batch.now)")
+        return replace(scope, time=time, mark=None)
+
+    def _event_time(self, step: steps.EventTime, scope: Scope) -> Scope:
+        code, value = self._code, scope.column(step.column)
+        progress = code.bind(self._port.progress[step], "progress")
+        delay = code.bind(step.delay, "delay")
+        time, mark, largest, watermark = map(
+            code.variable, ("time", "mark", "largest", "watermark")
+        )
+        code.prologue(
+            f"{time}, {largest}, {watermark} = None, {progress}.largest, {progress}.watermark"
+        )
+        self._epilogue += [
+            f"{progress}.largest, {progress}.watermark = {largest}, {watermark}",
+            f"{progress}.heard = {time} is not None",
+        ]
+
+        read = f"{progress}.reader.read({value.code})"
+        if value.type not in (str, datetime, date):
+            scale, low, high = map(code.variable, ("scale", "earliest", "latest"))
+            code.prologue(f"{scale}, {low}, {high} = {progress}.reader.shortcut")
+            plain = f"type({value.code}) is int and {low} < {value.code} < {high}"
+            read = f"{value.code} * {scale} if {plain} else {read}"
+        code.add(f"{time} = {read}\n{mark} = {watermark}")
+        with code.block(f"if {time} > {largest}"):
+            if step.max_ahead is not None:
+                horizon = code.variable("horizon")
+                code.prologue(f"{horizon} = batch.now + {code.bind(step.max_ahead)}")
+                refuse = f"{progress}.refuse_ahead({value.code}, {time}, batch.now)"
+                code.add(f"if {time} > {horizon}: {refuse}")
+            code.add(f"{largest} = {time}")
+            code.add(f"if {time} - {delay} > {watermark}: {watermark} = {time} - {delay}")
+        return replace(scope, time=time, mark=mark)

@@ -1,0 +1,167 @@
+"""The interval join: inner, left, right and full."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from streamtable.expr.compiler import Value
+from streamtable.operators.base import Work
+from streamtable.operators.chain import PAUSE
+from streamtable.operators.pairs import Joiner, in_order
+from streamtable.operators.scope import Scope
+from streamtable.plan import joins
+from streamtable.plan.base import WHOLE_ROWS, Usage
+from streamtable.plan.joins import LEFT, RIGHT
+
+# One key's buffered rows in time order: their times, the rows, and their joined flags.
+# A side that is never padded has no use for flags, and keeps that list empty.
+Bucket: TypeAlias = tuple[list[int], list[Any], list[bool]]
+
+_MOST_BATCHES_AHEAD = 32
+
+
+class IntervalJoin(Joiner[joins.IntervalJoin]):
+    """Buffers each side's rows for as long as a partner can still come.
+
+    A row probes the other side's bucket for its key by binary search, and both rows of a pair
+    are flagged as joined. A timer in the row's side's namespace waits for the other side's
+    watermark. When it fires, only that bucket is touched: expired rows leave it, and those
+    never joined are emitted, padded. A bucket's rows share their timers.
+
+    Attributes:
+        reach: For each side, where a row's partners lie, counted from its own time.
+    """
+
+    namespaces = 2
+
+    def setup(self) -> None:
+        super().setup()
+        lower, upper = self.node.lower, self.node.upper
+        self.reach = ((lower, upper), (-upper, -lower))
+        self.buffers: tuple[dict[Any, Bucket], dict[Any, Bucket]] = ({}, {})
+        self._pads = [self.pairing.pads(side) for side in (LEFT, RIGHT)]
+
+    def output_usage(self) -> Usage:
+        return WHOLE_ROWS if self.node.as_pairs else super().output_usage()
+
+    def write(self, side: int, row: Scope) -> None:
+        code, other = self.code, 1 - side
+        first, last = (code.bind(bound, "reach") for bound in self.reach[side])
+        code.prologue(f"theirs, passed = self.buffers[{other}], self.ports[{other}].watermark")
+        self.write_skip_if_behind(side, row)
+        key = self.write_key(side, row)
+        code.add(f"joined, last = False, {row.time} + {last}")
+        with row.compiler.branch(f"if (bucket := theirs.get({key.code})) is not None"):
+            code.add("times, rows, flags = bucket")
+            code.add(f"at = {code.bind(bisect_left, 'bisect')}(times, {row.time} + {first})")
+            with code.block("if at < len(times) and times[at] <= last"):
+                self._write_pairs(side, row)
+        # A row whose whole range the other side has passed is done with, and never buffered.
+        with row.compiler.branch(f"if {' and '.join(['last >= passed', *key.present])}"):
+            held = self.held[side].pack(row)
+            code.add(f"self.hold({side}, {key.code}, {row.time}, {held}, joined)")
+        if self._pads[side]:
+            with code.block("elif not joined"):
+                self.write_pair(*in_order(side, row, None), row.time)
+
+    def _write_pairs(self, side: int, row: Scope) -> None:
+        code, other = self.code, 1 - side
+        with code.block(
+            f"for at in range(at, {code.bind(bisect_right, 'bisect')}(times, last, at))"
+        ):
+            partner = replace(self.held[other].unpack(code, "rows[at]"), time="times[at]")
+            left, right = (row, partner) if side == LEFT else (partner, row)
+            with self.matching(left, right):
+                code.add("joined = flags[at] = True" if self._pads[other] else "joined = True")
+                both = f"{self.node.timestamp}({left.time}, {right.time})"
+                time = {"left": left.time, "right": right.time}.get(self.node.timestamp, both)
+                self.write_pair(left, right, time)
+        code.add(PAUSE)
+
+    def write_pair(self, left: Scope | None, right: Scope | None, time: str) -> None:
+        if not self.node.as_pairs:
+            super().write_pair(left, right, time)
+            return
+        dicts = [row.as_dict() if row else "None" for row in (left, right)]
+        times = [row.time if row else "None" for row in (left, right)]
+        values = map(Value, [*dicts, *times, time])
+        self.write_result(
+            Scope(self.code, dict(zip(joins.PAIR_COLUMNS, values, strict=True)), time=time)
+        )
+
+    def write_helpers(self) -> None:
+        for side in self.padded_sides():
+            with (
+                self.kernel(f"pad_{side}", "expired"),
+                self.code.block("for time, row, joined in expired"),
+                self.code.block("if not joined"),
+            ):
+                row = replace(self.held[side].unpack(self.code, "row"), time="time")
+                self.write_pair(*in_order(side, row, None), "time")
+                self.code.add(PAUSE)
+
+    def hold(self, side: int, key: Any, time: int, row: Any, joined: bool) -> None:
+        """Buffer a row."""
+        bucket = self.buffers[side].get(key)
+        if bucket is None:
+            bucket = self.buffers[side][key] = [], [], []
+        times, rows, flags = bucket
+        at = bisect_right(times, time)
+        if self._pads[side]:
+            flags.insert(at, joined)
+        if not at and (self._pads[side] or not times):
+            self._expire_at(side, key, time)
+        times.insert(at, time)
+        rows.insert(at, row)
+
+    def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
+        side, buffer = namespace, self.buffers[namespace]
+        horizon = self.ports[1 - side].watermark - self.reach[side][1]
+        for key in keys:
+            if key not in buffer:
+                continue
+            times, rows, flags = buffer[key]
+            expired = bisect_left(times, horizon)
+            if not all(leaving := flags[:expired]):
+                yield from self.functions[f"pad_{side}"](
+                    self, zip(times, rows, leaving, strict=False)
+                )
+            del times[:expired], rows[:expired], flags[:expired]
+            if not times:
+                del buffer[key]
+            else:
+                # A padded row is due on the dot. Others can wait to leave with the newest.
+                self._expire_at(side, key, times[0 if flags else -1])
+
+    def timer_watermarks(self) -> Sequence[int]:
+        return self.ports[RIGHT].watermark, self.ports[LEFT].watermark
+
+    def output_watermark(self) -> int:
+        # No later result has a row of that side from before these times.
+        earliest = [
+            min(self.ports[side].watermark, self.ports[1 - side].watermark - self.reach[side][1])
+            for side in (LEFT, RIGHT)
+        ]
+        if self.node.timestamp == "max":
+            return min([self.watermark, *(earliest[side] for side in self.padded_sides())])
+        if self.node.timestamp == "min":
+            return min(earliest)
+        return earliest[joins.SIDES.index(self.node.timestamp)]
+
+    def position(self, side: int) -> int:
+        # Keep the other side ahead of this one's next batch, whose rows then need no buffering.
+        port, other = self.ports[side], self.ports[1 - side]
+        if side != (RIGHT if self.pairing.how == "right" else LEFT):
+            return port.watermark
+        lead = min(port.shape.delay + 2 * port.stride, _MOST_BATCHES_AHEAD * other.stride)
+        return port.watermark + self.reach[side][1] + lead
+
+    def holds_results(self) -> bool:
+        return any(self.buffers[side] for side in self.padded_sides())
+
+    def state_size(self) -> int:
+        return sum(len(times) for buffer in self.buffers for times, _, _ in buffer.values())
+
+    def _expire_at(self, side: int, key: Any, time: int) -> None:
+        self.timers.set(time + self.reach[side][1] + 1, key, side)

@@ -1,0 +1,39 @@
+"""The lookup join."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from streamtable.expr import tree
+from streamtable.operators.base import Operator
+from streamtable.operators.pairs import pair
+from streamtable.operators.scope import Layout, Scope
+from streamtable.plan import joins
+from streamtable.plan.joins import LEFT
+from streamtable.records import Decoder
+from streamtable.schema import types_of
+
+
+class Lookup(Operator[joins.Lookup]):
+    """Finds each row's key in `reference`, which its stage replaces when it loads a table."""
+
+    def setup(self) -> None:
+        reference = self.node.reference
+        self.reference: Mapping[Any, Any] = reference if isinstance(reference, Mapping) else {}
+
+    def write(self, side: int, row: Scope) -> None:
+        code, pairing, schema = self.code, self.node.pairing, self.node.schema
+        code.prologue("reference = self.reference")
+        key = row.key(map(tree.Column, pairing.on))
+        code.add(f"found = {replace(key, code=f'reference.get({key.code})').or_none}")
+        with code.block("if found is not None"):
+            code.add(f"found = {code.bind(Decoder(schema).convert, 'convert')}(found)")
+            found = Layout(types_of(schema), from_source=True).unpack(code, "found")
+            right = found.select({name: tree.Column(name) for name in pairing.right_names})
+            self.write_result(replace(pair(code, pairing, row, right, row.time), mark=row.mark))
+        if pairing.pads(LEFT):
+            with code.block("else"):
+                self.write_result(replace(pair(code, pairing, row, None, row.time), mark=row.mark))
+
+    def state_size(self) -> int:
+        return 0 if isinstance(self.node.reference, Mapping) else len(self.reference)

@@ -1,0 +1,169 @@
+"""Keyed state machines that users write."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from streamtable.errors import UnfitValueError, brief
+from streamtable.operators.base import Operator, Work
+from streamtable.operators.chain import PAUSE
+from streamtable.operators.scope import Layout, Scope
+from streamtable.plan import groups
+from streamtable.records import Decoder
+from streamtable.schema import Row, types_of
+from streamtable.timestamps import END, START, to_datetime, to_nanoseconds
+
+MOST_TIMERS_AFTER_END = 100
+
+_ROWS, _TIMER, _FORGET = 0, 1, 2
+
+
+@dataclass(slots=True)
+class Machine:
+    """One key's instance.
+
+    Attributes:
+        timer: The time that it has asked for, if any.
+        wake: The scheduler's timer for it. That is not moved to a later time until it fires.
+        overtime: How often it has fired after the input's last row.
+    """
+
+    instance: Any
+    last_row: int
+    timer: int | None = None
+    wake: int | None = None
+    overtime: int = 0
+
+
+class KeyContext:
+    """What `on_row` and `on_timer` of `process` are told.
+
+    Attributes:
+        key: The group's key: a tuple unless there is exactly one key column.
+    """
+
+    __slots__ = ("_earliest", "_time", "_timer", "key")
+
+    def __init__(self, key: Any, time: int, timer: int | None, in_timer: bool) -> None:
+        self.key = key
+        self._time, self._timer = time, timer
+        self._earliest = time + 1 if in_timer else START
+
+    @property
+    def time(self) -> datetime:
+        """The event time of the row or timer, which is also that of the rows that it yields."""
+        return to_datetime(self._time)
+
+    def set_timer(self, when: datetime | None) -> None:
+        """Replace the key's one timer, or cancel it with None. A time with no zone is in UTC."""
+        if when is not None and not isinstance(when, datetime):
+            raise UnfitValueError(
+                "set_timer takes a datetime, such as context.time + timedelta(minutes=5), "
+                f"or None, not {brief(when)}"
+            )
+        time = None if when is None else to_nanoseconds(when)
+        if time is not None and time < self._earliest:
+            raise UnfitValueError("a timer set in on_timer must be later than context.time")
+        self._timer = None if time is None else max(time, self._time)
+
+
+class Process(Operator[groups.Process]):
+    """Holds rows until the watermark passes them, then plays rows and timers in time order."""
+
+    namespaces = 3
+
+    def setup(self) -> None:
+        self.waiting: dict[int, list[tuple[Any, Row]]] = {}
+        self.machines: dict[Any, Machine] = {}
+        self._records = Decoder(self.node.schema).produced
+
+    def write(self, side: int, row: Scope) -> None:
+        self.write_skip_if_behind(side, row)
+        key = row.key(self.node.keys.values()).code
+        self.code.add(f"hash({key})\nself.hold({row.time}, {key}, {row.as_dict()})")
+
+    def write_helpers(self) -> None:
+        with self.kernel("emit", "records, time"), self.code.block("for record in records"):
+            layout = Layout(types_of(self.node.schema), from_source=True)
+            self.write_result(replace(layout.unpack(self.code, "record"), time="time"))
+            self.code.add(PAUSE)
+
+    def hold(self, time: int, key: Any, row: Row) -> None:
+        """Keep a row until no earlier one can come."""
+        self.waiting.setdefault(time, []).append((key, row))
+        self.timers.set(time + 1, None, _ROWS)
+
+    def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
+        if namespace == _ROWS:
+            for key, row in self.waiting.pop(time - 1):
+                yield from self._call(key, time - 1, row)
+        elif namespace == _TIMER:
+            for key in keys:
+                yield from self._wake(key, time)
+        else:
+            for key in keys:
+                self._forget(key, time)
+
+    def holds_results(self) -> bool:
+        return any(self.timers.heaps[:_FORGET])
+
+    def state_size(self) -> int:
+        return len(self.machines) + sum(map(len, self.waiting.values()))
+
+    def _wake(self, key: Any, time: int) -> Work:
+        machine = self.machines.get(key)
+        if machine is None or machine.wake != time:
+            return
+        machine.wake = None
+        if machine.timer != time - 1:
+            self._schedule(key, machine)
+            return
+        machine.timer = None
+        machine.overtime += self.watermark == END and not self.waiting
+        if machine.overtime <= MOST_TIMERS_AFTER_END:
+            yield from self._call(key, time - 1, None)
+        else:
+            self.notices.append(
+                f"{self.node.place} kept setting timers after the end of its input, and was "
+                f"stopped after {MOST_TIMERS_AFTER_END} for a key."
+            )
+
+    def _call(self, key: Any, time: int, row: Row | None) -> Work:
+        """Call `on_row`, or with no row `on_timer`."""
+        try:
+            machine = self.machines.get(key) or self._begin(key, time)
+            context = KeyContext(key, time, machine.timer, in_timer=row is None)
+            if row is None:
+                records = self._records(machine.instance.on_timer(context))
+            else:
+                machine.last_row = time
+                records = self._records(machine.instance.on_row(row, context))
+        except Exception as error:
+            self.reject({"key": key} if row is None else row, error)
+            yield
+            return
+        machine.timer = context._timer
+        self._schedule(key, machine)
+        if records:
+            yield from self.functions["emit"](self, records, time)
+
+    def _begin(self, key: Any, time: int) -> Machine:
+        machine = self.machines[key] = Machine(self.node.cls(), time)
+        if self.node.ttl is not None:
+            self.timers.set(time + self.node.ttl + 1, key, _FORGET)
+        return machine
+
+    def _schedule(self, key: Any, machine: Machine) -> None:
+        if machine.timer is not None and (machine.wake is None or machine.timer < machine.wake - 1):
+            machine.wake = machine.timer + 1
+            self.timers.set(machine.wake, key, _TIMER)
+
+    def _forget(self, key: Any, time: int) -> None:
+        machine = self.machines[key]
+        expires = machine.last_row + (self.node.ttl or 0) + 1
+        if machine.timer is not None and machine.wake is not None:
+            expires = max(expires, machine.wake)
+        if expires <= time:
+            del self.machines[key]
+        else:
+            self.timers.set(expires, key, _FORGET)

@@ -1,0 +1,107 @@
+"""How far time has come: for one `event_time` call, and for one input of an operator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from streamtable.durations import format_duration
+from streamtable.errors import UnfitValueError, brief
+from streamtable.operators.batch import Batch
+from streamtable.operators.scope import Layout
+from streamtable.plan.base import Shape
+from streamtable.plan.steps import ArrivalTime, EventTime, Step
+from streamtable.timestamps import END, START, TimeReader
+
+
+class ArrivalProgress:
+    """The watermark of arrival time, which is the clock's time."""
+
+    def __init__(self) -> None:
+        self.watermark = START
+
+    def observe(self, batch: Batch, watermark: int, idle: bool) -> tuple[int, bool]:
+        """Take the watermark and idleness from before this step, and return those after it."""
+        self.watermark = max(self.watermark, batch.now)
+        return self.watermark, False
+
+
+class EventProgress:
+    """The watermark of one `event_time` call. Its kernel fragment keeps it up to date.
+
+    Attributes:
+        largest: The largest time so far.
+        heard: A row of the current batch has reached it.
+        silence: How long its sources have listened since a row last did.
+    """
+
+    def __init__(self, step: EventTime) -> None:
+        self.step = step
+        self.reader = TimeReader(step.unit, step.zone, step.format)
+        self.largest = self.watermark = START
+        self.heard = False
+        self.silence = 0
+
+    def observe(self, batch: Batch, watermark: int, idle: bool) -> tuple[int, bool]:
+        """Take the watermark and idleness from before this step, and return those after it."""
+        self.silence = 0 if self.heard else self.silence + batch.quiet
+        self.heard = False
+        if not self.step.input.shape.timed:  # then it can only be the source's own promise
+            self.watermark = max(self.watermark, watermark)
+        quiet = self.step.idle is not None and self.silence >= self.step.idle
+        if quiet and self.largest > START:
+            self.watermark = max(self.watermark, self.largest - self.step.delay + self.silence)
+        return self.watermark, quiet and self.largest == START
+
+    def refuse_ahead(self, value: object, time: int, now: int) -> None:
+        """Raise for a time beyond `max_ahead`."""
+        ahead = format_duration(round(time - now, -9))
+        raise UnfitValueError(
+            f"its time {brief(value)} is {ahead} ahead of the clock, and would close every open "
+            f"window{self.reader.unit_hint(value)}. If such times are right, raise max_ahead= in "
+            "event_time, or pass None"
+        )
+
+
+@dataclass
+class Port:
+    """One input of an operator: the rows that arrive, and the steps chained before it.
+
+    Attributes:
+        shape: That of the rows after the steps.
+        reached: The last watermark before the end.
+        stride: How far the last batch with rows moved the watermark.
+        quiet: Listening time that has not been passed on yet.
+    """
+
+    layout: Layout
+    steps: Sequence[Step]
+    shape: Shape
+    watermark: int = START
+    reached: int = START
+    stride: int = 0
+    quiet: int = 0
+    idle: bool = False
+    progress: dict[Step, EventProgress | ArrivalProgress] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.progress = {
+            step: EventProgress(step) if isinstance(step, EventTime) else ArrivalProgress()
+            for step in self.steps
+            if isinstance(step, EventTime | ArrivalTime)
+        }
+
+    @property
+    def ended(self) -> bool:
+        """Whether the input has come to its true end."""
+        return self.watermark == END
+
+    def observe(self, batch: Batch) -> None:
+        """Move time on, after the batch's rows have been taken."""
+        watermark, idle = START if batch.watermark == END else batch.watermark, batch.idle
+        for progress in self.progress.values():
+            watermark, idle = progress.observe(batch, watermark, idle)
+        if batch.rows and watermark > self.reached > START:
+            self.stride = watermark - self.reached
+        self.reached = max(self.reached, watermark)
+        self.watermark = END if batch.watermark == END else max(self.watermark, watermark)
+        self.idle = idle
+        self.quiet += batch.quiet

@@ -1,0 +1,81 @@
+"""Rolling windows: one result for each row, over the period that ends with it."""
+
+from dataclasses import replace
+from typing import Any
+
+from streamtable.operators.accumulators import Aggregator, State
+from streamtable.operators.base import Work
+from streamtable.operators.chain import PAUSE, guarded
+from streamtable.operators.scope import Layout, Scope
+from streamtable.operators.slider import Slider
+from streamtable.plan import groups
+
+_ROWS, _FORGET = 0, 1
+
+
+class Rolling(Aggregator[groups.Rolling]):
+    """Holds the rows of each instant until the watermark passes it; they are then one pane.
+
+    Attributes:
+        waiting: For each such instant, its keys' states, and its rows with their keys.
+    """
+
+    namespaces = 2
+
+    def setup(self) -> None:
+        super().setup()
+        self.waiting: dict[int, tuple[dict[Any, State], list[tuple[Any, Any]]]] = {}
+        self.sliders: dict[Any, Slider] = {}
+
+    def write(self, side: int, row: Scope) -> None:
+        self.write_skip_if_behind(side, row)
+        key = self.write_key(row)
+        keyed = self.with_keys(row)
+        self._held = Layout.holding(keyed)
+        self.code.add(f"groups, rows = self.instant({row.time})")
+        self.write_add_to("groups", key, row, by_time=True)
+        self.code.add(f"rows.append(({key}, {self._held.pack(keyed)}))")
+
+    def write_helpers(self) -> None:
+        super().write_helpers()
+        code = self.code
+        with self.kernel("emit", "rows, totals, time"), code.block("for key, row in rows"):
+            with guarded(code, f"{code.bind(self._held.as_dict, 'as_dict')}(row)"):
+                row = self._held.unpack(code, "row")
+                code.add(f"{self.slots} = totals[key]")
+                row = replace(row, time="time", windows=self.ports[0].shape.windows)
+                self.write_result(self.write_outputs(row))
+            code.add(PAUSE)
+
+    def instant(self, time: int) -> tuple[dict[Any, State], list[tuple[Any, Any]]]:
+        """Return the states and rows that wait at a time."""
+        if time not in self.waiting:
+            self.waiting[time] = {}, []
+            self.timers.set(time + 1, None, _ROWS)
+        return self.waiting[time]
+
+    def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
+        if namespace == _ROWS:
+            yield from self._release(time - 1)
+            return
+        for key in keys:
+            if self.sliders[key].evict(time - self.node.period):
+                self.timers.set(self.sliders[key].last_label + self.node.period, key, _FORGET)
+            else:
+                del self.sliders[key]
+
+    def state_size(self) -> int:
+        waiting = sum(len(rows) for _, rows in self.waiting.values())
+        return waiting + sum(map(len, self.sliders.values()))
+
+    def _release(self, time: int) -> Work:
+        states, rows = self.waiting.pop(time)
+        for key, state in states.items():
+            slider = self.sliders.get(key)
+            if slider is None:
+                slider = self.sliders[key] = Slider(self)
+                self.timers.set(time + self.node.period, key, _FORGET)
+            slider.evict(time - self.node.period)
+            slider.push(time, state)
+            states[key] = slider.total()
+        yield from self.functions["emit"](self, rows, states, time)

@@ -1,0 +1,164 @@
+"""Where generated code finds a row's values: in a queue's layout, and in a kernel's variables."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+from streamtable.expr import tree
+from streamtable.expr.checking import Columns
+from streamtable.expr.code import Code, tuple_of
+from streamtable.expr.compiler import Compiler, Value
+from streamtable.plan.grid import Grid
+from streamtable.records import attribute
+from streamtable.schema import Row
+from streamtable.timestamps import START, to_datetime
+
+
+@dataclass(frozen=True)
+class Scope:
+    """One row at one point of a kernel.
+
+    Attributes:
+        columns: The columns that have code of their own.
+        rest: In an open table, the dict that holds all others, apart from those `dropped`.
+        time: The variable with the row's time.
+        mark: The variable with its input's watermark as it arrived; None for a result.
+        known: The values of aggregations and context terms, where the operator has them.
+        windows: The windows whose last instants are the rows' times.
+    """
+
+    code: Code
+    columns: Mapping[str, Value]
+    rest: str | None = None
+    dropped: frozenset[str] = frozenset()
+    time: str = ""
+    mark: str | None = None
+    known: Mapping[tree.Term, Value] = field(default_factory=dict)
+    windows: Grid | None = None
+
+    @functools.cached_property
+    def compiler(self) -> Compiler:
+        """The compiler for expressions over this row."""
+        return Compiler(self.code, self._leaf)
+
+    @property
+    def mark_or_start(self) -> str:
+        """Code for the row's watermark; a result is judged by the operator's alone."""
+        return self.mark or self.code.bind(START, "start")
+
+    def column(self, name: str) -> Value:
+        """Return a column's value."""
+        return self.compiler.stored(tree.Column(name))
+
+    def select(self, outputs: tree.Named, keep: bool = False) -> "Scope":
+        """Compute columns, in place of these or beside them."""
+        made = {name: self.compiler.stored(term) for name, term in outputs.items()}
+        return self.with_values(made) if keep else replace(self, columns=made, rest=None)
+
+    def with_values(self, values: Mapping[str, Value]) -> "Scope":
+        """Add or replace columns."""
+        dropped = self.dropped.difference(values)
+        return replace(self, columns={**self.columns, **values}, dropped=dropped)
+
+    def drop(self, names: Iterable[str]) -> "Scope":
+        """Remove columns."""
+        dropped = self.dropped.union(names)
+        kept = {name: value for name, value in self.columns.items() if name not in dropped}
+        return replace(self, columns=kept, dropped=dropped)
+
+    def key(self, terms: Iterable[tree.Term]) -> Value:
+        """Compute a dict key: the only term's value, or a tuple. It is null if any part is."""
+        parts = [self.compiler.stored(term) for term in terms]
+        if len(parts) == 1:
+            return parts[0]
+        nulls = tuple(name for part in parts for name in part.nulls)
+        return Value(self.code.assign(tuple_of([part.code for part in parts]), "key"), tuple, nulls)
+
+    def as_dict(self, order: Iterable[str] | None = None) -> str:
+        """Return code for a new dict of the row."""
+        bind = self.code.bind
+        names = self.columns if order is None else order
+        items = [f"{bind(name, 'name')}: {self.columns[name].or_none}" for name in names]
+        if self.rest is not None and self.dropped:
+            items.insert(0, f"**{bind(_without, 'without')}({self.rest}, {bind(self.dropped)})")
+        elif self.rest is not None:
+            items.insert(0, f"**{self.rest}")
+        return "{" + ", ".join(items) + "}"
+
+    def _leaf(self, term: tree.Term) -> Value:
+        bind = self.code.bind
+        if term in self.known:
+            return self.known[term]
+        if isinstance(term, tree.Column):
+            if term.name in self.columns:
+                return self.columns[term.name]
+            if term.name in self.dropped:
+                return Value.nullable(self.code.assign("None"))
+            return Value.nullable(self.code.assign(f"{self.rest}.get({bind(term.name, 'name')})"))
+        if term == tree.IS_FINAL:
+            return Value("(not self.provisional)", bool)
+        if term == tree.ROW_TIME:
+            return Value(self.code.assign(f"{bind(to_datetime, 'call')}({self.time})"), datetime)
+        assert self.windows is not None
+        bounds = bind(functools.lru_cache(16)(self.windows.bounds), "bounds")
+        side = int(term == tree.WINDOW_END)
+        return Value(self.code.assign(f"{bounds}({self.time})[{side}]"), datetime)
+
+
+def _without(row: Row, names: frozenset[str]) -> Row:
+    return {name: value for name, value in row.items() if name not in names}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How rows are kept in a queue or a buffer.
+
+    A row is a tuple of its columns (an open table's are one dict), then, if `timed`, its time
+    and its input's watermark as it arrived. A row `from_source` is a record or a bare dict.
+    """
+
+    columns: Columns
+    timed: bool = False
+    from_source: bool = False
+
+    @classmethod
+    def holding(cls, scope: Scope, timed: bool = False) -> "Layout":
+        """Return the layout that keeps all of a scope's columns."""
+        kinds = {name: value.type for name, value in scope.columns.items()}
+        return cls(None if scope.rest else kinds, timed)
+
+    def unpack(self, code: Code, row: str) -> Scope:
+        """Write the code that takes a row apart."""
+        count = 1 if self.columns is None else len(self.columns)
+        time, mark = "", None
+        if self.from_source:
+            names = (
+                [row] if self.columns is None else [f"{row}.{attribute(n)}" for n in range(count)]
+            )
+        else:
+            names = [code.variable("c") for _ in range(count)]
+            if self.timed:
+                time, mark = code.variable("time"), code.variable("mark")
+            code.add(f"{tuple_of([*names, time, mark] if mark else names)} = {row}")
+        if self.columns is None:
+            return Scope(code, {}, rest=names[0], time=time, mark=mark)
+        values = map(Value.nullable, names, self.columns.values())
+        return Scope(code, dict(zip(self.columns, values, strict=True)), time=time, mark=mark)
+
+    def pack(self, scope: Scope) -> str:
+        """Return code for the row that `scope` holds."""
+        if self.columns is None:
+            parts = [scope.as_dict()]
+        else:
+            parts = [scope.column(name).code for name in self.columns]
+        return tuple_of([*parts, scope.time, scope.mark_or_start] if self.timed else parts)
+
+    def as_dict(self, row: Any) -> Row:
+        """Return a row as users see it."""
+        if self.columns is None:
+            return dict(row if self.from_source else row[0])
+        if self.from_source:
+            return {name: getattr(row, attribute(at)) for at, name in enumerate(self.columns)}
+        return dict(zip(self.columns, row, strict=False))

@@ -1,0 +1,102 @@
+"""Session windows."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+from streamtable.operators.accumulators import Aggregator, State
+from streamtable.operators.base import Work
+from streamtable.operators.scope import Scope
+from streamtable.plan import groups
+from streamtable.timestamps import to_datetime
+
+
+@dataclass(slots=True)
+class Session:
+    """An open session. `serial` orders those that end together, whatever the batches were."""
+
+    start: int
+    end: int
+    state: State
+    serial: int
+
+
+_start, _end = attrgetter("start"), attrgetter("end")
+
+
+class SessionWindow(Aggregator[groups.SessionWindow]):
+    """Keeps each key's open sessions in order.
+
+    A session's timer is not moved as rows extend it: it is set again when it fires too soon.
+    """
+
+    def setup(self) -> None:
+        super().setup()
+        self.sessions: dict[Any, list[Session]] = {}
+        self.begun = 0
+
+    def write(self, side: int, row: Scope) -> None:
+        code, time = self.code, row.time
+        gap, empty = code.bind(self.node.gap, "gap"), code.bind(self.empty, "empty")
+        code.prologue("sessions = self.sessions")
+        if row.mark and not self.ports[side].shape.merged:
+            code.add(f"if {time} <= {row.mark}: yield from self.catch_up({row.mark})")
+        key = self.write_key(row)
+        code.add(f"ours = sessions.get({key})")
+        code.add(
+            f"extends = ours is not None and (latest := ours[-1]).start <= {time} <= latest.end"
+        )
+        self.write_add(row, f"latest.state if extends else {empty}", by_time=True)
+        with code.block("if extends"):
+            code.add(f"latest.state = {self.slots}")
+            code.add(f"if {time} + {gap} > latest.end: latest.end = {time} + {gap}")
+        with code.block(f"elif not self.place({key}, {time}, {row.mark_or_start}, {self.slots})"):
+            code.add(self.write_late(side, row))
+
+    def write_helpers(self) -> None:
+        super().write_helpers()
+        self.write_emit_window()
+
+    def place(self, key: Any, time: int, mark: int, state: State) -> bool:
+        """Merge a one-row session with those that it touches. Return False if it is late."""
+        ours, end = self.sessions.get(key, []), time + self.node.gap
+        low, high = bisect_left(ours, time, key=_end), bisect_right(ours, end, key=_start)
+        if touched := ours[low:high]:
+            state = self.combine(*[session.state for session in touched], state)
+            start, end = min(time, touched[0].start), max(end, touched[-1].end)
+            ours[low:high] = [Session(start, end, state, touched[0].serial)]
+        elif end <= max(mark, self.output_watermark()):
+            return False
+        else:
+            self.begun += 1
+            ours.insert(low, Session(time, end, state, self.begun))
+            self.sessions[key] = ours
+            self.timers.set(end, key)
+        return True
+
+    def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
+        closed = []
+        for key in keys:
+            ours = self.sessions.get(key)
+            if ours and ours[0].end <= time:
+                closed.append((key, ours.pop(0)))
+            if ours:
+                self.timers.set(ours[0].end, key)
+            else:
+                self.sessions.pop(key, None)
+        for key, session in sorted(closed, key=lambda item: item[1].serial):
+            bounds = to_datetime(session.start), to_datetime(session.end)
+            yield from self.functions["emit"](self, [(key, session.state)], time - 1, *bounds)
+
+    def timer_watermarks(self) -> Sequence[int]:
+        return (self.output_watermark(),)
+
+    def output_watermark(self) -> int:
+        # A row right at the watermark extends a session that ends there. Results of windows and
+        # joins carry no watermark to settle which came first, so the session waits for them.
+        return self.watermark - self.ports[0].shape.derived
+
+    def state_size(self) -> int:
+        return sum(map(len, self.sessions.values()))

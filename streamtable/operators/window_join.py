@@ -1,0 +1,82 @@
+"""The window join: inner, left, right and full."""
+
+from typing import Any
+
+from streamtable.operators.base import Work
+from streamtable.operators.chain import PAUSE
+from streamtable.operators.pairs import Joiner
+from streamtable.operators.panes import Groups, Pane, Paned
+from streamtable.operators.scope import Scope
+from streamtable.plan import joins
+from streamtable.plan.joins import LEFT, RIGHT
+
+
+class WindowJoin(Paned[joins.WindowJoin], Joiner[joins.WindowJoin]):
+    """Keeps both sides' rows by pane and key, and pairs them as each window closes.
+
+    Rows with a null key are kept under None, where nothing is paired.
+
+    Attributes:
+        carried: The panes that have had their first window but not their last.
+    """
+
+    def setup(self) -> None:
+        super().setup()
+        self.grid = self.node.grid
+        self.carried: list[Pane] = []
+
+    def write(self, side: int, row: Scope) -> None:
+        self.write_locate(side, row)
+        key = self.code.assign(self.write_key(side, row).or_none, "key")
+        self.code.add(f"if (sides := groups.get({key})) is None: sides = groups[{key}] = [], []")
+        self.code.add(f"sides[{side}].append({self.held[side].pack(row)})")
+
+    def write_helpers(self) -> None:
+        code = self.code
+        with (
+            self.kernel("emit", "groups, time"),
+            code.block("for key, (lefts, rights) in groups.items()"),
+        ):
+            code.add("flags = [False] * len(rights)")
+            with code.block("for row in lefts"):
+                left = self.held[LEFT].unpack(code, "row")
+                code.add("joined = False")
+                with code.block("for at, other in enumerate(() if key is None else rights)"):
+                    right = self.held[RIGHT].unpack(code, "other")
+                    with self.matching(left, right):
+                        code.add("joined = flags[at] = True")
+                        self.write_pair(left, right, "time")
+                if self.pairing.pads(LEFT):
+                    with code.block("if not joined"):
+                        self.write_pair(left, None, "time")
+                code.add(PAUSE)
+            if self.pairing.pads(RIGHT):
+                with (
+                    code.block("for row, joined in zip(rights, flags)"),
+                    code.block("if not joined"),
+                ):
+                    self.write_pair(None, self.held[RIGHT].unpack(code, "row"), "time")
+                    code.add(PAUSE)
+
+    def close(self, window: int, fresh: list[Pane]) -> Work:
+        panes = self.carried + fresh
+        yield from self.functions["emit"](self, _together(panes), self.grid.end(window) - 1)
+        self.carried = [(last, groups) for last, groups in panes if last > window]
+        if self.carried:
+            self.await_window(window + 1)
+
+    def state_size(self) -> int:
+        panes = [*self.open_groups(), *(groups for _, groups in self.carried)]
+        return sum(len(rows) for groups in panes for sides in groups.values() for rows in sides)
+
+
+def _together(panes: list[Pane]) -> Groups:
+    if len(panes) == 1:
+        return panes[0][1]
+    together: dict[Any, tuple[list[Any], list[Any]]] = {}
+    for _, groups in panes:
+        for key, (lefts, rights) in groups.items():
+            sides = together.setdefault(key, ([], []))
+            sides[LEFT].extend(lefts)
+            sides[RIGHT].extend(rights)
+    return together
