@@ -1,0 +1,176 @@
+"""Groups and windows: the steps between a table and an aggregating `select`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import tzinfo
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from streamtable import arguments
+from streamtable.arguments import ColumnsLike
+from streamtable.durations import Duration, parse_duration
+from streamtable.errors import PlanError, brief, whole_number
+from streamtable.expr import tree
+from streamtable.plan import groups, prepare
+from streamtable.plan.base import Node
+from streamtable.plan.grid import INSTANTS, make_grid
+from streamtable.runtime.sinks import SinkLike
+from streamtable.schema import SchemaLike
+
+if TYPE_CHECKING:
+    from streamtable.table import Table
+
+
+class Windowed:
+    """Rows in windows, waiting for `select` to say what to compute."""
+
+    def __init__(
+        self,
+        derive: Callable[[Node], Table],
+        table: Node,
+        keys: tree.Named,
+        make: Callable[[Node, tree.Named, tree.Named], Node],
+    ) -> None:
+        self._derive, self._table, self._keys, self._make = derive, table, keys, make
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"A window has no {name!r}: follow it with .select(...) first.")
+
+    def select(self, /, *exprs: ColumnsLike, **named: Any) -> Table:
+        """Compute a result from keys, aggregates and the window's bounds."""
+        outputs = arguments.selection("select", exprs, named)
+        return self._derive(prepare.aggregate(self._table, self._keys, outputs, self._make))
+
+
+class Windowable:
+    """The windows that a `Table` and a `Grouped` both have."""
+
+    _node: Node
+    _keys: tree.Named
+    _derive: Callable[[Node], Table]
+
+    def time_window(
+        self,
+        size: Duration,
+        slide: Duration | None = None,
+        *,
+        offset: Duration = "0s",
+        allowed_lateness: Duration = "0s",
+        on_late: SinkLike | None = None,
+        tz: str | tzinfo | None = None,
+        emit_every: Duration | None = None,
+    ) -> Windowed:
+        """Put rows in windows of time, each of which closes when the watermark reaches its end.
+
+        Args:
+            size: A window's length. "1w" starts on Mondays, and "1mo" is a calendar month.
+            slide: The time from one window's start to the next's; by default `size`.
+            offset: Moves all windows, which otherwise count from 1970 or from midnight.
+            allowed_lateness: How long a closed window still takes rows. Each fires it again.
+            on_late: A function or sink for the rows that no window takes.
+            tz: Makes days, weeks and months those of this zone's calendar.
+            emit_every: Also gives the open windows that have changed, this often by the clock.
+                `is_final()` tells those early results from the last.
+        """
+        grid = make_grid(size, slide, offset, tz)
+        make = partial(
+            groups.TimeWindow,
+            on_late=arguments.late_sink(on_late),
+            grid=grid,
+            labels=grid,
+            lateness=parse_duration(allowed_lateness, "allowed_lateness", "not negative"),
+            emit_every=None if emit_every is None else parse_duration(emit_every, "emit_every"),
+        )
+        return self._by_time("time_window", make)
+
+    def count_window(self, size: int, slide: int | None = None) -> Windowed:
+        """Give a result on every `slide`-th row to arrive, over the last `size` rows or fewer.
+
+        By default `slide` is `size`. Rows left over at the end give no result.
+        """
+        size = whole_number(size, "The size of count_window")
+        slide = size if slide is None else whole_number(slide, "The slide of count_window")
+        make = partial(groups.CountWindow, size=size, slide=slide)
+        return Windowed(self._derive, self._node, self._keys, make)
+
+    def session_window(self, gap: Duration, *, on_late: SinkLike | None = None) -> Windowed:
+        """Put rows at most `gap` apart in one window, which ends `gap` after its last row."""
+        late, span = arguments.late_sink(on_late), parse_duration(gap, "gap")
+        return self._by_time(
+            "session_window", partial(groups.SessionWindow, on_late=late, gap=span)
+        )
+
+    def rolling(self, period: Duration, *, on_late: SinkLike | None = None) -> Windowed:
+        """Give a result for each row, in time order, over the rows in `(time - period, time]`.
+
+        The `select` that follows may also read any column of the row itself.
+        """
+        late, span = arguments.late_sink(on_late), parse_duration(period, "period")
+        return self._by_time("rolling", partial(groups.Rolling, on_late=late, period=span))
+
+    def _by_time(
+        self, operation: str, make: Callable[[Node, tree.Named, tree.Named], Node]
+    ) -> Windowed:
+        return Windowed(self._derive, prepare.with_time(self._node, operation), self._keys, make)
+
+
+class Grouped(Windowable):
+    """A table's rows by key, as `group_by` returns them. Null is a key like any other."""
+
+    def __init__(self, derive: Callable[[Node], Table], table: Node, keys: tree.Named) -> None:
+        prepared = prepare.Prepared(table)
+        lifted = prepared.terms(keys)
+        groups.check_keys(prepared.table.shape, lifted)
+        self._derive, self._node, self._keys = derive, table, keys
+
+    def select(self, /, *exprs: ColumnsLike, **named: Any) -> Table:
+        """Give, for each incoming row, its group's keys and aggregates so far.
+
+        Straight after a window join, give one result for each group and window instead.
+        """
+        return self._aggregate(arguments.selection("select", exprs, named), keep=False)
+
+    def with_columns(self, /, *exprs: ColumnsLike, **named: Any) -> Table:
+        """Keep each row, and add running values of its group: aggregates, `shift`, `ewm_mean`."""
+        return self._aggregate(arguments.selection("with_columns", exprs, named), keep=True)
+
+    def process(
+        self,
+        cls: Callable[[], Any],
+        schema: SchemaLike | None = None,
+        *,
+        ttl: Duration | None = None,
+        on_late: SinkLike | None = None,
+    ) -> Table:
+        """Run a state machine for each key: one `cls()`, fed in the order of event time.
+
+        Its `on_row(row, context)` is called for each row, and `on_timer(context)` when the
+        watermark passes the time given to `context.set_timer`. Each may yield rows, or return
+        one. See `KeyContext`.
+
+        Args:
+            schema: That of the rows that it gives; without one the result is open.
+            ttl: Forgets a key that has no timer and has had no row for this long in event time.
+            on_late: A function or sink for rows behind the watermark.
+        """
+        if not callable(cls) or (isinstance(cls, type) and not hasattr(cls, "on_row")):
+            raise PlanError(
+                f"process takes a class with on_row(self, row, context), not {brief(cls)}. "
+                "Pass the class itself, so that each key can have an instance."
+            )
+        for method in ("on_row", "on_timer"):
+            if hasattr(cls, method):
+                arguments.plain_function(getattr(cls, method), method)
+        prepared = prepare.Prepared(prepare.with_time(self._node, "process"))
+        keys = prepared.terms(self._keys)
+        span = None if ttl is None else parse_duration(ttl, "ttl")
+        fields, late = arguments.optional_schema(schema), arguments.late_sink(on_late)
+        return self._derive(groups.Process(prepared.table, keys, cls, fields, span, late))
+
+    def _aggregate(self, outputs: tree.Named, keep: bool) -> Table:
+        shape = self._node.shape
+        make: Callable[[Node, tree.Named, tree.Named], Node] = partial(groups.Running, keep=keep)
+        if shape.per_window and shape.windows is not None and not keep:
+            make = partial(groups.TimeWindow, on_late=None, grid=INSTANTS, labels=shape.windows)
+        return self._derive(prepare.aggregate(self._node, self._keys, outputs, make, keep))

@@ -1,0 +1,224 @@
+"""Joins in the making: the steps between two tables and their window or interval."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, get_args
+
+from streamtable import arguments
+from streamtable.durations import Duration, parse_duration
+from streamtable.errors import PlanError, UnfitValueError, brief, one_of
+from streamtable.expr import tree
+from streamtable.expr.expression import Expr
+from streamtable.plan import joins, prepare
+from streamtable.plan.base import Node
+from streamtable.plan.grid import make_grid
+from streamtable.plan.joins import LEFT, RIGHT, Pairing, closed_columns
+from streamtable.plan.steps import FlatMap
+from streamtable.runtime.sinks import SinkLike
+from streamtable.schema import Row, SchemaLike, as_dict, types_of
+from streamtable.timestamps import to_datetime
+
+if TYPE_CHECKING:
+    from streamtable.table import IntervalJoined, Table
+
+How: TypeAlias = Literal["inner", "left", "right", "full"]
+On: TypeAlias = str | Iterable[str] | None
+Timestamp: TypeAlias = Literal["left", "right", "min", "max"]
+
+
+class JoinContext:
+    """What the function of an interval join's `process` is told, as aware datetimes."""
+
+    __slots__ = ("_pair",)
+
+    def __init__(self, pair: Row) -> None:
+        self._pair = pair
+
+    @property
+    def left_time(self) -> datetime | None:
+        """The left row's event time; None if that side is missing."""
+        return None if self._pair["left"] is None else to_datetime(self._pair["left_time"])
+
+    @property
+    def right_time(self) -> datetime | None:
+        """The right row's event time; None if that side is missing."""
+        return None if self._pair["right"] is None else to_datetime(self._pair["right_time"])
+
+    @property
+    def time(self) -> datetime:
+        """The event time of the rows that the function gives."""
+        return to_datetime(self._pair["time"])
+
+
+class _Unbounded:
+    """A join that is not a table until it has a bound in time."""
+
+    _next_step = ""
+
+    def __init__(
+        self, derive: Callable[[Node], Any], left: Node, right: Node, pairing: Pairing
+    ) -> None:
+        self._derive, self._left, self._right, self._pairing = derive, left, right, pairing
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"A join has no {name!r} until it has a bound in time: add {self._next_step}."
+        )
+
+    def where(self, condition: Expr, *more: Expr) -> Self:
+        """Add to what counts as a match. Equalities between the two sides become keys."""
+        term = arguments.condition_of([condition, *more])
+        if any(prepare.is_awaited(part) or isinstance(part, tree.Context) for part in term.walk()):
+            raise PlanError(
+                "A join's condition cannot await a function or use st.row_time(). "
+                "Compute that with with_columns before the join."
+            )
+        pairing = replace(self._pairing, where=(*self._pairing.where, *tree.operands("&", term)))
+        return type(self)(self._derive, self._left, self._right, pairing)
+
+    filter = where
+
+
+class Join(_Unbounded):
+    """A window join that awaits its window, as `Table.join` returns it."""
+
+    _next_step = '.time_window("5s")'
+
+    def time_window(
+        self,
+        size: Duration,
+        slide: Duration | None = None,
+        *,
+        offset: Duration = "0s",
+        on_late: SinkLike | None = None,
+    ) -> Table:
+        """Pair the rows that share a window, once for each such window, as it closes.
+
+        The next `select` may use `window_start()`, and its aggregates are for each window.
+        """
+        grid, late = make_grid(size, slide, offset, None), arguments.late_sink(on_late)
+        left, right = timed_sides(self._left, self._right, "join")
+        table: Table = self._derive(joins.WindowJoin(left, right, self._pairing, late, grid))
+        return table
+
+
+class IntervalJoin(_Unbounded):
+    """An interval join that awaits its bounds, as `Table.interval_join` returns it."""
+
+    _next_step = '.between("-1s", "1s")'
+
+    def between(
+        self,
+        lower: Duration,
+        upper: Duration,
+        *,
+        lower_inclusive: bool = True,
+        upper_inclusive: bool = True,
+        timestamp: Timestamp = "max",
+        on_late: SinkLike | None = None,
+    ) -> IntervalJoined:
+        """Pair rows whose times have `left + lower <= right <= left + upper`.
+
+        A pair comes out as soon as both rows are in. A row of an outer side that never matched
+        comes out once, padded with nulls, when the watermark shows that no partner can come.
+
+        Args:
+            lower_inclusive: False makes that bound `<`.
+            upper_inclusive: Likewise.
+            timestamp: Which of the two times a result has. "min" and "max" of a padded row are
+                that of the side that is there.
+            on_late: A function or sink for rows behind their input's watermark.
+        """
+        low, high = parse_duration(lower, "lower", "any"), parse_duration(upper, "upper", "any")
+        if low > high:
+            raise PlanError(
+                f"The lower bound {lower!r} is after the upper bound {upper!r}, so nothing could "
+                f"match. Swap them: between({upper!r}, {lower!r})."
+            )
+        one_of(timestamp, "timestamp", get_args(Timestamp))
+        left, right = timed_sides(self._left, self._right, "interval_join")
+        low, high = low + (not lower_inclusive), high - (not upper_inclusive)
+        late = arguments.late_sink(on_late)
+        table: IntervalJoined = self._derive(
+            joins.IntervalJoin(left, right, self._pairing, late, low, high, timestamp)
+        )
+        return table
+
+
+def pair_up(
+    left: Node, right: Mapping[str, type], on: On, how: str, hows: Iterable[str]
+) -> Pairing:
+    """Return the pairing for the `on` and `how` of any join."""
+    one_of(how, "how", hows)
+    if isinstance(on, Expr) and not isinstance(on._term, tree.Column):
+        raise PlanError("on= names columns that both tables have. Put a condition in .where(...).")
+    names = () if on is None else arguments.column_names([on])
+    return Pairing((closed_columns(left, LEFT), right), names, how)
+
+
+def timed_sides(left: Node, right: Node, operation: str) -> tuple[Node, Node]:
+    """Return a join's inputs, with one kind of time on both."""
+    left, right = prepare.with_one_kind_of_time([left, right], operation)
+    return prepare.with_time(left, operation), prepare.with_time(right, operation)
+
+
+def process_pairs(
+    join: joins.IntervalJoin, function: Callable[..., Any], schema: SchemaLike | None
+) -> Node:
+    """Return the nodes for an interval join's `process`."""
+    label = f"process({arguments.plain_function(function, 'process')})"
+
+    def call(pair: Row) -> Any:
+        return function(pair["left"], pair["right"], JoinContext(pair))
+
+    return FlatMap(replace(join, as_pairs=True), call, arguments.optional_schema(schema), label)
+
+
+def lookup(
+    table: Node,
+    reference: Node | Mapping[Any, Any],
+    on: On,
+    how: str,
+    schema: SchemaLike | None,
+    refresh: Duration | None,
+) -> Node:
+    """Return the node for `Table.lookup`."""
+    fields = arguments.optional_schema(schema)
+    names = () if on is None else arguments.column_names([on])
+    if not names:
+        raise PlanError('lookup needs the column that holds the key, as in on="id".')
+    if isinstance(reference, Node):
+        if reference.shape.live:
+            raise PlanError(
+                "lookup loads its table first, and this one has no end. Use asof_join for a "
+                "stream, or keep a dict up to date and look rows up in that."
+            )
+        columns = types_of(fields) or closed_columns(reference, RIGHT)
+        unread = {name: object for name in names if name in (reference.shape.columns or names)}
+        columns = {**unread, **columns}
+    elif refresh is not None:
+        raise PlanError("A mapping is read live, so it needs no refresh=. Leave that out.")
+    else:
+        columns = {**dict.fromkeys(names, object), **(types_of(fields) or _columns_of(reference))}
+    every = None if refresh is None else parse_duration(refresh, "refresh")
+    pairing = pair_up(table, columns, names, how, ("left", "inner"))
+    return joins.Lookup(table, reference, pairing, fields, every)
+
+
+def _columns_of(mapping: object) -> dict[str, type]:
+    if not isinstance(mapping, Mapping):
+        raise PlanError(
+            f"lookup takes a mapping from key to row, or a table, not {brief(mapping)}."
+        )
+    try:
+        columns = {name: object for row in mapping.values() for name in as_dict(row)}
+    except UnfitValueError as error:
+        raise PlanError(
+            f'The values of the mapping must be rows, such as {{"name": ...}}: {error}.'
+        ) from None
+    if not columns:
+        raise PlanError("The mapping is empty, so its columns are unknown. Pass schema=.")
+    return dict(columns)

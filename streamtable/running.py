@@ -1,0 +1,159 @@
+"""The ways to run a table: await it, iterate it, or send it into a sink."""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator, Awaitable, Generator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any, Literal, NoReturn, TypeVar, Unpack, overload
+
+from streamtable.errors import Error, PlanError, brief
+from streamtable.plan.base import Node
+from streamtable.plan.flow import Output
+from streamtable.runtime import graph
+from streamtable.runtime.forms import Form, converter
+from streamtable.runtime.job import Job
+from streamtable.runtime.options import Options, RunOptions
+from streamtable.runtime.results import Results
+from streamtable.runtime.sinks import SinkContext, SinkLike, Write, as_sink, sink_name
+from streamtable.runtime.stats import Stats
+from streamtable.schema import Row
+
+T = TypeVar("T")
+
+
+class Flow:
+    """A table on its way into a sink. Await it, or give it to `run` or `start`."""
+
+    def __init__(self, output: Output) -> None:
+        self._output = output
+
+    def __repr__(self) -> str:
+        return f"<Flow into {self._output}; await it, or pass it to st.run or st.start>"
+
+    def __await__(self) -> Generator[Any, None, Stats]:
+        return run(self).__await__()
+
+    def explain(self, *, code: bool = False) -> str:
+        """Describe the stages that would run, as `Table.explain` does."""
+        return graph.explain(graph.build_graph([self._output]), code)
+
+
+class Runnable:
+    """The methods of `Table` that run it. Each call is a run of its own."""
+
+    _node: Node
+
+    def __await__(self) -> Generator[Any, None, list[Row]]:
+        return self.collect().__await__()
+
+    def __aiter__(self) -> Results[Row]:
+        return self.stream()
+
+    def __iter__(self) -> NoReturn:
+        raise PlanError(
+            "A table is read with `async for`, or in a plain script with st.run_sync(table)."
+        )
+
+    @overload
+    async def collect(
+        self, form: Literal["dicts"] = ..., **options: Unpack[RunOptions]
+    ) -> list[Row]: ...
+    @overload
+    async def collect(self, form: Form, **options: Unpack[RunOptions]) -> Any: ...
+    async def collect(self, form: Form = "dicts", **options: Unpack[RunOptions]) -> Any:
+        """Run to the end, and return all rows: a list of "dicts" or "tuples", or a frame."""
+        tuples, convert = converter(form, self._node.shape.columns)
+        gathered = _Gathered()
+        output = Output(self._node, gathered, "results", tuples)
+        await Job([output], Options.parse(options))._finish_or_abort()
+        return convert(gathered.rows)
+
+    def stream(self, **options: Unpack[RunOptions]) -> Results[Row]:
+        """Return the rows as they come. With `async with`, the job has ended when the block has."""
+        return Results(self._node, Options.parse(options), False, None)
+
+    def batches(self, form: Form = "dicts", **options: Unpack[RunOptions]) -> Results[Any]:
+        """Return the rows as `stream` does, but in batches of whatever has arrived."""
+        return Results(
+            self._node, Options.parse(options), *converter(form, self._node.shape.columns)
+        )
+
+    def into(self, sink: SinkLike) -> Flow:
+        """Send the rows to a sink, or to a plain or async function of one row, once it is run."""
+        sink = as_sink(sink, "into")
+        return Flow(Output(self._node, sink, f"into {sink_name(sink)}"))
+
+    def explain(self, *, code: bool = False) -> str:
+        """Describe the stages that would run; with `code`, also their generated Python."""
+        return Flow(Output(self._node, None, "results")).explain(code=code)
+
+
+class _Gathered:
+    def __init__(self) -> None:
+        self.rows: list[Any] = []
+
+    @asynccontextmanager
+    async def open(self, context: SinkContext) -> AsyncIterator[Write]:
+        yield self._write
+
+    async def _write(self, rows: list[Row]) -> None:
+        self.rows += rows
+
+
+async def run(*flows: Flow, **options: Unpack[RunOptions]) -> Stats:
+    """Run flows to their end as one job, in which a table that they share is read once."""
+    return await Job(_outputs(flows), Options.parse(options))._finish_or_abort()
+
+
+def start(*flows: Flow, **options: Unpack[RunOptions]) -> Job:
+    """Start flows as one job in the background of the running event loop."""
+    if not _in_event_loop():
+        raise Error(
+            "st.start needs a running event loop. In a plain script, use st.run_sync(flow)."
+        )
+    return Job(_outputs(flows), Options.parse(options), background=True)
+
+
+def run_sync(awaitable: Awaitable[T]) -> T:
+    """Await a table, a flow or anything else from a plain script, on uvloop where there is one."""
+    if _in_event_loop():
+        if asyncio.iscoroutine(awaitable):
+            awaitable.close()
+        raise Error(
+            "An event loop is already running, as in Jupyter. Use `await` instead of run_sync."
+        )
+    if not isinstance(awaitable, Awaitable):
+        raise PlanError(
+            f"run_sync takes something to await, such as a table, not {brief(awaitable)}."
+        )
+    results: list[T] = []
+
+    async def main() -> None:
+        # Not returned: asyncio would take the repr of a large result while it cleans up.
+        results.append(await awaitable)
+
+    with asyncio.Runner(loop_factory=_new_event_loop) as runner:
+        runner.run(main())
+    return results[0]
+
+
+def _new_event_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
+
+
+def _in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _outputs(flows: Sequence[Flow]) -> list[Output]:
+    if not flows or not all(isinstance(flow, Flow) for flow in flows):
+        raise PlanError("A job needs one or more flows. Make one with table.into(sink).")
+    return [flow._output for flow in flows]

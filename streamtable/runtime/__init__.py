@@ -1,0 +1,1 @@
+"""The runtime: stages, queues, the clock and the job."""

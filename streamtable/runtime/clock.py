@@ -1,0 +1,79 @@
+"""The wall clock, which a test can replace, and the one alarm by which a waiting job wakes."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+from streamtable.durations import MILLISECOND, SECOND
+
+_SHORTEST_SLEEP = 50 * MILLISECOND
+_LONGEST_SLEEP = 30 * SECOND  # in case the machine is suspended or its clock is set
+_READ_FIRST_SECONDS = 0.002
+
+
+class Clock:
+    """The system's clock, in nanoseconds. Its names are private because users see a subclass.
+
+    Attributes:
+        _flushes: The `flush` of each job that runs by it.
+    """
+
+    def __init__(self) -> None:
+        self._flushes: list[Callable[[], Awaitable[None]]] = []
+
+    def _instant(self) -> int:
+        """Return the time since 1970."""
+        return time.time_ns()
+
+    def _elapsed(self) -> int:
+        """Return a time that never jumps, for measuring spans."""
+        return time.monotonic_ns()
+
+    def _call_later(self, delay: int, callback: Callable[[], None]) -> asyncio.Handle | None:
+        """Call back after `delay`, if this clock moves by itself."""
+        return asyncio.get_running_loop().call_later(delay / SECOND, callback)
+
+
+class Pacer:
+    """Has the sources send a batch, if only an empty one, by the time that any stage asks for.
+
+    Time thus travels in line with the rows, and can never overtake a backlog.
+
+    Attributes:
+        listeners: What to call for a tick.
+    """
+
+    def __init__(self, clock: Clock) -> None:
+        self.listeners: list[Callable[[], None]] = []
+        self._clock = clock
+        self._due: int | None = None
+        self._alarm: asyncio.Handle | None = None
+
+    @property
+    def overdue(self) -> bool:
+        """Whether a tick is waiting for the event loop to get round to it."""
+        return self._due is not None and self._clock._elapsed() >= self._due
+
+    def request(self, delay: int) -> None:
+        """Ask for a tick within `delay`. Each tick forgets all requests."""
+        delay = min(max(delay, _SHORTEST_SLEEP), _LONGEST_SLEEP)
+        due = self._clock._elapsed() + delay
+        if self._due is None or due < self._due - MILLISECOND:
+            self.cancel()
+            self._due, self._alarm = due, self._clock._call_later(delay, self._ring)
+
+    def tick(self) -> None:
+        """Tick now."""
+        self.cancel()
+        for listener in self.listeners:
+            listener()
+
+    def cancel(self) -> None:
+        """Forget all requests."""
+        if self._alarm is not None:
+            self._alarm.cancel()
+        self._due = self._alarm = None
+
+    def _ring(self) -> None:
+        # If the loop was held up, rows may be waiting in sockets: let them be read first.
+        self._alarm = asyncio.get_running_loop().call_later(_READ_FIRST_SECONDS, self.tick)

@@ -1,0 +1,142 @@
+"""Cuts a plan into stages, and gives each its operator and the layout of its rows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from streamtable.operators import by_arrival, passing, ranking
+from streamtable.operators.asof_join import AsofJoin
+from streamtable.operators.base import Operator
+from streamtable.operators.interval_join import IntervalJoin
+from streamtable.operators.lookup import Lookup
+from streamtable.operators.process import Process
+from streamtable.operators.progress import Port
+from streamtable.operators.rolling import Rolling
+from streamtable.operators.scope import Layout
+from streamtable.operators.sessions import SessionWindow
+from streamtable.operators.time_window import TimeWindow
+from streamtable.operators.window_join import WindowJoin
+from streamtable.plan import flow, groups, joins
+from streamtable.plan.base import Node, Usage, names_listed, upstream_first
+from streamtable.plan.steps import Explode, FlatMap, Step
+
+_OPERATORS: dict[type[Node], type[Operator[Any]]] = {
+    flow.AsyncCall: passing.Calls,
+    flow.Distinct: passing.Distinct,
+    flow.Limit: passing.Limit,
+    flow.Output: passing.Output,
+    flow.Sort: ranking.Sort,
+    flow.Union: passing.Union,
+    groups.CountWindow: by_arrival.CountWindow,
+    groups.Process: Process,
+    groups.Rolling: Rolling,
+    groups.Running: by_arrival.Running,
+    groups.SessionWindow: SessionWindow,
+    groups.TimeWindow: TimeWindow,
+    groups.Top: ranking.Top,
+    joins.AsofJoin: AsofJoin,
+    joins.IntervalJoin: IntervalJoin,
+    joins.Lookup: Lookup,
+    joins.WindowJoin: WindowJoin,
+}
+_MOST_NESTED_LOOPS = 4  # Python compiles at most 20 nested blocks
+
+
+@dataclass(eq=False)
+class Vertex:
+    """One stage of a job, before it runs.
+
+    Attributes:
+        usage: What later stages read of its rows.
+        operator: None for a source.
+        finite: All its sources have an end.
+        exclusive: It and everything before it feed one stage only, so pausing it stops no other.
+    """
+
+    number: int
+    node: Node
+    inputs: list["Vertex"]
+    usage: Usage
+    output: Layout
+    operator: Operator[Any] | None
+    finite: bool
+    exclusive: bool
+
+
+def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]:
+    """Return the stages for a plan, each after its inputs.
+
+    Args:
+        whole_rows: Keep the columns that nothing reads, for `on_error` to see.
+    """
+    nodes = upstream_first(roots)
+    readers = Counter(source for node in nodes for source in node.inputs)
+    usages = _usages(nodes, whole_rows)
+    ranked = upstream_first(node for node in nodes if isinstance(node, groups.Top))
+    vertices: list[Vertex] = []
+    # For each node, the stage that its rows come from and the steps that are still to be applied.
+    ends: dict[Node, tuple[Vertex, tuple[Step, ...]]] = {}
+    for node in nodes:
+        feeds = [ends[source] for source in node.inputs]
+        shapes = [source.shape for source in node.inputs]
+        if isinstance(node, Step):
+            [(before, steps)] = feeds
+            feeds, shapes = [(before, (*steps, node))], [node.shape]
+            loops = sum(isinstance(step, Explode | FlatMap) for step in feeds[0][1])
+            if readers[node] == 1 and loops < _MOST_NESTED_LOOPS:
+                ends[node] = feeds[0]
+                continue
+        inputs = [before for before, _ in feeds]
+        output = _layout(node, usages[node])
+        operator = None
+        if inputs:
+            ports = [Port(v.output, steps, s) for (v, steps), s in zip(feeds, shapes, strict=True)]
+            operator = _OPERATORS.get(type(node), Operator)(node, ports, output)
+        if isinstance(operator, TimeWindow):
+            operator.in_key_order = node in ranked
+        finite = all(v.finite for v in inputs) if inputs else not node.shape.live
+        exclusive = readers[node] <= 1 and all(v.exclusive for v in inputs)
+        vertex = Vertex(
+            len(vertices) + 1, node, inputs, usages[node], output, operator, finite, exclusive
+        )
+        vertices.append(vertex)
+        ends[node] = vertex, ()
+    return vertices
+
+
+def _usages(nodes: list[Node], whole_rows: bool) -> dict[Node, Usage]:
+    usages: dict[Node, Usage] = defaultdict(lambda: Usage(whole=whole_rows))
+    for node in reversed(nodes):
+        for source, needed in zip(node.inputs, node.needs(usages[node]), strict=True):
+            usages[source] |= needed
+    return usages
+
+
+def _layout(node: Node, usage: Usage) -> Layout:
+    columns = node.shape.columns
+    is_source = isinstance(node, flow.Scan)
+    whole = usage.whole or isinstance(node, flow.Output) or getattr(node, "whole_rows", False)
+    if columns is not None and not whole:
+        columns = {name: kind for name, kind in columns.items() if name in usage.names}
+    return Layout(columns, usage.time and node.shape.timed, is_source)
+
+
+def explain(vertices: list[Vertex], code: bool) -> str:
+    """Describe stages: each with its inputs, and the steps that are chained into its loop."""
+    lines = []
+    for vertex in vertices:
+        own = vertex.node
+        lines.append(f"{vertex.number}. {'shared steps' if isinstance(own, Step) else own}")
+        columns = vertex.output.columns
+        if vertex.operator is None:
+            if columns is not None and len(columns) < len(own.shape.columns or ()):
+                lines.append(f"     reads only: {names_listed(columns) or 'the number of rows'}")
+            continue
+        for before, port in zip(vertex.inputs, vertex.operator.ports, strict=True):
+            lines.append(f"     from {before.number}")
+            lines += [f"       | {step}" for step in port.steps]
+        if code:
+            listing = vertex.operator.code.listing().splitlines()
+            lines += ["", *(f"     {line}".rstrip() for line in listing), ""]
+    return "\n".join(lines).rstrip()

@@ -1,0 +1,256 @@
+"""A job: the stages of one run, and the ways in which it ends."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Generator, Sequence
+from types import TracebackType
+from typing import Any, Self
+
+from streamtable.durations import SECOND, Duration, parse_duration
+from streamtable.errors import hide_secrets
+from streamtable.plan import flow, joins, steps
+from streamtable.plan.base import Node, upstream_first
+from streamtable.plan.prepare import reads_network
+from streamtable.runtime.awaiting_stages import CallStage, LookupStage
+from streamtable.runtime.clock import Pacer
+from streamtable.runtime.graph import build_graph
+from streamtable.runtime.operator_stage import OperatorStage, SinkStage
+from streamtable.runtime.options import Options
+from streamtable.runtime.outlets import open_sinks
+from streamtable.runtime.reporter import Reporter, logger
+from streamtable.runtime.sinks import FunctionSink
+from streamtable.runtime.source_stage import SourceStage
+from streamtable.runtime.stage import Queue, Shared, Stage
+from streamtable.runtime.stats import Stats
+from streamtable.runtime.tasks import cancel_and_wait, sole_cause
+from streamtable.schema import Row
+
+_STAGES: dict[type[Node], type[Stage]] = {
+    flow.Scan: SourceStage,
+    flow.Output: SinkStage,
+    flow.AsyncCall: CallStage,
+    joins.Lookup: LookupStage,
+}
+_TURNS_TO_HAND_OVER = 8
+
+# The event loop holds its tasks only weakly.
+_running: set["Job"] = set()
+
+
+class Job:
+    """A running query, as `start` returns it.
+
+    `await job` waits for its end and returns its `Stats`, or raises what it failed with.
+    Cancelling that wait leaves the job running. `async with job` stops it on the way out.
+    """
+
+    def __init__(
+        self, outputs: Sequence[flow.Output], options: Options, background: bool = False
+    ) -> None:
+        loop = asyncio.get_running_loop()
+        nodes = upstream_first(outputs)
+        on_error = options.on_error or ("skip" if reads_network(*outputs) else "raise")
+        self._shared = Shared(
+            options,
+            Reporter(on_error, options.clock),
+            Pacer(options.clock),
+            self._read_into,
+            clocked=any(map(steps.follows_clock, nodes)),
+        )
+        self._stages = self._connect_stages(outputs)
+        self._sources = [stage for stage in self._stages if isinstance(stage, SourceStage)]
+        try:
+            for stage in self._sources:
+                # An inbox takes rows from now on, not from when its task first runs.
+                getattr(stage.scan.source, "_attach", lambda feed: None)(stage.feed)
+        except Exception:
+            self._close_stages()
+            raise
+        self._background = background
+        self._error: BaseException | None = None
+        self._error_seen = self._cancelled = False
+        self._task = loop.create_task(self._supervise(), name="streamtable job")
+        self._task.add_done_callback(self._clean_up)
+        options.clock._flushes.append(self._settle)
+        _running.add(self)
+
+    def __repr__(self) -> str:
+        state = "failed" if self._error else "ended" if self.done else "running"
+        return f"<Job {state}: {self.stats()._summary()}>"
+
+    def __await__(self) -> Generator[Any, None, Stats]:
+        return self._result().__await__()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        if error is None:
+            await self.stop()
+        elif isinstance(error, Exception):
+            with contextlib.suppress(Exception):  # logged already, and the block's own comes first
+                await self.stop()
+        else:
+            await self._abort()
+
+    @property
+    def done(self) -> bool:
+        """Whether the job has ended and released everything."""
+        return self._task.done()
+
+    def stats(self) -> Stats:
+        """Return the job's counts so far, with each stage's and what it is waiting for."""
+        stages = tuple(stage.stats() for stage in self._stages)
+        return Stats(
+            rows_in=sum(stage.rows_in for stage in self._sources),
+            rows_out=sum(stage.rows_out for stage in self._stages if isinstance(stage, SinkStage)),
+            late_rows=sum(stage.late_rows for stage in stages),
+            bad_rows=self._shared.reporter.bad_rows,
+            stages=stages,
+        )
+
+    async def flush(self) -> None:
+        """Wait until every accepted row and every due timer has reached the sinks."""
+        await self._settle()
+        self._raise_unseen_error()
+
+    async def stop(self, timeout: Duration = "10s") -> None:
+        """Take no new rows, finish those accepted, and close the sinks. No window fires early.
+
+        What has not finished within `timeout` is cancelled, with a warning.
+        """
+        seconds = parse_duration(timeout, "timeout", "not negative") / SECOND
+        for stage in self._sources:
+            stage.halt(as_end=False)
+        try:
+            await asyncio.wait([self._task], timeout=seconds)
+            if not self.done:
+                logger.warning(
+                    "The job did not stop within %s, so it was cancelled with rows under way:\n%s",
+                    timeout,
+                    self.stats(),
+                )
+        finally:
+            await self._abort()
+        self._raise_unseen_error()
+
+    async def drain(self) -> None:
+        """End the inputs here, which closes every window, and wait for the job's end."""
+        for stage in self._sources:
+            stage.halt(as_end=True)
+        await self
+
+    def _connect_stages(self, outputs: Sequence[flow.Output]) -> list[Stage]:
+        options = self._shared.options
+        stages: list[Stage] = []
+        for vertex in build_graph(outputs, whole_rows=callable(options.on_error)):
+            stage = _STAGES.get(type(vertex.node), OperatorStage)(vertex, self._shared)
+            for before in vertex.inputs:
+                queue = Queue(stages[before.number - 1], stage, options.queue_size)
+                queue.writer.outputs.append(queue)
+                stage.inputs.append(queue)
+            stages.append(stage)
+        return stages
+
+    async def _supervise(self) -> None:
+        try:
+            async with open_sinks(self._stages, self._shared):
+                await self._run_stages()
+        except Exception as error:
+            self._error = sole_cause(error)
+            if self._background:
+                logger.error(
+                    "A job failed: %s", hide_secrets(f"{type(self._error).__name__}: {self._error}")
+                )
+
+    async def _run_stages(self) -> None:
+        tasks = [
+            asyncio.create_task(stage.run(), name=f"streamtable stage {stage.vertex.number}")
+            for stage in self._stages
+        ]
+        try:
+            ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+            for task in tasks:
+                if task in ended:
+                    task.result()
+        finally:
+            await cancel_and_wait(tasks)
+
+    def _clean_up(self, _: object) -> None:
+        # Not in the supervisor's `finally`, which never runs if it is cancelled before it starts.
+        self._close_stages()
+        self._shared.pacer.cancel()
+        self._shared.reporter.finish()
+        self._shared.options.clock._flushes.remove(self._settle)
+        _running.discard(self)
+
+    def _close_stages(self) -> None:
+        for stage in self._stages:
+            stage.close()
+
+    async def _settle(self) -> None:
+        """Come to rest: hold the sources, lift alignment, and let the queues empty."""
+        for _ in range(_TURNS_TO_HAND_OVER):
+            await asyncio.sleep(0)
+        self._count_flush(+1)
+        try:
+            self._shared.pacer.tick()
+            while not all(stage.at_rest for stage in self._stages):
+                await self._shared.rested.rung()
+        finally:
+            self._count_flush(-1)
+        sinks = [stage for stage in self._stages if isinstance(stage, SinkStage)]
+        if any(sink.failed for sink in sinks) or all(sink.done for sink in sinks):
+            await asyncio.wait([self._task])
+        self._shared.reporter.advise_delays()
+
+    def _count_flush(self, change: int) -> None:
+        self._shared.flushing += change
+        for stage in self._stages:
+            stage.bell.set()
+        for source in self._sources:
+            source.feed._hold(self._shared.flushing > 0)
+
+    async def _result(self) -> Stats:
+        await asyncio.wait([self._task])
+        self._error_seen = True
+        if self._error is not None:
+            raise self._error
+        if not self._task.cancelled():
+            self._task.result()
+        return self.stats()
+
+    def _raise_unseen_error(self) -> None:
+        if self._error is not None and not self._error_seen:
+            self._error_seen = True
+            raise self._error
+
+    def _cancel(self) -> None:
+        """Start to end the job at once. Only the first call counts, lest clean-up be cut short."""
+        if not self._cancelled:
+            self._cancelled = True
+            self._task.cancel()
+
+    async def _abort(self) -> None:
+        """End the job at once, and wait until it has released everything."""
+        self._cancel()
+        await asyncio.wait([self._task])
+
+    async def _finish_or_abort(self) -> Stats:
+        """Wait for the end on behalf of an owner, whose cancellation ends the job too."""
+        try:
+            return await self
+        finally:
+            await self._abort()
+
+    async def _read_into(self, table: Node, function: Callable[[Row], None]) -> Stats:
+        options = self._shared.options
+        own = Options(options.batch_size, options.queue_size, options.on_error)
+        return await Job(
+            [flow.Output(table, FunctionSink(function), "lookup")], own
+        )._finish_or_abort()

@@ -1,0 +1,188 @@
+"""The stage that drives an operator, and the one that also writes to a sink."""
+
+import time
+from typing import Any
+
+from streamtable.operators.base import Operator
+from streamtable.operators.batch import Batch
+from streamtable.plan.flow import Output
+from streamtable.runtime.graph import Vertex
+from streamtable.runtime.stage import Shared, Stage
+from streamtable.runtime.stats import StageStats, real_time
+from streamtable.runtime.tasks import TURN_SECONDS
+from streamtable.runtime.timekeeper import Timekeeper
+from streamtable.timestamps import END, START
+
+_FIRST_SLICE_ROWS = 8
+
+
+class OperatorStage(Stage):
+    """Moves batches between queues and an operator, and delivers its side outputs."""
+
+    def __init__(self, vertex: Vertex, shared: Shared) -> None:
+        super().__init__(vertex, shared)
+        assert vertex.operator is not None
+        self.operator: Operator[Any] = vertex.operator
+        self._timekeeper = Timekeeper(self.operator, shared, self.results_wait)
+        self._watermark = self._now = START
+        self._late_seen = self._last_side = 0
+        self._slice_rows = _FIRST_SLICE_ROWS
+
+    def results_wait(self) -> bool:
+        """Tell whether this stage or a later one holds results back for the watermark."""
+        later = (queue.reader for queue in self.outputs)
+        return self.operator.holds_results() or any(
+            stage.results_wait() for stage in later if isinstance(stage, OperatorStage)
+        )
+
+    async def work(self) -> None:
+        if self.operator.finished:
+            await self.deliver(Batch([], END))
+        while self.wanted and not self.operator.ended:
+            if (received := self._receive()) is not None:
+                await self.process(*received)
+            elif any(queue.open for queue in self.inputs):
+                await self.sleep()
+            else:
+                return
+
+    async def process(self, side: int, batch: Batch) -> None:
+        """Put one batch through the operator."""
+        if batch.error is not None:
+            raise batch.error
+        self.rows_in += len(batch.rows)
+        self._now = max(self._now, batch.now)
+        if not self.operator.code.calls_user_code:
+            await self._drive(side, batch)
+            return
+        # A user's function may be slow, so learn how many rows fit in a turn.
+        for part in batch.split(self._slice_rows):
+            if self.operator.finished:
+                return
+            if seconds := await self._drive(side, part):
+                fit = int(len(part.rows) * TURN_SECONDS / seconds)
+                if len(part.rows) == self._slice_rows or seconds > TURN_SECONDS:
+                    self._slice_rows = max(1, fit)
+
+    async def deliver(self, batch: Batch) -> None:
+        """Pass on the operator's results."""
+        await self.send(batch)
+
+    def stats(self) -> StageStats:
+        operator = self.operator
+        waiting = self.blocked_by or self._timekeeper.waiting_for(
+            [v.number for v in self.vertex.inputs]
+        )
+        return StageStats(
+            name=str(self.vertex.node),
+            rows_in=self.rows_in,
+            rows_out=self.rows_out,
+            late_rows=operator.late_rows,
+            queue_depth=sum(map(len, self.inputs)),
+            watermark=real_time(operator.watermark),
+            state_size=operator.state_size(),
+            timers=len(operator.timers),
+            waiting_for="nothing: done" if self.done else waiting,
+            counters=dict(self.counters),
+        )
+
+    def _receive(self) -> tuple[int, Batch] | None:
+        """Take a batch from an input that may be read, if one is waiting."""
+        while True:
+            sides = self._readable()
+            for side in sides:
+                if (batch := self.inputs[side].take()) is not None:
+                    self._last_side = side
+                    return side, batch
+            if all(self.inputs[side].open for side in sides):
+                return None
+
+    def _readable(self) -> list[int]:
+        """Return the inputs to read, in turns, without those that are paused for being ahead.
+
+        Only a finite input that feeds nothing else is paused, and only for another finite one.
+        Anything more could deadlock, or hold results back while a live input is quiet.
+        """
+        sides = [side for side, queue in enumerate(self.inputs) if queue.open]
+        if len(sides) < 2:
+            return sides
+        vertices = self.vertex.inputs
+        finite = [side for side in sides if vertices[side].finite]
+        if len(finite) > 1 and not self.shared.flushing:
+            behind = min(finite, key=self.operator.position)
+            paused = {side for side in finite if vertices[side].exclusive} - {behind}
+            sides = [side for side in sides if side not in paused]
+        return sorted(sides, key=lambda side: side <= self._last_side)
+
+    async def _drive(self, side: int, batch: Batch) -> float:
+        """Run the operator over a batch, and return the seconds that it computed for."""
+        operator, seconds, started = self.operator, 0.0, time.perf_counter()
+        for _ in operator.process(side, batch):
+            seconds += time.perf_counter() - started
+            await self._pause()
+            if not self.wanted:
+                return seconds
+            started = time.perf_counter()
+        seconds += time.perf_counter() - started
+        self._watermark = (
+            END if operator.ended else max(self._watermark, operator.output_watermark())
+        )
+        if operator.ports[side].ended:
+            self.inputs[side].stop_reading()
+        self._timekeeper.after_batch(self._now)
+        await self._pause(always=True)
+        return seconds
+
+    async def _pause(self, always: bool = False) -> None:
+        operator, reporter = self.operator, self.shared.reporter
+        if operator.late_rows > self._late_seen:
+            self._late_seen = operator.late_rows
+            if operator.on_late is None:
+                reporter.late_rows(operator)
+            else:
+                self.blocked_by = "on_late"
+                await self.shared.writers[id(operator.on_late)](_drain(operator.late))
+                self.blocked_by = ""
+        if operator.out or always:
+            quiet, operator.quiet = operator.quiet, 0
+            rows = _drain(operator.out)
+            await self.deliver(
+                Batch(rows, self._watermark, self._now, quiet, operator.idle, operator.provisional)
+            )
+        for error in _drain(operator.bad):
+            await reporter.bad_row(error, error.place)
+        for notice in _drain(operator.notices):
+            reporter.warn(notice, notice)
+        await self.share_loop()
+
+
+class SinkStage(OperatorStage):
+    """The last stage of a flow. An error that reaches it ends the job."""
+
+    failed = False
+
+    @property
+    def wanted(self) -> bool:
+        return True
+
+    async def deliver(self, batch: Batch) -> None:
+        assert isinstance(self.vertex.node, Output)
+        if not batch.rows:
+            return
+        write = self.shared.writers[id(self.vertex.node.sink)]
+        self.blocked_by = "the sink"
+        for part in batch.split(self.shared.options.batch_size):
+            await write(part.rows)
+            self.rows_out += len(part.rows)
+        self.blocked_by = ""
+
+    async def fail(self, error: BaseException) -> None:
+        self.failed = True
+        raise error
+
+
+def _drain(items: list[Any]) -> list[Any]:
+    # Emptied in place, as a paused kernel still holds the list.
+    taken = items.copy()
+    items.clear()
+    return taken

@@ -1,0 +1,93 @@
+"""Tells the user of bad rows, late rows and other trouble, without flooding the log."""
+
+import asyncio
+import inspect
+import logging
+from collections import Counter
+from collections.abc import Hashable
+from typing import Any
+
+from streamtable.durations import MILLISECOND, MINUTE, format_duration
+from streamtable.errors import RowError, catchable_as_cause, hide_secrets
+from streamtable.operators.base import Operator
+from streamtable.runtime.clock import Clock
+from streamtable.runtime.options import OnError
+
+logger = logging.getLogger("streamtable")
+
+_REPEAT_AFTER = MINUTE
+_GATHER_LATE_SECONDS = 1.0
+
+
+class Reporter:
+    """One job's handling of what goes wrong without ending it."""
+
+    def __init__(self, on_error: OnError, clock: Clock) -> None:
+        self.bad_rows = 0
+        self._on_error, self._clock = on_error, clock
+        self._last_said: dict[Hashable, int] = {}
+        self._unsaid: Counter[Hashable] = Counter()
+        self._late: dict[Operator[Any], int] = {}  # with the delay last advised
+        self._late_timer: asyncio.Handle | None = None
+
+    def warn(self, topic: Hashable, message: str) -> None:
+        """Log a warning, unless there was one on this topic within the last minute."""
+        if self._said_lately(topic):
+            self._unsaid[topic] += 1
+            return
+        self._last_said[topic] = self._clock._elapsed()
+        if more := self._unsaid.pop(topic, 0):
+            message += f" ({more:,} more like this since the last warning)"
+        logger.warning("%s", hide_secrets(message))
+
+    async def bad_row(self, error: RowError, topic: Hashable) -> None:
+        """Deal with a bad row as `on_error` says."""
+        self.bad_rows += 1
+        if self._on_error == "raise":
+            raise catchable_as_cause(error)
+        if self._on_error == "skip":
+            self.warn(("bad", topic), f"{error}. It was skipped; on_error= can raise or keep it.")
+        elif inspect.isawaitable(result := self._on_error(error)):
+            await result
+
+    def late_rows(self, operator: Operator[Any]) -> None:
+        """Note that an operator with no `on_late` has dropped rows.
+
+        The advice is better for more rows, so a finite job gives it at its end, and a live one
+        a second after the first.
+        """
+        advised = self._late.setdefault(operator, 0)
+        due = operator.needed_delay > advised and not self._said_lately(operator)
+        if due and self._late_timer is None and any(port.shape.live for port in operator.ports):
+            loop = asyncio.get_running_loop()
+            self._late_timer = loop.call_later(_GATHER_LATE_SECONDS, self.advise_delays)
+
+    def advise_delays(self, final: bool = False) -> None:
+        """Warn of each operator whose late rows need a longer delay than was last advised."""
+        if self._late_timer is not None:
+            self._late_timer.cancel()
+            self._late_timer = None
+        for operator, advised in self._late.items():
+            if final:
+                self._last_said.pop(operator, None)
+            if operator.needed_delay > advised and not self._said_lately(operator):
+                self._late[operator] = delay = (
+                    -(-operator.needed_delay // MILLISECOND) * MILLISECOND
+                )
+                count = operator.late_rows
+                self.warn(
+                    operator,
+                    f"{count:,} late {'row was' if count == 1 else 'rows were'} dropped by "
+                    f'{operator.node.place}. With delay="{format_duration(delay)}" in event_time '
+                    "none would have been late; or pass on_late= to receive them.",
+                )
+
+    def finish(self) -> None:
+        """Say what has been held back."""
+        self.advise_delays(final=True)
+        if any(isinstance(topic, tuple) and topic[0] == "bad" for topic in self._unsaid):
+            logger.warning("%s bad rows were skipped in all.", f"{self.bad_rows:,}")
+
+    def _said_lately(self, topic: Hashable) -> bool:
+        last = self._last_said.get(topic)
+        return last is not None and self._clock._elapsed() - last < _REPEAT_AFTER

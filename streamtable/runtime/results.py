@@ -1,0 +1,122 @@
+"""The last hop: from a job to the user's `async for`."""
+
+import asyncio
+import contextlib
+import weakref
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from typing import Any, Generic, Self, TypeVar
+
+from streamtable.plan.base import Node
+from streamtable.plan.flow import Output
+from streamtable.runtime.job import Job
+from streamtable.runtime.options import Options
+from streamtable.runtime.sinks import SinkContext, Write
+from streamtable.runtime.stats import Stats
+from streamtable.runtime.tasks import Bell
+
+T = TypeVar("T")
+
+
+class Handover:
+    """A sink that holds batches for a reader, who loses none by being cancelled while waiting.
+
+    It is bounded by rows, so that a trickle of small batches does not fill it.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self.batches: deque[list[Any]] = deque()
+        self.arrived = Bell()
+        self._room = Bell()
+        self._capacity, self._rows = capacity, 0
+
+    @contextlib.asynccontextmanager
+    async def open(self, context: SinkContext) -> AsyncIterator[Write]:
+        yield self._write
+
+    def take(self) -> list[Any]:
+        """Remove the oldest batch."""
+        batch = self.batches.popleft()
+        self._rows -= len(batch)
+        self._room.set()
+        return batch
+
+    async def _write(self, rows: list[Any]) -> None:
+        while self._rows >= self._capacity:
+            await self._room.rung()
+        self.batches.append(rows)
+        self._rows += len(rows)
+        self.arrived.set()
+
+
+class Results(Generic[T]):
+    """The rows or batches of one run, for `async for`, and optionally `async with`.
+
+    The job starts with the first use. It ends, releasing everything, when the `async with`
+    block is left, on `aclose`, or soon after the last reference to this object is gone.
+    """
+
+    def __init__(
+        self, table: Node, options: Options, tuples: bool, convert: Callable[[list[Any]], T] | None
+    ) -> None:
+        self._handover = Handover(options.batch_size * options.queue_size)
+        self._output = Output(table, self._handover, "results", tuples)
+        self._options, self._convert = options, convert
+        self._ready: deque[T] = deque()
+        self._job: Job | None = None
+        self._closed = False
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> T:
+        try:
+            while not self._ready:
+                job, handover = self._started(), self._handover
+                if self._closed:
+                    raise StopAsyncIteration
+                if handover.batches:
+                    batch = handover.take()
+                    self._ready.extend(batch if self._convert is None else [self._convert(batch)])
+                elif job.done:
+                    self._closed = True
+                    await job
+                else:
+                    await handover.arrived.rung()
+            return self._ready.popleft()
+        finally:
+            del self  # or a cancellation's traceback would keep the job alive
+
+    async def __aenter__(self) -> Self:
+        self._started()
+        return self
+
+    async def __aexit__(self, *details: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """End the job, and wait until it has released everything."""
+        self._closed = True
+        self._ready.clear()
+        if self._job is not None:
+            await self._job._abort()
+
+    def stats(self) -> Stats:
+        """Return the job's counts so far, as `Job.stats` does."""
+        return self._started().stats()
+
+    def _started(self) -> Job:
+        if self._job is None:
+            self._job = job = Job([self._output], self._options)
+            arrived = self._handover.arrived
+            job._task.add_done_callback(lambda _: arrived.set())
+            weakref.finalize(self, _abandon, asyncio.get_running_loop(), job).atexit = False
+            if self._closed:
+                job._cancel()
+        return self._job
+
+
+def _abandon(loop: asyncio.AbstractEventLoop, job: Job) -> None:
+    # The garbage collector may call this from any thread, or after the loop has closed.
+    with contextlib.suppress(RuntimeError):
+        loop.call_soon_threadsafe(job._cancel)

@@ -1,0 +1,134 @@
+"""The stage that runs a source, and stamps its batches with the clock."""
+
+import asyncio
+from typing import Any
+
+from streamtable.errors import brief
+from streamtable.operators.batch import Batch
+from streamtable.plan.flow import Scan
+from streamtable.records import Decoder
+from streamtable.runtime.feed import Feed
+from streamtable.runtime.graph import Vertex
+from streamtable.runtime.stage import Shared, Stage, stray_cancellation
+from streamtable.runtime.stats import StageStats
+from streamtable.runtime.tasks import cancel_and_wait, sole_cause
+from streamtable.timestamps import END, START
+
+_ROWS_TO_FIND_A_COLUMN = 1000
+
+
+class SourceStage(Stage):
+    """Sends on whatever has gathered in the feed, which the source fills from its own task."""
+
+    def __init__(self, vertex: Vertex, shared: Shared) -> None:
+        super().__init__(vertex, shared)
+        assert isinstance(vertex.node, Scan)
+        self.scan = scan = vertex.node
+        schema = scan.schema and {name: scan.schema[name] for name in vertex.output.columns or ()}
+        self.feed = Feed(
+            scan.name, Decoder(schema), shared.options.batch_size, shared.reporter, self.bell
+        )
+        self.counters = self.feed.counters
+        self._reader: asyncio.Task[None] | None = None
+        self._ends: bool | None = None  # once halted: whether that counts as the true end
+        self._tick_due = False
+        self._watermark = START
+        self._quiet = 0
+        self._unseen = set(vertex.usage.names) if schema is None else set()
+        shared.pacer.listeners.append(self._tick)
+
+    def halt(self, as_end: bool) -> None:
+        """Take no more rows. Those already accepted are still sent."""
+        if self._ends is None:
+            self._ends = as_end
+            self.feed._close()
+            if self._reader is not None:
+                self._reader.cancel()
+
+    def close(self) -> None:
+        self.feed._close()
+        super().close()
+
+    async def work(self) -> None:
+        self._reader = reader = asyncio.ensure_future(self.scan.source.run(self.feed))
+        reader.add_done_callback(lambda _: self.bell.set())
+        if self._ends is not None:
+            reader.cancel()
+        try:
+            self._tick_due = self.vertex.node.shape.live  # so that silence counts from the start
+            while self.wanted:
+                if self.feed._waiting:
+                    await self._send_next(self.feed._take())
+                elif reader.done():
+                    await self._finish(reader)
+                    return
+                elif self._tick_due:
+                    await self._send_next([])
+                else:
+                    await self._listen()
+        finally:
+            self.feed._close()
+            await cancel_and_wait([reader])
+
+    def stats(self) -> StageStats:
+        waiting = "rows" if self.feed.connected else "a connection"
+        return StageStats(
+            name=self.scan.name,
+            rows_in=self.rows_in,
+            rows_out=self.rows_out,
+            late_rows=0,
+            queue_depth=-(-self.feed._size // self.feed.batch_size),
+            watermark=None,
+            state_size=0,
+            timers=0,
+            waiting_for="nothing: done" if self.done else self.blocked_by or waiting,
+            counters=dict(self.counters),
+        )
+
+    def _tick(self) -> None:
+        self._tick_due = True
+        self.bell.set()
+
+    async def _listen(self) -> None:
+        """Wait, and count the time as quiet if rows could have come and would have been seen."""
+        clock, feed = self.shared.options.clock, self.feed
+        since, was_connected = clock._elapsed(), feed.connected
+        await self.sleep()
+        # Rows that turn up together with a tick may have been waiting behind a blocked loop.
+        suspect = feed._waiting and (self._tick_due or self.shared.pacer.overdue)
+        if self.scan.kind != "finite" and was_connected and feed.connected and not suspect:
+            self._quiet += clock._elapsed() - since
+
+    async def _send_next(self, item: list[Any] | int) -> None:
+        if isinstance(item, int):
+            rows, self._watermark = [], max(self._watermark, item)
+        else:
+            rows = item
+            if self._unseen:
+                self._look_for_columns(rows)
+            self.rows_in += len(rows)
+        batch = Batch(rows, self._watermark, self.shared.options.clock._instant(), self._quiet)
+        self._quiet, self._tick_due = 0, False
+        await self.send(batch)
+        await self.share_loop()
+
+    async def _finish(self, reader: "asyncio.Task[None]") -> None:
+        if reader.cancelled() and self._ends is None:
+            raise stray_cancellation(self)
+        if not reader.cancelled() and (error := reader.exception()) is not None:
+            raise sole_cause(error)
+        if self._ends is not False:
+            await self._send_next(END)
+
+    def _look_for_columns(self, rows: list[dict[str, Any]]) -> None:
+        """Warn once of columns of an open table that are named but never there."""
+        for row in rows[: _ROWS_TO_FIND_A_COLUMN - self.rows_in]:
+            self._unseen.difference_update(row)
+        if self._unseen and self.rows_in + len(rows) >= _ROWS_TO_FIND_A_COLUMN:
+            for name in sorted(self._unseen):
+                self.feed.warn(
+                    f"column {name}",
+                    f"Column {name!r} is in none of the first {_ROWS_TO_FIND_A_COLUMN:,} rows of "
+                    f"{self.scan.name}, so it is null. A row there has {brief(list(rows[-1]))}.",
+                )
+            self._unseen.clear()

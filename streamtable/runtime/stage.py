@@ -1,0 +1,199 @@
+"""A stage is a coroutine between bounded queues. This is the part that all kinds share."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+import anyio
+
+from streamtable.errors import Error
+from streamtable.operators.batch import Batch
+from streamtable.plan.base import Node
+from streamtable.runtime.clock import Pacer
+from streamtable.runtime.graph import Vertex
+from streamtable.runtime.options import Options
+from streamtable.runtime.reporter import Reporter
+from streamtable.runtime.sinks import Write
+from streamtable.runtime.stats import StageStats
+from streamtable.runtime.tasks import TURN_SECONDS, Bell
+from streamtable.schema import Row
+
+
+@dataclass
+class Shared:
+    """What the stages of one job have in common.
+
+    Attributes:
+        read_into: Runs a finite table into a function, as a job of its own.
+        clocked: Some watermark moves with the wall clock.
+        writers: The open sinks, by their ids.
+        rested: Rung when a stage runs out of work.
+        flushing: How many callers are waiting for all stages to.
+    """
+
+    options: Options
+    reporter: Reporter
+    pacer: Pacer
+    read_into: Callable[[Node, Callable[[Row], None]], Awaitable[object]]
+    clocked: bool
+    writers: dict[int, Write] = field(default_factory=dict)
+    rested: Bell = field(default_factory=Bell)
+    flushing: int = 0
+
+
+class Queue:
+    """A bounded queue of batches from one stage to another.
+
+    It rings its reader's bell, so that one coroutine can wait on several queues and choose
+    which to read.
+    """
+
+    def __init__(self, writer: "Stage", reader: "Stage", size: int) -> None:
+        self.writer, self.reader = writer, reader
+        self._sending, self._receiving = anyio.create_memory_object_stream[Batch](size)
+        self.wanted = self.open = True
+
+    def __len__(self) -> int:
+        return self._receiving.statistics().current_buffer_used
+
+    def try_put(self, batch: Batch) -> bool:
+        """Add a batch, unless the queue is full."""
+        try:
+            self._sending.send_nowait(batch)
+        except anyio.WouldBlock:
+            return False
+        self.reader.bell.set()
+        return True
+
+    async def put(self, batch: Batch) -> None:
+        """Add a batch when there is room, or drop it if the reader leaves first."""
+        try:
+            await self._sending.send(batch)
+        except anyio.BrokenResourceError:
+            return
+        self.reader.bell.set()
+
+    def take(self) -> Batch | None:
+        """Remove the next batch, if there is one. Finding the end clears `open`."""
+        try:
+            return self._receiving.receive_nowait()
+        except anyio.EndOfStream:
+            self.open = False
+        except anyio.WouldBlock:
+            pass
+        return None
+
+    def stop_writing(self) -> None:
+        """Say that no more will come."""
+        self._sending.close()
+        self.reader.bell.set()
+
+    def stop_reading(self) -> None:
+        """Say that no more is wanted."""
+        self._receiving.close()
+        self.wanted = self.open = False
+        self.writer.bell.set()
+
+
+class Stage:
+    """A coroutine that sends batches on until it is done, fails or is no longer wanted.
+
+    A failure travels in line like a batch, so that the rows before it are delivered.
+
+    Attributes:
+        blocked_by: What it is waiting for, when that is not its input.
+    """
+
+    def __init__(self, vertex: Vertex, shared: Shared) -> None:
+        self.vertex, self.shared = vertex, shared
+        self.inputs: list[Queue] = []
+        self.outputs: list[Queue] = []
+        self.bell = Bell()
+        self.rows_in = self.rows_out = 0
+        self.counters: Counter[str] = Counter()
+        self.blocked_by = ""
+        self.done = self._asleep = False
+        self._turn_ends = 0.0
+
+    @property
+    def at_rest(self) -> bool:
+        """Whether it will do nothing until another batch comes."""
+        return self.done or (self._asleep and not self.bell.is_set())
+
+    @property
+    def wanted(self) -> bool:
+        """Whether any stage still reads from it."""
+        return any(queue.wanted for queue in self.outputs)
+
+    async def run(self) -> None:
+        """Do the stage's work, then close its queues."""
+        try:
+            await self.work()
+        except asyncio.CancelledError as error:
+            task = asyncio.current_task()
+            if task is None or task.cancelling():
+                raise
+            await self.fail(stray_cancellation(self, error))
+        except Exception as error:
+            await self.fail(error)
+        finally:
+            self.close()
+
+    async def work(self) -> None:
+        """Read and send until there is no more to do."""
+        raise NotImplementedError
+
+    async def fail(self, error: BaseException) -> None:
+        """Pass an error on, in place of any more batches."""
+        for queue in self.inputs:
+            queue.stop_reading()
+        await self.send(Batch([], error=error))
+
+    def close(self) -> None:
+        """Close its ends of its queues."""
+        self.done = True
+        for queue in self.inputs:
+            queue.stop_reading()
+        for queue in self.outputs:
+            queue.stop_writing()
+        self.shared.rested.set()
+
+    async def send(self, batch: Batch) -> None:
+        """Give a batch to every stage that reads this one, waiting for room."""
+        self.rows_out += len(batch.rows)
+        for part in batch.split(self.shared.options.batch_size):
+            for queue in self.outputs:
+                if queue.wanted and not queue.try_put(part):
+                    self.blocked_by = f"stage {queue.reader.vertex.number} to catch up"
+                    await queue.put(part)
+                    self.blocked_by = ""
+
+    async def sleep(self) -> None:
+        """Wait for the bell."""
+        self._asleep = True
+        if self.shared.flushing:
+            self.shared.rested.set()
+        await self.bell.rung()
+        self._asleep = False
+        self._turn_ends = time.perf_counter() + TURN_SECONDS
+
+    async def share_loop(self) -> None:
+        """Let other tasks run, if this one has had its turn."""
+        if time.perf_counter() > self._turn_ends:
+            await asyncio.sleep(0)
+            self._turn_ends = time.perf_counter() + TURN_SECONDS
+
+    def stats(self) -> StageStats:
+        """Return its counts."""
+        raise NotImplementedError
+
+
+def stray_cancellation(stage: Stage, cause: BaseException | None = None) -> Error:
+    """Make the error for a cancellation that the job did not ask for."""
+    error = Error(
+        f"Something that {stage.vertex.node} awaited was cancelled, so the job cannot go on."
+    )
+    error.__cause__ = cause
+    return error

@@ -1,0 +1,106 @@
+"""What `job.stats()` returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from streamtable.timestamps import EARLIEST, LATEST, to_datetime
+
+_WIDEST_NAME = 44
+
+
+@dataclass(frozen=True)
+class StageStats:
+    """One stage of a job, at one moment.
+
+    Attributes:
+        queue_depth: The batches waiting for it.
+        watermark: None before its inputs have given one, and after they have ended.
+        state_size: The rows and accumulators that it holds.
+        timers: The event-time timers that it has set.
+        waiting_for: What must happen for it to go on, in words.
+        counters: A source's or sink's own counts, such as reconnects.
+    """
+
+    name: str
+    rows_in: int
+    rows_out: int
+    late_rows: int
+    queue_depth: int
+    watermark: datetime | None
+    state_size: int
+    timers: int
+    waiting_for: str
+    counters: Mapping[str, int]
+
+
+@dataclass(frozen=True, repr=False)
+class Stats:
+    """A job's counts at one moment. It prints as a table.
+
+    Attributes:
+        rows_in: The rows that its sources have given.
+        rows_out: The rows that have reached its sinks.
+        stages: In the order of `explain`.
+    """
+
+    rows_in: int
+    rows_out: int
+    late_rows: int
+    bad_rows: int
+    stages: tuple[StageStats, ...]
+
+    def __repr__(self) -> str:
+        table = self._table()
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = (
+            "  ".join(
+                cell.rjust(width) if 0 < at < 6 else cell.ljust(width)
+                for at, (cell, width) in enumerate(zip(row, widths, strict=True))
+            ).rstrip()
+            for row in table
+        )
+        return "\n".join([self._summary(), *lines])
+
+    def _summary(self) -> str:
+        return (
+            f"{self.rows_in:,} rows in, {self.rows_out:,} out, "
+            f"{self.late_rows:,} late, {self.bad_rows:,} bad"
+        )
+
+    def _table(self) -> list[list[str]]:
+        table = [["stage", "in", "out", "late", "queue", "state", "watermark", "waiting for"]]
+        for number, stage in enumerate(self.stages, 1):
+            name = (
+                stage.name
+                if len(stage.name) <= _WIDEST_NAME
+                else f"{stage.name[: _WIDEST_NAME - 3]}..."
+            )
+            counts = (
+                stage.rows_in,
+                stage.rows_out,
+                stage.late_rows,
+                stage.queue_depth,
+                stage.state_size,
+            )
+            own = "".join(f"; {what}: {count:,}" for what, count in stage.counters.items())
+            watermark = "-" if stage.watermark is None else show_time(stage.watermark)
+            table.append(
+                [
+                    f"{number}. {name}",
+                    *(f"{n:,}" for n in counts),
+                    watermark,
+                    stage.waiting_for + own,
+                ]
+            )
+        return table
+
+
+def real_time(instant: int) -> datetime | None:
+    """Return a watermark as a datetime, unless it stands for the start or the end of time."""
+    return to_datetime(instant) if EARLIEST <= instant <= LATEST else None
+
+
+def show_time(moment: datetime) -> str:
+    """Write a time in UTC to the millisecond."""
+    return moment.isoformat(" ", "milliseconds").removesuffix("+00:00")

@@ -1,0 +1,50 @@
+"""Small tools for tasks: waking them, ending them, and finding what they failed with."""
+
+import asyncio
+from collections.abc import Collection
+from typing import Any
+
+# How long a stage may keep the event loop before it lets other tasks run.
+TURN_SECONDS = 0.003
+
+_CANCEL_AGAIN_SECONDS = 3.0
+
+
+class Bell(asyncio.Event):
+    """Wakes whoever is waiting, to look again at whatever they wait for."""
+
+    async def rung(self) -> None:
+        """Wait for the next `set`."""
+        self.clear()
+        await self.wait()
+
+
+async def cancel_and_wait(tasks: Collection[asyncio.Future[Any]]) -> None:
+    """End tasks and wait until they have ended, even if the caller is cancelled meanwhile.
+
+    The cancellation is asyncio's own rather than a cancel scope's, so that users' `finally`
+    blocks can still await. A task that swallows it is cancelled again.
+    """
+    interrupted = None
+    for task in tasks:
+        task.cancel()
+    while going := [task for task in tasks if not task.done()]:
+        try:
+            _, stubborn = await asyncio.wait(going, timeout=_CANCEL_AGAIN_SECONDS)
+        except asyncio.CancelledError as error:
+            interrupted = error
+        else:
+            for task in stubborn:
+                task.cancel()
+    for task in tasks:
+        if not task.cancelled():
+            task.exception()  # seen: whatever made us cancel it matters more
+    if interrupted is not None:
+        raise interrupted
+
+
+def sole_cause(error: BaseException) -> BaseException:
+    """Return the first real exception inside the groups that task groups wrap it in."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

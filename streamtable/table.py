@@ -1,0 +1,293 @@
+"""`Table`: an immutable description of a stream of rows."""
+
+from collections.abc import Callable, Mapping
+from datetime import tzinfo
+from types import EllipsisType
+from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, get_args
+
+from streamtable import arguments, joining
+from streamtable.arguments import ColumnLike, ColumnsLike
+from streamtable.durations import MINUTE, Duration, parse_duration
+from streamtable.errors import PlanError, brief, one_of, whole_number
+from streamtable.expr import tree
+from streamtable.expr.expression import column_name
+from streamtable.grouping import Grouped, Windowable
+from streamtable.joining import How, IntervalJoin, Join, JoinContext, On
+from streamtable.plan import flow, groups, joins, prepare, steps
+from streamtable.plan.base import Node
+from streamtable.running import Runnable
+from streamtable.runtime.sinks import SinkLike
+from streamtable.schema import Row, SchemaLike
+from streamtable.timestamps import UNITS, parse_zone
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_NETWORK_MAX_AHEAD = 5 * MINUTE
+
+
+class Table(Runnable, Windowable):
+    """A stream of rows. Nothing runs until it is awaited or iterated, and it can be run again.
+
+    Get one from `from_rows`, `inbox` or an adapter. Each method returns a new table, and raises
+    a `PlanError` at once if the query cannot work. Where a method takes a column, a bare string
+    names it.
+    """
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._keys = {}
+        self._derive = Table
+
+    def __repr__(self) -> str:
+        columns = self._node.shape.columns
+        if columns is None:
+            return "<Table with open columns>"
+        shown = (f"{tree.Column(name)}: {kind.__name__}" for name, kind in columns.items())
+        return f"<Table {', '.join(shown)}>"
+
+    @property
+    def columns(self) -> list[str] | None:
+        """The columns' names, or None if the table is open: any may be named."""
+        columns = self._node.shape.columns
+        return None if columns is None else list(columns)
+
+    def select(self, /, *exprs: ColumnsLike, **named: Any) -> "Table":
+        """Compute these columns and no others. Aggregates give a running result for each row."""
+        return self._compute(arguments.selection("select", exprs, named), keep=False)
+
+    def with_columns(self, /, *exprs: ColumnsLike, **named: Any) -> "Table":
+        """Add or replace columns, each computed from the row as it was."""
+        return self._compute(arguments.selection("with_columns", exprs, named), keep=True)
+
+    def where(self, condition: ColumnLike, *more: ColumnLike) -> "Table":
+        """Keep the rows for which every condition is true, rather than false or null."""
+        prepared = prepare.Prepared(self._node)
+        term = prepared.term(arguments.condition_of([condition, *more]))
+        return Table(prepared.tidy(steps.Filter(prepared.table, term)))
+
+    filter = where
+
+    def drop(self, *columns: ColumnsLike) -> "Table":
+        """Remove columns."""
+        return Table(steps.Drop(self._node, arguments.column_names(columns)))
+
+    def rename(self, mapping: Mapping[str, str]) -> "Table":
+        """Rename columns, from each key to its value."""
+        if not isinstance(mapping, Mapping):
+            raise PlanError(f'rename takes a dict such as {{"old": "new"}}, not {brief(mapping)}.')
+        names = {column_name(old): column_name(new) for old, new in mapping.items()}
+        return Table(steps.Rename(self._node, names))
+
+    def explode(self, column: ColumnLike) -> "Table":
+        """Give a row for each element of a list. A null or empty list gives none."""
+        return Table(steps.Explode(self._node, arguments.column_names([column])[0]))
+
+    def flat_map(self, fn: Callable[[Row], Any], schema: SchemaLike | None = None) -> "Table":
+        """Replace each row with what `fn(row)` yields or returns: rows, one row, or None.
+
+        They keep the row's event time. Without a `schema` the result is open.
+        """
+        label = f"flat_map({arguments.plain_function(fn, 'flat_map')})"
+        return Table(steps.FlatMap(self._node, fn, arguments.optional_schema(schema), label))
+
+    def union(self, *others: "Table") -> "Table":
+        """Give the rows of all the tables, keeping duplicates and matching columns by name."""
+        nodes = [self._node, *(_node_of(other, "union") for other in others)]
+        return (
+            Table(flow.Union(tuple(prepare.with_one_kind_of_time(nodes, "union"))))
+            if others
+            else self
+        )
+
+    def limit(self, n: int) -> "Table":
+        """End after `n` rows, and stop reading the sources."""
+        return Table(flow.Limit(self._node, whole_number(n, "limit", least=0)))
+
+    def sort(self, *columns: ColumnsLike, descending: bool = False) -> "Table":
+        """Sort a finite table in memory. Ties keep their order, and nulls come last."""
+        prepared = prepare.Prepared(self._node)
+        keys = prepared.terms(arguments.selection("sort", columns, {}))
+        if not isinstance(descending, bool):
+            raise PlanError('descending is True or False for all columns. Negate one: -col("a").')
+        return Table(prepared.tidy(flow.Sort(prepared.table, tuple(keys.values()), descending)))
+
+    def pipe(
+        self, fn: Callable[Concatenate["Table", P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Return `fn(self, ...)`, to use steps of your own in a chain."""
+        return fn(self, *args, **kwargs)
+
+    def event_time(
+        self,
+        column: ColumnLike,
+        *,
+        unit: Literal["s", "ms", "us", "ns"] | None = None,
+        delay: Duration = "0s",
+        tz: str | tzinfo = "UTC",
+        format: str | None = None,
+        idle: Duration | None = None,
+        max_ahead: Duration | EllipsisType | None = ...,
+    ) -> "Table":
+        """Give each row the time in a column of datetimes, ISO 8601 text or Unix times.
+
+        The column stays as it is, and the time survives a `select` that drops it.
+
+        Args:
+            unit: That of Unix times. Without it each number's size decides, from 1e8 up.
+            delay: How far out of order rows may be. The watermark is the largest time so far
+                less this.
+            tz: The zone of times that name none.
+            format: A `strptime` format, for other text.
+            idle: After this much silence the watermark goes on with the clock.
+            max_ahead: A row this far ahead of the clock is a bad row. The default is five
+                minutes for network sources and inboxes, and None (no limit) for others.
+        """
+        if unit is not None:
+            one_of(unit, "unit", UNITS)
+        if max_ahead is ...:
+            ahead = _NETWORK_MAX_AHEAD if prepare.reads_network(self._node) else None
+        else:
+            ahead = (
+                None
+                if max_ahead is None
+                else parse_duration(max_ahead, "max_ahead", "not negative")
+            )
+        return Table(
+            steps.EventTime(
+                self._node,
+                arguments.column_names([column])[0],
+                unit,
+                parse_zone(tz),
+                format,
+                parse_duration(delay, "delay", "not negative"),
+                None if idle is None else parse_duration(idle, "idle"),
+                ahead,
+            )
+        )
+
+    def group_by(self, /, *keys: ColumnsLike, **named: ColumnLike) -> Grouped:
+        """Split the rows by key, for a window, a running `select`, `with_columns` or `process`."""
+        return Grouped(Table, self._node, arguments.named_terms(keys, named))
+
+    def top(
+        self, n: int, by: ColumnLike, per: ColumnsLike = (), rank: str | None = None
+    ) -> "Table":
+        """Keep the `n` results of each time window with the largest `by`, largest first.
+
+        Ties go by the window's group key, and nulls come last.
+
+        Args:
+            per: Ranks separately for each value of these columns.
+            rank: The name of a new column for the place, from 1.
+        """
+        prepared = prepare.Prepared(self._node)
+        keys = prepared.terms(arguments.named_terms([per], {}))
+        term = prepared.term(arguments.term_of(by))
+        name = None if rank is None else column_name(rank)
+        return Table(
+            prepared.tidy(groups.Top(prepared.table, keys, whole_number(n, "top"), term, name))
+        )
+
+    def distinct(self, *columns: ColumnsLike, within: Duration) -> "Table":
+        """Drop a row whose columns (by default, all) repeat those of a kept row `within` of it."""
+        names = arguments.column_names(columns or self.columns or ())
+        if not names:
+            raise PlanError('distinct on an open table needs columns, as in distinct("id", ...).')
+        span = parse_duration(within, "within", "not negative")
+        return Table(flow.Distinct(prepare.with_time(self._node, "distinct"), names, span))
+
+    def join(self, right: "Table", on: On = None, how: How = "inner") -> Join:
+        """Start a window join, which `time_window` completes.
+
+        Each column of `on` appears once, from whichever side is there. Other right columns whose
+        names clash get `_right`. A null key matches nothing.
+        """
+        return Join(Table, self._node, *self._pair_with(right, on, how, get_args(How)))
+
+    def interval_join(self, right: "Table", on: On = None, how: How = "inner") -> IntervalJoin:
+        """Start an interval join, which `between` completes. Columns are merged as in `join`."""
+        return IntervalJoin(
+            IntervalJoined, self._node, *self._pair_with(right, on, how, get_args(How))
+        )
+
+    def asof_join(
+        self,
+        right: "Table",
+        on: On = None,
+        *,
+        tolerance: Duration | None = None,
+        allow_exact_matches: bool = True,
+        how: Literal["left", "inner"] = "left",
+        on_late: SinkLike | None = None,
+    ) -> "Table":
+        """Pair each row with the latest right row at or before it (of equals, the last to come).
+
+        Args:
+            tolerance: The most by which the right row may be older.
+            allow_exact_matches: False passes over right rows with the very same time.
+            on_late: A function or sink for rows behind their input's watermark.
+        """
+        other, pairing = self._pair_with(right, on, how, ("left", "inner"))
+        sides = joining.timed_sides(self._node, other, "asof_join")
+        span = None if tolerance is None else parse_duration(tolerance, "tolerance", "not negative")
+        late = arguments.late_sink(on_late)
+        return Table(joins.AsofJoin(*sides, pairing, late, span, bool(allow_exact_matches)))
+
+    def lookup(
+        self,
+        source: "Table | Mapping[Any, Any]",
+        on: On,
+        *,
+        how: Literal["left", "inner"] = "left",
+        schema: SchemaLike | None = None,
+        refresh: Duration | None = None,
+    ) -> "Table":
+        """Add the columns of reference data to each row. It needs no time.
+
+        Args:
+            source: A mapping from key (a tuple, for several columns) to row, which is read live;
+                or a finite table, which is loaded first and whose last duplicate wins.
+            schema: The reference rows' columns, if they cannot be seen in `source`.
+            refresh: Loads a table again this often. If that fails, the old data stays.
+        """
+        reference = source._node if isinstance(source, Table) else source
+        return Table(joining.lookup(self._node, reference, on, how, schema, refresh))
+
+    def _compute(self, outputs: tree.Named, keep: bool) -> "Table":
+        if tree.aggregations_in(*outputs.values()):
+            return self.group_by()._aggregate(outputs, keep)
+        return Table(prepare.project(self._node, outputs, keep))
+
+    def _pair_with(
+        self, right: "Table", on: On, how: str, hows: tuple[str, ...]
+    ) -> tuple[Node, joins.Pairing]:
+        other = _node_of(right, "A join")
+        return other, joining.pair_up(
+            self._node, joins.closed_columns(other, joins.RIGHT), on, how, hows
+        )
+
+
+class IntervalJoined(Table):
+    """The table of an interval join, whose pairs can also go to a function instead."""
+
+    def process(
+        self,
+        fn: Callable[[Row | None, Row | None, JoinContext], Any],
+        schema: SchemaLike | None = None,
+    ) -> Table:
+        """Replace each pair with what `fn(left, right, context)` returns or yields.
+
+        A missing side is None. Without a `schema` the result is open.
+        """
+        assert isinstance(self._node, joins.IntervalJoin)
+        return Table(joining.process_pairs(self._node, fn, schema))
+
+
+def _node_of(table: object, operation: str) -> Node:
+    if not isinstance(table, Table):
+        raise PlanError(
+            f"{operation} takes a table, not {brief(table)}. Make one with st.from_rows, or "
+            "finish a window with select."
+        )
+    return table._node

@@ -1,0 +1,50 @@
+"""Helps to test queries that go by the clock, without sleeping."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from streamtable.durations import Duration, parse_duration
+from streamtable.errors import PlanError, UnfitValueError
+from streamtable.runtime.clock import Clock
+from streamtable.timestamps import TimeReader, to_datetime
+
+__all__ = ["ManualClock"]
+
+
+class ManualClock(Clock):
+    """A clock that moves only when told to. Pass it to a run as `clock=`.
+
+    Args:
+        start: Its first time: a datetime or ISO 8601 text, in UTC unless it names a zone.
+    """
+
+    def __init__(self, start: datetime | str) -> None:
+        super().__init__()
+        try:
+            self._now = TimeReader().read(start)
+        except UnfitValueError as error:
+            raise PlanError(f"ManualClock takes a datetime to start at: {error}.") from None
+
+    @property
+    def time(self) -> datetime:
+        """Its current time."""
+        return to_datetime(self._now)
+
+    async def advance(self, duration: Duration) -> None:
+        """Flush the jobs that use this clock, move it on, and flush them again."""
+        span = parse_duration(duration, "The time to advance by", "not negative")
+        await self._flush()
+        self._now += span
+        await self._flush()
+
+    async def _flush(self) -> None:
+        for flush in self._flushes.copy():
+            await flush()
+
+    def _instant(self) -> int:
+        return self._now
+
+    _elapsed = _instant
+
+    def _call_later(self, delay: int, callback: Callable[[], None]) -> None:
+        return None

@@ -1,0 +1,58 @@
+"""What several test modules share."""
+
+import asyncio
+import os
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+import streamtable as st
+
+ROOT = Path(__file__).parent.parent
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+KVT = {"k": str, "v": int, "ts": int}
+
+
+def real_data(name):
+    """Return the path of a recorded file, which is not part of the repository."""
+    path = ROOT.parent / "shared" / "real" / name
+    if not path.exists():
+        reason = f"the recorded data is not beside the checkout: ../shared/real/{name}"
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+    return path
+
+
+def at(milliseconds):
+    return EPOCH + timedelta(milliseconds=milliseconds)
+
+
+def ms(moment):
+    return (moment - EPOCH) // timedelta(milliseconds=1)
+
+
+def events(*rows, delay="0s"):
+    """Make a timed table of (k, v, ts) rows, with ts in milliseconds."""
+    dicts = [dict(zip(KVT, row, strict=True)) for row in rows]
+    return st.from_rows(dicts, KVT).event_time("ts", unit="ms", delay=delay)
+
+
+async def eventually(condition, seconds=10):
+    """Wait for something that another task, thread or process does."""
+    async with asyncio.timeout(seconds):
+        while not condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.002)
+
+
+async def other_tasks_end():
+    await eventually(lambda: asyncio.all_tasks() == {asyncio.current_task()})
+
+
+def open_descriptors():
+    """Return the sockets and files that this process has open."""
+    targets = set()
+    for entry in Path("/proc/self/fd").glob("*"):
+        target = os.path.realpath(entry)
+        if "socket:" in target or (os.path.isfile(target) and not target.startswith("/proc")):
+            targets.add(target)
+    return targets
