@@ -1,12 +1,32 @@
 """The forms in which a caller can have rows: dicts, tuples, or a data frame."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from functools import partial
+from types import ModuleType, NoneType
 from typing import Any, Literal, TypeAlias, get_args
+
+import msgspec
 
 from streamtable.errors import PlanError, one_of, require
 from streamtable.expr.checking import Columns
+from streamtable.schema import column_type
 
 Form: TypeAlias = Literal["dicts", "tuples", "arrow", "polars", "pandas"]
+Values: TypeAlias = Sequence[Any]
+
+_ARROW_TYPES: dict[type, str] = {
+    bool: "bool",
+    int: "int64",
+    float: "float64",
+    str: "string",
+    bytes: "binary",
+    date: "date32",
+    timedelta: "duration[us]",
+}
+_DECIMAL_DIGITS = 38  # all that Polars can hold
 
 
 def converter(form: str, columns: Columns) -> tuple[bool, Callable[[list[Any]], Any]]:
@@ -17,13 +37,90 @@ def converter(form: str, columns: Columns) -> tuple[bool, Callable[[list[Any]], 
     if form in ("dicts", "tuples"):
         return form == "tuples", lambda rows: rows
     arrow = require("pyarrow", form)
-    library = require("pyarrow" if form == "arrow" else form, form)
+    make = partial(_arrow_table, arrow, columns or {})
+    if form == "pandas":
+        make = partial(_pandas_frame, require(form, form), arrow, columns or {})
+    finish = require(form, form).from_arrow if form == "polars" else lambda frame: frame
+    return columns is not None, lambda rows: finish(make(_by_column(rows, columns)))
 
-    def convert(rows: list[Any]) -> Any:
-        names = columns or dict.fromkeys(name for row in rows for name in row)
-        table = arrow.table({name: [row.get(name) for row in rows] for name in names})
-        if form == "polars":
-            return library.from_arrow(table)
-        return table if form == "arrow" else table.to_pandas()
 
-    return False, convert
+def _by_column(rows: list[Any], columns: Columns) -> dict[str, Values]:
+    if columns is not None:
+        return {name: [row[at] for row in rows] for at, name in enumerate(columns)}
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: [row.get(name) for row in rows] for name in names}
+
+
+def _arrow_table(arrow: ModuleType, types: Mapping[str, type], data: dict[str, Values]) -> Any:
+    """Make a table in which a column that no Arrow type holds exactly is text."""
+    arrays = {name: _array(arrow, values, types.get(name)) for name, values in data.items()}
+    for name, array in arrays.items():
+        if array is None:
+            arrays[name] = arrow.array(map(_as_text, data[name]), arrow.string())
+    return arrow.table(arrays)
+
+
+def _pandas_frame(
+    pandas: ModuleType, arrow: ModuleType, types: Mapping[str, type], data: dict[str, Values]
+) -> Any:
+    """Make a frame in which nested and mixed columns keep their Python objects."""
+    nullable = {arrow.int64(): pandas.Int64Dtype(), arrow.bool_(): pandas.BooleanDtype()}
+    series = {}
+    for name, values in data.items():
+        array = _array(arrow, values, types.get(name))
+        if array is None or arrow.types.is_nested(array.type) or arrow.types.is_decimal(array.type):
+            series[name] = pandas.Series(values, dtype=object)
+        else:  # by default a null would make floats of integers, and round the large ones
+            series[name] = array.to_pandas(types_mapper=nullable.get if array.null_count else None)
+    return pandas.DataFrame(series)
+
+
+def _array(arrow: ModuleType, values: Values, declared: type | None) -> Any:
+    """Return the values as an Arrow array, or None if no type holds them all.
+
+    The values decide, as Arrow would cut a fraction or a time of day to fit a declared type.
+    """
+    kinds = {column_type(cls) for cls in set(map(type, values))} - {NoneType}
+    if not kinds:
+        kinds = {declared or object}
+    if kinds <= {int, float} and (float in kinds or declared is float):
+        kinds = {float}
+    with contextlib.suppress(ValueError, TypeError, OverflowError, arrow.ArrowException):
+        if kinds == {int}:
+            with contextlib.suppress(OverflowError):
+                return arrow.array(values, arrow.int64())
+        if kinds <= {int, Decimal}:
+            return _decimals(arrow, values)
+        if kinds == {float}:
+            return arrow.array([v if v is None else float(v) for v in values], arrow.float64())
+        if kinds == {datetime}:
+            return _times(arrow, values)
+        if len(kinds) == 1:
+            return arrow.array(values, _ARROW_TYPES.get(kinds.pop()))
+    return None
+
+
+def _decimals(arrow: ModuleType, values: Values) -> Any:
+    exact = [value if value is None else Decimal(value) for value in values]
+    exponents = (int(value.as_tuple().exponent) for value in exact if value is not None)
+    places = max(0, -min(exponents, default=0))
+    if places > _DECIMAL_DIGITS:
+        return None
+    return arrow.array(exact, arrow.decimal128(_DECIMAL_DIGITS, places))
+
+
+def _times(arrow: ModuleType, values: Values) -> Any:
+    """Keep the times' zone if they share a named one, and otherwise use UTC."""
+    present = [value for value in values if value is not None]
+    zones = {
+        None if value.tzinfo is None else getattr(value.tzinfo, "key", "UTC") for value in present
+    }
+    unit = "ns" if any(getattr(value, "nanosecond", 0) for value in present) else "us"
+    return arrow.array(values, arrow.timestamp(unit, zones.pop() if len(zones) == 1 else "UTC"))
+
+
+def _as_text(value: Any) -> str | None:
+    plain = msgspec.to_builtins(value, enc_hook=str)
+    if plain is None or isinstance(plain, str):
+        return plain
+    return msgspec.json.encode(plain).decode()

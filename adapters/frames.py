@@ -1,0 +1,74 @@
+"""Tables from data frames. For the way back, see the forms of `Table.collect` and `batches`."""
+
+import asyncio
+import sys
+from typing import Any
+
+import streamtable as st
+from streamtable.adapters import _arrow
+from streamtable.errors import brief, require
+
+__all__ = ["read"]
+
+
+def read(frame: Any) -> st.Table:
+    """Make a finite table of an Arrow table or batch, or a Polars or pandas data frame.
+
+    Anything else that exports an Arrow stream, such as a DuckDB relation, is read into memory
+    here. A pandas NaN is null, and an index is kept as columns if it has names or holds times.
+    """
+    table = _as_arrow(frame)
+    schema = _arrow.schema_of(table.schema)
+    if not schema:
+        raise st.PlanError("The frame has no columns, so it cannot be a table.")
+    return st.from_source(_Frame(table), schema, kind="finite", name="frames.read")
+
+
+class _Frame:
+    def __init__(self, table: Any) -> None:
+        self._table = table
+
+    async def run(self, feed: st.Feed) -> None:
+        sent = feed.position or 0
+        for batch in self._table.slice(sent).to_reader(feed.batch_size):
+            sent += batch.num_rows
+            await feed.send_records(_arrow.records(batch, feed.decoder), position=sent)
+            await asyncio.sleep(0)
+
+
+def _as_arrow(frame: Any) -> Any:
+    if _is_a(frame, "polars", "LazyFrame"):
+        raise st.PlanError("frames.read takes a frame that is in memory: call .collect() first.")
+    if not hasattr(frame, "__arrow_c_stream__") or _is_a(frame, "pandas", "Series"):
+        raise st.PlanError(
+            f"frames.read takes an Arrow table, or a Polars or pandas data frame, not "
+            f"{brief(frame)}. For a list of rows, use st.from_rows."
+        )
+    arrow = require("pyarrow", "arrow")
+    try:
+        if _is_a(frame, "pandas", "DataFrame"):
+            return arrow.Table.from_pandas(_with_index(frame), preserve_index=False, nthreads=1)
+        if _is_a(frame, "polars", "DataFrame"):
+            for name, dtype in frame.schema.items():
+                if dtype.is_object():  # it would be exported as addresses in memory
+                    raise TypeError(f"column {name!r} holds Python objects")
+        return frame if isinstance(frame, arrow.Table) else arrow.table(frame)
+    except (ValueError, TypeError, OverflowError, arrow.ArrowException) as error:
+        raise st.PlanError(
+            f"The frame cannot be read as Arrow data ({'; '.join(map(str, error.args))}). Give "
+            "each column its own name and a single type, or pass the rows to st.from_rows."
+        ) from error
+
+
+def _with_index(frame: Any) -> Any:
+    index = frame.index
+    if all(name is None for name in index.names) and not _is_a(index, "pandas", "DatetimeIndex"):
+        return frame
+    # After set_index(drop=False) a level is a column already.
+    levels = [at for at, name in enumerate(index.names) if name not in frame.columns]
+    return frame.reset_index(levels) if levels else frame
+
+
+def _is_a(value: object, module: str, cls: str) -> bool:
+    """Test for a library's class without importing the library."""
+    return isinstance(value, getattr(sys.modules.get(module), cls, ()))
