@@ -17,6 +17,7 @@ from streamtable.expr.expression import (
     window_start,
 )
 from streamtable.expr.user import UDF, Aggregate, udf
+from streamtable.inboxes import Inbox, inbox
 from streamtable.joining import JoinContext
 from streamtable.operators.process import KeyContext
 from streamtable.outboxes import Outbox, outbox, to_json
@@ -25,7 +26,7 @@ from streamtable.runtime.feed import Feed, Source
 from streamtable.runtime.job import Job
 from streamtable.runtime.sinks import Sink, SinkContext
 from streamtable.runtime.stats import StageStats, Stats
-from streamtable.sources import Inbox, from_rows, from_source, inbox
+from streamtable.sources import from_rows, from_source
 from streamtable.table import Table
 
 __all__ = [

@@ -49,6 +49,7 @@ class Windowable:
     _node: Node
     _keys: tree.Named
     _derive: Callable[[Node], Table]
+    _ttl: Duration | None = None
 
     def time_window(
         self,
@@ -84,15 +85,19 @@ class Windowable:
         )
         return self._by_time("time_window", make)
 
-    def count_window(self, size: int, slide: int | None = None) -> Windowed:
+    def count_window(
+        self, size: int, slide: int | None = None, *, ttl: Duration | None = None
+    ) -> Windowed:
         """Give a result on every `slide`-th row to arrive, over the last `size` rows or fewer.
 
-        By default `slide` is `size`. Rows left over at the end give no result.
+        By default `slide` is `size`. Rows left over at the end give no result, and nor do those
+        of a group that is forgotten for having had no row for `ttl`.
         """
         size = whole_number(size, "The size of count_window")
         slide = size if slide is None else whole_number(slide, "The slide of count_window")
-        make = partial(groups.CountWindow, size=size, slide=slide)
-        return Windowed(self._derive, self._node, self._keys, make)
+        table, span = self._expiring(ttl)
+        make = partial(groups.CountWindow, size=size, slide=slide, ttl=span)
+        return Windowed(self._derive, table, self._keys, make)
 
     def session_window(self, gap: Duration, *, on_late: SinkLike | None = None) -> Windowed:
         """Put rows at most `gap` apart in one window, which ends `gap` after its last row."""
@@ -109,20 +114,33 @@ class Windowable:
         late, span = arguments.late_sink(on_late), parse_duration(period, "period")
         return self._by_time("rolling", partial(groups.Rolling, on_late=late, period=span))
 
+    def _expiring(self, ttl: Duration | None = None) -> tuple[Node, int | None]:
+        """Return the table, with a time if a `ttl` needs one, and that in nanoseconds."""
+        ttl = self._ttl if ttl is None else ttl
+        if ttl is None:
+            return self._node, None
+        return prepare.with_time(self._node, "ttl="), parse_duration(ttl, "ttl")
+
     def _by_time(
         self, operation: str, make: Callable[[Node, tree.Named, tree.Named], Node]
     ) -> Windowed:
+        if self._ttl is not None:
+            raise PlanError(f"{operation} frees its state as time passes. Leave ttl= out.")
         return Windowed(self._derive, prepare.with_time(self._node, operation), self._keys, make)
 
 
 class Grouped(Windowable):
     """A table's rows by key, as `group_by` returns them. Null is a key like any other."""
 
-    def __init__(self, derive: Callable[[Node], Table], table: Node, keys: tree.Named) -> None:
+    def __init__(
+        self, derive: Callable[[Node], Table], table: Node, keys: tree.Named, ttl: Duration | None
+    ) -> None:
         prepared = prepare.Prepared(table)
         lifted = prepared.terms(keys)
         groups.check_keys(prepared.table.shape, lifted)
         self._derive, self._node, self._keys = derive, table, keys
+        self._ttl = ttl
+        self._expiring()
 
     def select(self, /, *exprs: ColumnsLike, **named: Any) -> Table:
         """Give, for each incoming row, its group's keys and aggregates so far.
@@ -164,13 +182,16 @@ class Grouped(Windowable):
                 arguments.plain_function(getattr(cls, method), method)
         prepared = prepare.Prepared(prepare.with_time(self._node, "process"))
         keys = prepared.terms(self._keys)
+        ttl = self._ttl if ttl is None else ttl
         span = None if ttl is None else parse_duration(ttl, "ttl")
         fields, late = arguments.optional_schema(schema), arguments.late_sink(on_late)
         return self._derive(groups.Process(prepared.table, keys, cls, fields, span, late))
 
     def _aggregate(self, outputs: tree.Named, keep: bool) -> Table:
-        shape = self._node.shape
-        make: Callable[[Node, tree.Named, tree.Named], Node] = partial(groups.Running, keep=keep)
+        shape, (table, ttl) = self._node.shape, self._expiring()
+        make: Callable[[Node, tree.Named, tree.Named], Node] = partial(
+            groups.Running, keep=keep, ttl=ttl
+        )
         if shape.per_window and shape.windows is not None and not keep:
             make = partial(groups.TimeWindow, on_late=None, grid=INSTANTS, labels=shape.windows)
-        return self._derive(prepare.aggregate(self._node, self._keys, outputs, make, keep))
+        return self._derive(prepare.aggregate(table, self._keys, outputs, make, keep))

@@ -1,8 +1,9 @@
-"""Tables from the application itself: its rows, its inboxes, and sources of its own."""
+"""Tables from the application itself: its rows, and sources of its own."""
 
 import asyncio
 import contextlib
 import time
+import zlib
 from collections.abc import (
     AsyncIterable,
     AsyncIterator,
@@ -12,27 +13,27 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
-from datetime import datetime
+from datetime import date
+from decimal import Decimal
+from itertools import islice
 from typing import Any, get_args
 
 from streamtable.arguments import optional_schema
 from streamtable.errors import (
     Error,
     PlanError,
-    RowError,
     UnfitValueError,
     brief,
     hide_secrets,
     one_of,
 )
 from streamtable.plan.flow import Scan, SourceKind
-from streamtable.records import Decoder
 from streamtable.runtime.feed import Feed, Source
-from streamtable.runtime.tasks import TURN_SECONDS, Bell
+from streamtable.runtime.tasks import TURN_SECONDS
 from streamtable.schema import Schema, SchemaLike, as_dict, infer_schema
 from streamtable.table import Table
 
-INBOX_ROWS = 1024
+_ROWS_PER_TURN = 1024
 
 
 def from_source(
@@ -76,8 +77,9 @@ def from_rows(rows: Iterable[Any] | AsyncIterable[Any], schema: SchemaLike | Non
     fields = optional_schema(schema)
     if fields is None and isinstance(rows, Sequence):
         fields = _infer(rows)
-    kind: SourceKind = "live" if isinstance(rows, AsyncIterable) else "finite"
-    return Table(Scan(_Rows(rows), "from_rows", fields, kind, whole_rows=True))
+    if isinstance(rows, AsyncIterable):
+        return Table(Scan(_AsyncRows(rows), "from_rows", fields, "live", whole_rows=True))
+    return Table(Scan(_Rows(rows), "from_rows", fields, "finite", whole_rows=True))
 
 
 def _infer(rows: Sequence[Any]) -> Schema | None:
@@ -88,29 +90,29 @@ def _infer(rows: Sequence[Any]) -> Schema | None:
     return infer_schema(dicts)
 
 
-class _Rows:
-    def __init__(self, rows: Iterable[Any] | AsyncIterable[Any]) -> None:
+class _Iterated:
+    """A source over an iterable. One that is an iterator can be read only once."""
+
+    def __init__(self, rows: Any) -> None:
         self._rows = rows
         self._spent = False
 
-    async def run(self, feed: Feed) -> None:
+    def _begin(self) -> None:
         if self._spent:
             raise Error(
                 "This table's iterator has been read by an earlier run. To run a table again, "
                 "give from_rows a list, or make the table anew."
             )
         self._spent = isinstance(self._rows, Iterator | AsyncIterator)
-        if isinstance(self._rows, AsyncIterable):
-            await self._send_async(aiter(self._rows), feed)
-        else:
-            await self._send(iter(self._rows), feed)
 
-    @staticmethod
-    async def _send_async(rows: AsyncIterator[Any], feed: Feed) -> None:
-        turn_ends = 0.0
+
+class _AsyncRows(_Iterated):
+    async def run(self, feed: Feed) -> None:
+        self._begin()
+        rows, turn_ends = aiter(self._rows), 0.0
         try:
             async for row in rows:
-                await feed.send([row])
+                await feed.send([_own(row)])
                 if time.perf_counter() > turn_ends:  # it may never really wait
                     await asyncio.sleep(0)
                     turn_ends = time.perf_counter() + TURN_SECONDS
@@ -118,118 +120,67 @@ class _Rows:
             if hasattr(rows, "aclose"):
                 await rows.aclose()
 
-    @staticmethod
-    async def _send(rows: Iterator[Any], feed: Feed) -> None:
+
+class _Rows(_Iterated):
+    """Its position is the number of rows sent, and a checksum of them."""
+
+    _verified: Iterator[Any] | None = None
+
+    async def verify(self, position: tuple[int, int]) -> None:
+        self._begin()
+        rows, seen = iter(self._rows), (0, 0)
+        while batch := list(map(_own, islice(rows, min(position[0] - seen[0], _ROWS_PER_TURN)))):
+            seen = _position_after(seen, batch)
+            await asyncio.sleep(0)
+        if seen != position:
+            raise Error(
+                f"The first {position[0]:,} rows given to from_rows are not those that the "
+                "checkpoint has seen. Give the same rows, or pass another checkpoint=."
+            )
+        self._verified = rows
+
+    async def run(self, feed: Feed) -> None:
+        rows, self._verified = self._verified, None
+        if rows is None or feed.position is None:
+            self._begin()
+            rows = iter(self._rows)
         pulled: list[Any] = []
+
+        async def send() -> None:
+            batch = pulled.copy()
+            pulled.clear()
+            after = _position_after(feed.position or (0, 0), batch) if feed.checkpointed else None
+            await feed.send(batch, after)
+
         turn_ends = time.perf_counter() + TURN_SECONDS
         try:
             for row in rows:
-                # Copied, as a generator may yield the same dict again with new values.
-                pulled.append(row.copy() if type(row) is dict else row)
+                pulled.append(_own(row))
                 if len(pulled) == feed.batch_size or time.perf_counter() > turn_ends:
-                    batch, pulled = pulled, []
-                    await feed.send(batch)
+                    await send()
                     await asyncio.sleep(0)
                     turn_ends = time.perf_counter() + TURN_SECONDS
         finally:
             if isinstance(rows, Generator):
                 rows.close()
             if pulled:
-                await feed.send(pulled)
+                await send()
 
 
-class Inbox:
-    """Feeds one job at a time from application code. Make one with `inbox`.
-
-    Attributes:
-        table: The rows that are sent.
-    """
-
-    def __init__(self, schema: SchemaLike | None = None) -> None:
-        fields = optional_schema(schema)
-        self._source = _InboxSource()
-        self._decoder = Decoder(fields)
-        self.table = Table(Scan(self._source, "inbox", fields, "network", whole_rows=True))
-
-    async def send(self, row: Any) -> None:
-        """Add a row, waiting while the buffer is full. If this is cancelled, the row is not added.
-
-        Raises:
-            RowError: The row does not fit the schema. The job is unharmed.
-            Error: The inbox is closed, or its job has ended.
-        """
-        try:
-            record = self._decoder.convert(row)
-        except UnfitValueError as error:
-            raise RowError(row, error, "inbox.send") from error
-        await self._source.put([record.copy() if record is row else record])
-
-    async def advance(self, watermark: datetime) -> None:
-        """Move the watermark: promise that no later row has an event time before this."""
-        if not isinstance(watermark, datetime):
-            raise Error(f"advance takes a datetime, not {brief(watermark)}.")
-        await self._source.put(watermark)
-
-    def close(self) -> None:
-        """End the input, after the rows sent so far. That closes every window."""
-        self._source.close()
+def _own(row: Any) -> Any:
+    # A generator may yield the same dict again, with new values.
+    return row.copy() if type(row) is dict else row
 
 
-class _InboxSource:
-    """Keeps what is sent until a job attaches, and from then on adds it straight to the feed."""
-
-    def __init__(self) -> None:
-        self._early: list[list[Any] | datetime] = []
-        self._feed: Feed | None = None
-        self._closed = False
-        self._changed = Bell()
-
-    async def run(self, feed: Feed) -> None:
-        while not self._closed:
-            await self._changed.rung()
-
-    async def put(self, item: list[Any] | datetime) -> None:
-        while self._feed is None and len(self._early) >= INBOX_ROWS and not self._closed:
-            await self._changed.rung()
-        if self._feed is not None:
-            await self._feed._wait_for_room()
-        if self._closed:
-            raise Error("The inbox is closed, so it takes no more rows.")
-        if self._feed is not None and self._feed._closed:
-            raise Error("The job that read this inbox has ended, so the row was not taken.")
-        self._add(item)
-
-    def close(self) -> None:
-        self._closed = True
-        self._changed.set()
-
-    def _attach(self, feed: Feed) -> None:
-        if self._feed is not None:
-            if not self._feed._closed:
-                raise Error(
-                    "This inbox already feeds a job. To use its rows twice, start both flows "
-                    "together: st.start(a.into(x), b.into(y))."
-                )
-            if self._closed:
-                raise Error(
-                    "This inbox is closed and has been read by an earlier run. Make a new one."
-                )
-            self._changed = Bell()  # the new job may be on another event loop
-        self._feed, feed._capacity = feed, max(feed._capacity, INBOX_ROWS)
-        for item in self._early:
-            self._add(item)
-        self._early.clear()
-        self._changed.set()
-
-    def _add(self, item: list[Any] | datetime) -> None:
-        if self._feed is None:
-            self._early.append(item)
-        elif isinstance(item, datetime):
-            self._feed._add_watermark(item)
-        else:
-            self._feed._add(item)
-
-
-def inbox(schema: SchemaLike | None = None) -> Inbox:
-    """Make an `Inbox`: a table that application code sends rows to."""
-    return Inbox(schema)
+def _position_after(position: tuple[int, int], rows: list[Any]) -> tuple[int, int]:
+    count, checksum = position
+    for row in rows:
+        with contextlib.suppress(UnfitValueError):
+            # Only values that are spelled the same in every process.
+            plain = [
+                v
+                for v in as_dict(row).values()
+                if isinstance(v, str | int | float | Decimal | date)
+            ]
+            checksum = zlib.crc32(ascii(plain).encode(), checksum)
+    return count + len(rows), checksum

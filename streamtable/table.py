@@ -166,9 +166,16 @@ class Table(Runnable, Windowable):
             )
         )
 
-    def group_by(self, /, *keys: ColumnsLike, **named: ColumnLike) -> Grouped:
-        """Split the rows by key, for a window, a running `select`, `with_columns` or `process`."""
-        return Grouped(Table, self._node, arguments.named_terms(keys, named))
+    def group_by(
+        self, /, *keys: ColumnsLike, ttl: Duration | None = None, **named: ColumnLike
+    ) -> Grouped:
+        """Split the rows by key, for a window, a running `select`, `with_columns` or `process`.
+
+        Args:
+            ttl: Where no window of time ends a group, forgets one that has had no row for this
+                long in the table's time. Its next row starts it afresh.
+        """
+        return Grouped(Table, self._node, arguments.named_terms(keys, named), ttl)
 
     def top(
         self, n: int, by: ColumnLike, per: ColumnsLike = (), rank: str | None = None

@@ -1,5 +1,6 @@
 """Helps to test queries that go by the clock, without sleeping."""
 
+import asyncio
 from collections.abc import Callable
 from datetime import datetime
 
@@ -20,6 +21,7 @@ class ManualClock(Clock):
 
     def __init__(self, start: datetime | str) -> None:
         super().__init__()
+        self._alarms: list[tuple[int, asyncio.Handle, Callable[[], None]]] = []
         try:
             self._now = TimeReader().read(start)
         except UnfitValueError as error:
@@ -35,6 +37,10 @@ class ManualClock(Clock):
         span = parse_duration(duration, "The time to advance by", "not negative")
         await self._flush()
         self._now += span
+        for due, handle, callback in self._alarms:
+            if due <= self._now and not handle.cancelled():
+                handle.cancel()
+                callback()
         await self._flush()
 
     async def _flush(self) -> None:
@@ -46,5 +52,8 @@ class ManualClock(Clock):
 
     _elapsed = _instant
 
-    def _call_later(self, delay: int, callback: Callable[[], None]) -> None:
-        return None
+    def _call_later(self, delay: int, callback: Callable[[], None]) -> asyncio.Handle:
+        handle = asyncio.Handle(callback, (), asyncio.get_running_loop())
+        self._alarms = [alarm for alarm in self._alarms if not alarm[1].cancelled()]
+        self._alarms.append((self._now + delay, handle, callback))
+        return handle

@@ -19,4 +19,4 @@ async def no_leaks():
     before = open_descriptors()
     yield
     assert asyncio.all_tasks() == {asyncio.current_task()}
-    assert open_descriptors() <= before
+    assert not open_descriptors() - before

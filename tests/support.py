@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -49,10 +50,10 @@ async def other_tasks_end():
 
 
 def open_descriptors():
-    """Return the sockets and files that this process has open."""
-    targets = set()
-    for entry in Path("/proc/self/fd").glob("*"):
-        target = os.path.realpath(entry)
-        if "socket:" in target or (os.path.isfile(target) and not target.startswith("/proc")):
-            targets.add(target)
-    return targets
+    """Count this process's open files by path, and its sockets together (uvloop renews some)."""
+    targets = map(os.path.realpath, Path("/proc/self/fd").glob("*"))
+    return Counter(
+        "socket" if "socket:" in target else target
+        for target in targets
+        if "socket:" in target or (os.path.isfile(target) and not target.startswith("/proc"))
+    )

@@ -4,52 +4,23 @@ A state is a tuple that is replaced, never changed, so a row that fails half way
 trace. Only bags are changed in place: they come last, after everything that can fail.
 """
 
-from collections.abc import Callable
+from collections.abc import Collection
 from dataclasses import replace
+from datetime import datetime
 from typing import Any, TypeAlias, TypeVar
 
-from streamtable.errors import UnfitValueError, brief
 from streamtable.expr import tree
-from streamtable.expr.code import Code, tuple_of
+from streamtable.expr.code import tuple_of
 from streamtable.expr.compiler import Value
 from streamtable.expr.folds import Bag
 from streamtable.operators.base import Operator
 from streamtable.operators.chain import PAUSE, guarded
+from streamtable.operators.peers import write_peer_check
 from streamtable.operators.scope import Scope
 from streamtable.plan.groups import Aggregating
 
 State: TypeAlias = tuple[Any, ...]
 AggregatingT = TypeVar("AggregatingT", bound=Aggregating)
-
-
-class Peers(dict[type, Any]):
-    """A value of each class that an untyped input has had.
-
-    Refusing one that does not go with the others as it arrives means that states can always
-    be merged and sorted later, when no single row could be blamed.
-    """
-
-    def __init__(self, operation: Callable[[Any, Any], Any], purpose: str) -> None:
-        self._operation, self._purpose = operation, purpose
-
-    def admit(self, value: Any) -> None:
-        """Remember the class of `value`, or raise."""
-        for peer in [*self.values(), value]:
-            try:
-                self._operation(peer, value)
-            except TypeError:
-                raise UnfitValueError(
-                    f"{self._purpose} cannot combine {brief(value)} with values such as "
-                    f"{brief(peer)}; convert them to one type with .cast(...)"
-                ) from None
-        self[type(value)] = value
-
-    def write_check(self, code: Code, value: Value) -> None:
-        """Write the test of an input, if its type is unknown."""
-        if value.type is object:
-            peers = code.bind(self, "peers")
-            new = " and ".join([*value.present, f"type({value.code}) not in {peers}"])
-            code.add(f"if {new}: {peers}.admit({value.code})")
 
 
 class Aggregator(Operator[AggregatingT]):
@@ -76,6 +47,19 @@ class Aggregator(Operator[AggregatingT]):
     def new_bags(self) -> tuple[Bag, ...]:
         """Return an empty bag for each slot that holds one."""
         return tuple(make() for make in self._bags)
+
+    def weigh(self, states: Collection[State]) -> int:
+        """Return the size of some states: one each, and one for each value in their bags."""
+        if not self._bags:
+            return len(states)
+        return sum(1 + sum(len(bag or ()) for bag in state[self.fixed :]) for state in states)
+
+    def sample_states(self) -> list[Any]:
+        return [
+            term.fold.helpers["states"]._open(None)
+            for term in self._terms
+            if "states" in term.fold.helpers
+        ]
 
     def combine(self, *states: State) -> State:
         """Return one state for all of `states`, oldest first. It may take over the first's bags."""
@@ -108,7 +92,7 @@ class Aggregator(Operator[AggregatingT]):
         inputs = {term: self._write_inputs(row, term) for term in self._terms}
         for term, (_, values) in inputs.items():
             if term.fold.mixes is not None:
-                Peers(term.fold.mixes, str(term)).write_check(self.code, values[0])
+                write_peer_check(self, values[0], term.fold.mixes, str(term))
         self.code.add(f"{self.slots} = {state}")
         for term, (conditions, values) in inputs.items():
             x = ", ".join(value.code for value in values)
@@ -141,17 +125,21 @@ class Aggregator(Operator[AggregatingT]):
         """Return the row with its group's keys as columns."""
         return row.select(self.node.keys, keep=True)
 
+    def key_variables(self) -> tuple[str, dict[str, Value]]:
+        """Return the target to unpack a group's key into, and its parts as columns."""
+        kinds = self.node.key_types
+        names = [self.code.variable("key") for _ in kinds]
+        columns = dict(zip(kinds, map(Value.nullable, names, kinds.values()), strict=True))
+        return names[0] if len(names) == 1 else tuple_of(names), columns
+
     def write_emit_window(self) -> None:
         """Write `emit`, which gives the results of one window for `(key, state)` pairs."""
-        code, kinds = self.code, self.node.key_types
-        names = [code.variable("key") for _ in kinds]
-        keys = dict(zip(kinds, map(Value.nullable, names, kinds.values()), strict=True))
-        bounds = {tree.WINDOW_START: "start", tree.WINDOW_END: "end"}
+        code, (target, keys) = self.code, self.key_variables()
         known: dict[tree.Term, Value] = {
-            term: Value(name, term.type) for term, name in bounds.items()
+            tree.WINDOW_START: Value("start", datetime),
+            tree.WINDOW_END: Value("end", datetime),
         }
         group = Scope(code, keys, time="time", known=known)
-        target = names[0] if len(names) == 1 else tuple_of(names)
         with (
             self.kernel("emit", "states, time, start, end"),
             code.block(f"for {target}, {self.slots} in states"),

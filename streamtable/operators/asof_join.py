@@ -22,6 +22,7 @@ class AsofJoin(Joiner[joins.AsofJoin]):
     """
 
     namespaces = 2
+    STATE = ("waiting", "history")
 
     def setup(self) -> None:
         super().setup()

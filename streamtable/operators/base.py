@@ -39,9 +39,17 @@ class Operator(Generic[NodeT]):
         quiet: Listening time that the driver has not passed on yet.
         alarm: A time on the wall clock at which it wants a batch, if only an empty one.
         finished: It wants no more input.
+        peers: The values that its untyped inputs are checked against, by purpose.
+        STATE: The attributes that a checkpoint holds, beside those that base classes name.
+        ADVICE: What to do when the state grows too large.
     """
 
     namespaces: ClassVar[int] = 1
+    STATE: ClassVar[tuple[str, ...]] = ("finished", "alarm")
+    ADVICE: ClassVar[str] = (
+        "State goes when the watermark passes it: see in job.stats() whether that is stuck, or "
+        "use a shorter span, a shorter delay or fewer keys."
+    )
 
     def __init__(self, node: NodeT, ports: Sequence[Port], output: Layout) -> None:
         self.node, self.ports, self.output = node, ports, output
@@ -54,6 +62,7 @@ class Operator(Generic[NodeT]):
         self.late_rows = self.needed_delay = self.quiet = self._absence = 0
         self.provisional = self.idle = self.finished = False
         self.alarm: int | None = None
+        self.peers: dict[str, dict[type, Any]] = {}
         self.code = Code()
         self.code.place = node.place
         self.setup()
@@ -118,6 +127,31 @@ class Operator(Generic[NodeT]):
         self.ports[side].observe(batch)
         self._share_time()
         yield from self._fire()
+
+    def snapshot(self) -> dict[str, Any]:
+        """Return all that it remembers between batches, uncopied."""
+        names = [name for cls in type(self).__mro__ for name in vars(cls).get("STATE", ())]
+        return {
+            "state": {name: getattr(self, name) for name in names},
+            "ports": [port.snapshot() for port in self.ports],
+            "timers": self.timers.keys,
+            "peers": {purpose: list(peers.values()) for purpose, peers in self.peers.items()},
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        """Take over the `snapshot` of an operator for the same node."""
+        for name, value in snapshot["state"].items():
+            setattr(self, name, value)
+        for port, times in zip(self.ports, snapshot["ports"], strict=True):
+            port.restore(times)
+        self.timers.keys = snapshot["timers"]
+        self.timers.heaps = [sorted(by_time) for by_time in self.timers.keys]
+        for purpose, values in snapshot["peers"].items():
+            self.peers.get(purpose, {}).update((type(value), value) for value in values)
+
+    def sample_states(self) -> list[Any]:
+        """Return a fresh state of each piece of user code that keeps one."""
+        return []
 
     def catch_up(self, mark: int) -> Work:
         """Fire the timers that a batch ending before the current row would have fired."""

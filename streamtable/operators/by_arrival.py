@@ -3,33 +3,42 @@
 from dataclasses import replace
 from typing import Any
 
-from streamtable.operators.accumulators import Aggregator, State
+from streamtable.operators.accumulators import State
+from streamtable.operators.expiry import Expiring
 from streamtable.operators.scope import Scope
 from streamtable.operators.slider import Slider
 from streamtable.plan import groups
 
 
-class Running(Aggregator[groups.Running]):
+class Running(Expiring[groups.Running]):
     """One result for each row."""
+
+    STATE = ("groups",)
 
     def setup(self) -> None:
         super().setup()
+        self.ttl = self.node.ttl
         self.groups: dict[Any, State] = {}
 
     def write(self, side: int, row: Scope) -> None:
         code = self.code
         code.prologue("groups = self.groups")
         key = self.write_key(row)
+        self.write_expire(key, row)
         self.write_add(row, f"groups.get({key}, {code.bind(self.empty, 'empty')})", by_time=False)
         result = self.write_outputs(self.with_keys(row))
         code.add(f"groups[{key}] = {self.slots}")
+        self.write_renew(key, row)
         self.write_result(row.with_values(result.columns) if self.node.keep else result)
 
+    def forget(self, key: Any) -> None:
+        self.groups.pop(key, None)
+
     def state_size(self) -> int:
-        return len(self.groups)
+        return self.weigh(self.groups.values())
 
 
-class CountWindow(Aggregator[groups.CountWindow]):
+class CountWindow(Expiring[groups.CountWindow]):
     """Cuts a group's rows into panes wherever a window starts or ends.
 
     Attributes:
@@ -37,8 +46,11 @@ class CountWindow(Aggregator[groups.CountWindow]):
         sliders: Its closed panes, labelled by their last rows' numbers, if windows overlap.
     """
 
+    STATE = ("groups", "sliders")
+
     def setup(self) -> None:
         super().setup()
+        self.ttl = self.node.ttl
         self.groups: dict[Any, tuple[int, State]] = {}
         self.sliders: dict[Any, Slider] = {}
 
@@ -48,8 +60,10 @@ class CountWindow(Aggregator[groups.CountWindow]):
         empty = code.bind(self.empty, "empty")
         code.prologue("groups = self.groups")
         key = self.write_key(row)
+        self.write_expire(key, row)
         code.add(f"seen, state = groups.get({key}, {code.bind((0, self.empty), 'unseen')})")
         self.write_add(row, "state", by_time=False)
+        self.write_renew(key, row)
         code.add("seen += 1")
         starts = f" and (seen + {size}) % {slide}" if node.size % node.slide else ""
         code.add(f"if seen % {slide}{starts}: groups[{key}] = seen, {self.slots}; continue")
@@ -73,5 +87,10 @@ class CountWindow(Aggregator[groups.CountWindow]):
         slider.push(seen, state)
         return slider
 
+    def forget(self, key: Any) -> None:
+        self.groups.pop(key, None)
+        self.sliders.pop(key, None)
+
     def state_size(self) -> int:
-        return len(self.groups) + sum(map(len, self.sliders.values()))
+        open_panes = self.weigh([state for _, state in self.groups.values()])
+        return open_panes + sum(map(Slider.size, self.sliders.values()))

@@ -11,7 +11,6 @@ from streamtable.operators.chain import PAUSE
 from streamtable.operators.pairs import Joiner, in_order
 from streamtable.operators.scope import Scope
 from streamtable.plan import joins
-from streamtable.plan.base import WHOLE_ROWS, Usage
 from streamtable.plan.joins import LEFT, RIGHT
 
 # One key's buffered rows in time order: their times, the rows, and their joined flags.
@@ -34,6 +33,7 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
     """
 
     namespaces = 2
+    STATE = ("buffers",)
 
     def setup(self) -> None:
         super().setup()
@@ -41,9 +41,6 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
         self.reach = ((lower, upper), (-upper, -lower))
         self.buffers: tuple[dict[Any, Bucket], dict[Any, Bucket]] = ({}, {})
         self._pads = [self.pairing.pads(side) for side in (LEFT, RIGHT)]
-
-    def output_usage(self) -> Usage:
-        return WHOLE_ROWS if self.node.as_pairs else super().output_usage()
 
     def write(self, side: int, row: Scope) -> None:
         code, other = self.code, 1 - side

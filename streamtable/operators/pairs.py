@@ -8,8 +8,7 @@ from streamtable.expr.code import Code
 from streamtable.expr.compiler import Value
 from streamtable.operators.base import Operator
 from streamtable.operators.chain import guarded
-from streamtable.operators.scope import Layout, Scope
-from streamtable.plan.base import Usage
+from streamtable.operators.scope import Scope
 from streamtable.plan.joins import LEFT, RIGHT, Join, Pairing
 
 JoinT = TypeVar("JoinT", bound=Join)
@@ -41,18 +40,15 @@ class Joiner(Operator[JoinT]):
         held: The layout in which each side's rows are buffered.
     """
 
+    ADVICE = (
+        "Rows wait for the watermarks of both inputs: see in job.stats() whether one is stuck, "
+        "and give it idle=, or shorten the delay or the join's span."
+    )
+
     def setup(self) -> None:
         super().setup()
         self.pairing = self.node.pairing
-        needs = self.node.needs(self.output_usage())
-        self.held = [
-            Layout({n: kind for n, kind in columns.items() if usage.whole or n in usage.names})
-            for columns, usage in zip(self.pairing.sides, needs, strict=True)
-        ]
-
-    def output_usage(self) -> Usage:
-        """Return what is read of the pairs."""
-        return Usage(frozenset(self.output.columns or ()))
+        self.held = [port.held for port in self.ports]
 
     def write_key(self, side: int, row: Scope) -> Value:
         """Write the computation of the row's join key."""

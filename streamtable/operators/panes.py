@@ -5,7 +5,7 @@ touched once however many windows overlap. One that has missed some of its windo
 has a later `first`.
 """
 
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from streamtable.operators.base import NodeT, Operator, Work
 from streamtable.operators.scope import Scope
@@ -26,6 +26,7 @@ class Paned(Operator[NodeT]):
 
     grid: Grid
     lateness = 0
+    STATE: ClassVar[tuple[str, ...]] = ("panes",)
 
     def setup(self) -> None:
         super().setup()

@@ -24,6 +24,8 @@ class Union(Operator[flow.Union]):
 class Limit(Operator[flow.Limit]):
     """Finishes with its last row, which lets everything before it stop."""
 
+    STATE = ("remaining",)
+
     def setup(self) -> None:
         self.remaining = self.node.rows
         self.finished = not self.remaining
@@ -35,6 +37,8 @@ class Limit(Operator[flow.Limit]):
 
 class Distinct(Operator[flow.Distinct]):
     """Remembers the times of the rows that it let through, until no row on time can repeat them."""
+
+    STATE = ("kept",)
 
     def setup(self) -> None:
         self.kept: dict[Any, list[int]] = {}

@@ -34,6 +34,21 @@ class Machine:
     wake: int | None = None
     overtime: int = 0
 
+    @classmethod
+    def restored(cls, instance: Any, state: Any, *times: Any) -> "Machine":
+        """Return the machine that a `snapshot` was taken of, around a fresh instance."""
+        if hasattr(instance, "__setstate__"):
+            instance.__setstate__(state)
+        else:  # a dict of attributes, or with slots a pair of them
+            for attributes in state if isinstance(state, tuple) else [state]:
+                for name, value in (attributes or {}).items():
+                    object.__setattr__(instance, name, value)
+        return cls(instance, *times)
+
+    def snapshot(self) -> tuple[Any, ...]:
+        """Return the instance's attributes, and the times."""
+        return self.instance.__getstate__(), self.last_row, self.timer, self.wake, self.overtime
+
 
 class KeyContext:
     """What `on_row` and `on_timer` of `process` are told.
@@ -71,6 +86,8 @@ class Process(Operator[groups.Process]):
     """Holds rows until the watermark passes them, then plays rows and timers in time order."""
 
     namespaces = 3
+    STATE = ("waiting", "machines")
+    ADVICE = "Pass ttl= to process, so that keys that have gone quiet are forgotten."
 
     def setup(self) -> None:
         self.waiting: dict[int, list[tuple[Any, Row]]] = {}
@@ -103,6 +120,9 @@ class Process(Operator[groups.Process]):
         else:
             for key in keys:
                 self._forget(key, time)
+
+    def sample_states(self) -> list[Any]:
+        return [Machine(self.node.cls(), START)]
 
     def holds_results(self) -> bool:
         return any(self.timers.heaps[:_FORGET])

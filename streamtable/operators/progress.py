@@ -16,7 +16,7 @@ class ArrivalProgress:
     """The watermark of arrival time, which is the clock's time."""
 
     def __init__(self) -> None:
-        self.watermark = START
+        self.largest = self.watermark = START
 
     def observe(self, batch: Batch, watermark: int, idle: bool) -> tuple[int, bool]:
         """Take the watermark and idleness from before this step, and return those after it."""
@@ -67,6 +67,7 @@ class Port:
 
     Attributes:
         shape: That of the rows after the steps.
+        held: The layout for buffering them, with just the columns that are read.
         reached: The last watermark before the end.
         stride: How far the last batch with rows moved the watermark.
         quiet: Listening time that has not been passed on yet.
@@ -75,6 +76,7 @@ class Port:
     layout: Layout
     steps: Sequence[Step]
     shape: Shape
+    held: Layout
     watermark: int = START
     reached: int = START
     stride: int = 0
@@ -93,6 +95,17 @@ class Port:
     def ended(self) -> bool:
         """Whether the input has come to its true end."""
         return self.watermark == END
+
+    def snapshot(self) -> list[tuple[int, int]]:
+        """Return its times and those of its steps. Silence starts again after a restore."""
+        steps = [(progress.watermark, progress.largest) for progress in self.progress.values()]
+        return [(self.watermark, self.reached), *steps]
+
+    def restore(self, times: list[tuple[int, int]]) -> None:
+        """Take back what `snapshot` gave."""
+        self.watermark, self.reached = times[0]
+        for progress, pair in zip(self.progress.values(), times[1:], strict=True):
+            progress.watermark, progress.largest = pair
 
     def observe(self, batch: Batch) -> None:
         """Move time on, after the batch's rows have been taken."""

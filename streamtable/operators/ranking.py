@@ -9,10 +9,10 @@ from streamtable.expr import tree
 from streamtable.expr.code import tuple_of
 from streamtable.expr.compiler import Value
 from streamtable.expr.signatures import ORDERED
-from streamtable.operators.accumulators import Peers
 from streamtable.operators.base import Operator, Work
 from streamtable.operators.chain import PAUSE, PAUSE_ROWS
-from streamtable.operators.scope import Layout, Scope
+from streamtable.operators.peers import write_peer_check
+from streamtable.operators.scope import Scope
 from streamtable.plan import flow, groups
 from streamtable.timestamps import END, START
 
@@ -20,12 +20,14 @@ _RUN_ROWS = 8192
 _by_order = operator.itemgetter(0)
 
 
-def _write_order(row: Scope, terms: tuple[tree.Term, ...], descending: bool, purpose: str) -> str:
+def _write_order(
+    owner: Operator[Any], row: Scope, terms: tuple[tree.Term, ...], descending: bool
+) -> str:
     """Return code for a value to sort by, with nulls and NaNs last in either direction."""
     parts = []
     for term in terms:
-        value = row.compiler.store(row.compiler.checked(term, ORDERED, purpose))
-        Peers(operator.lt, purpose).write_check(row.code, value)
+        value = row.compiler.store(row.compiler.checked(term, ORDERED, "ordering"))
+        write_peer_check(owner, value, operator.lt, f"ordering by {term}")
         real = " and ".join([*value.present, f"{value.code} == {value.code}"])
         present = row.code.assign(real)
         parts += [present if descending else f"not {present}", f"{value.code} if {present} else 0"]
@@ -35,11 +37,14 @@ def _write_order(row: Scope, terms: tuple[tree.Term, ...], descending: bool, pur
 class Sort(Operator[flow.Sort]):
     """Sorts runs of rows as they fill and merges them at the end, so no one step is long."""
 
+    STATE = ("runs",)
+    ADVICE = "sort keeps every row until the end: filter or aggregate first."
+
     def setup(self) -> None:
         self.runs: list[list[tuple[Any, Any]]] = []
 
     def write(self, side: int, row: Scope) -> None:
-        order = _write_order(row, self.node.keys, self.node.descending, "sort")
+        order = _write_order(self, row, self.node.keys, self.node.descending)
         self.code.add(f"self.hold({order}, {self.output.pack(replace(row, mark=None))})")
 
     def hold(self, order: Any, row: Any) -> None:
@@ -76,14 +81,15 @@ class Top(Operator[groups.Top]):
         leaders: By the windows' last instants, then by key.
     """
 
+    STATE = ("leaders",)
+
     def setup(self) -> None:
         self.leaders: dict[int, dict[Any, list[tuple[Any, Any]]]] = {}
 
     def write(self, side: int, row: Scope) -> None:
-        self._held = Layout.holding(row)
-        order = _write_order(row, (self.node.by,), True, "top")
+        order = _write_order(self, row, (self.node.by,), True)
         key = row.key(self.node.keys.values()).code
-        self.code.add(f"self.hold({row.time}, {key}, {order}, {self._held.pack(row)})")
+        self.code.add(f"self.hold({row.time}, {key}, {order}, {self.ports[0].held.pack(row)})")
 
     def write_helpers(self) -> None:
         code = self.code
@@ -91,7 +97,7 @@ class Top(Operator[groups.Top]):
             self.kernel("emit", "rows, time"),
             code.block("for rank, (_, row) in enumerate(rows, 1)"),
         ):
-            row = replace(self._held.unpack(code, "row"), time="time")
+            row = replace(self.ports[0].held.unpack(code, "row"), time="time")
             if self.node.rank is not None:
                 row = row.with_values({self.node.rank: Value("rank", int)})
             self.write_result(row)

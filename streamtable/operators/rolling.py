@@ -6,7 +6,7 @@ from typing import Any
 from streamtable.operators.accumulators import Aggregator, State
 from streamtable.operators.base import Work
 from streamtable.operators.chain import PAUSE, guarded
-from streamtable.operators.scope import Layout, Scope
+from streamtable.operators.scope import Scope
 from streamtable.operators.slider import Slider
 from streamtable.plan import groups
 
@@ -21,6 +21,7 @@ class Rolling(Aggregator[groups.Rolling]):
     """
 
     namespaces = 2
+    STATE = ("waiting", "sliders")
 
     def setup(self) -> None:
         super().setup()
@@ -30,19 +31,18 @@ class Rolling(Aggregator[groups.Rolling]):
     def write(self, side: int, row: Scope) -> None:
         self.write_skip_if_behind(side, row)
         key = self.write_key(row)
-        keyed = self.with_keys(row)
-        self._held = Layout.holding(keyed)
         self.code.add(f"groups, rows = self.instant({row.time})")
         self.write_add_to("groups", key, row, by_time=True)
-        self.code.add(f"rows.append(({key}, {self._held.pack(keyed)}))")
+        self.code.add(f"rows.append(({key}, {self.ports[0].held.pack(row)}))")
 
     def write_helpers(self) -> None:
         super().write_helpers()
-        code = self.code
+        code, held = self.code, self.ports[0].held
+        target, keys = self.key_variables()
         with self.kernel("emit", "rows, totals, time"), code.block("for key, row in rows"):
-            with guarded(code, f"{code.bind(self._held.as_dict, 'as_dict')}(row)"):
-                row = self._held.unpack(code, "row")
-                code.add(f"{self.slots} = totals[key]")
+            with guarded(code, f"{code.bind(held.as_dict, 'as_dict')}(row)"):
+                row = held.unpack(code, "row").with_values(keys)
+                code.add(f"{target}, {self.slots} = key, totals[key]")
                 row = replace(row, time="time", windows=self.ports[0].shape.windows)
                 self.write_result(self.write_outputs(row))
             code.add(PAUSE)
@@ -66,7 +66,7 @@ class Rolling(Aggregator[groups.Rolling]):
 
     def state_size(self) -> int:
         waiting = sum(len(rows) for _, rows in self.waiting.values())
-        return waiting + sum(map(len, self.sliders.values()))
+        return waiting + sum(map(Slider.size, self.sliders.values()))
 
     def _release(self, time: int) -> Work:
         states, rows = self.waiting.pop(time)

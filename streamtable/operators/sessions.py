@@ -32,6 +32,8 @@ class SessionWindow(Aggregator[groups.SessionWindow]):
     A session's timer is not moved as rows extend it: it is set again when it fires too soon.
     """
 
+    STATE = ("sessions", "begun")
+
     def setup(self) -> None:
         super().setup()
         self.sessions: dict[Any, list[Session]] = {}
@@ -99,4 +101,4 @@ class SessionWindow(Aggregator[groups.SessionWindow]):
         return self.watermark - self.ports[0].shape.derived
 
     def state_size(self) -> int:
-        return sum(map(len, self.sessions.values()))
+        return self.weigh([session.state for ours in self.sessions.values() for session in ours])

@@ -35,8 +35,28 @@ class Slider:
         for label, state in panes:
             self.push(label, state)
 
-    def __len__(self) -> int:
-        return len(self._panes) - self._first
+    @classmethod
+    def restored(
+        cls,
+        owner: Aggregator[Any],
+        panes: list[tuple[int, State]],
+        older: list[State],
+        newer: State | None,
+    ) -> "Slider":
+        """Return the slider that a `snapshot` was taken of."""
+        slider = cls(owner, panes)
+        slider._older, slider._newer = older, newer
+        return slider
+
+    def snapshot(self) -> tuple[Any, ...]:
+        """Return its panes, and its partial totals too, so that floats round as they would have."""
+        fixed, no_bags = self._owner.fixed, (None,) * len(self._bags)
+        older = [total[:fixed] + no_bags for total in self._older]
+        return self.panes, older, self._newer and self._newer[:fixed] + no_bags
+
+    def size(self) -> int:
+        """Return the number of its panes and of the values in its bags."""
+        return len(self._panes) - self._first + sum(map(len, self._bags))
 
     @property
     def panes(self) -> list[tuple[int, State]]:

@@ -29,6 +29,7 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
 
     namespaces = 2
     in_key_order = False
+    STATE = ("sliders", "fired", "changed")
 
     def setup(self) -> None:
         super().setup()
@@ -118,8 +119,9 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
         return [*closed] if pane is None else [*closed, (pane, None)]
 
     def state_size(self) -> int:
-        held = [*self.open_groups(), *self.fired.values(), *self.sliders.values()]
-        return sum(map(len, held))  # type: ignore[arg-type]
+        held = [*self.open_groups(), *self.fired.values()]
+        sliding = sum(map(Slider.size, self.sliders.values()))
+        return sliding + sum(self.weigh(groups.values()) for groups in held)
 
     def _fired_groups(self, window: int) -> Groups:
         self.timers.set(self.grid.end(window) + self.lateness, window, _FORGET)

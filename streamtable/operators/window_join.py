@@ -20,6 +20,8 @@ class WindowJoin(Paned[joins.WindowJoin], Joiner[joins.WindowJoin]):
         carried: The panes that have had their first window but not their last.
     """
 
+    STATE = ("carried",)
+
     def setup(self) -> None:
         super().setup()
         self.grid = self.node.grid

@@ -118,6 +118,7 @@ class Running(Aggregating):
     """One result for each row, over its group so far; with `keep`, beside the row's columns."""
 
     keep: bool = False
+    ttl: int | None = None
 
     def __str__(self) -> str:
         return self._select(verb="with_columns" if self.keep else "select")
@@ -133,7 +134,7 @@ class Running(Aggregating):
 
     def needs(self, wanted: Usage) -> tuple[Usage]:
         passed = wanted.without(self.outputs) if self.keep else Usage()
-        return (super().needs(wanted)[0] | passed,)
+        return (super().needs(wanted)[0] | passed | Usage(time=self.ttl is not None),)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +143,7 @@ class CountWindow(Aggregating):
 
     size: int
     slide: int
+    ttl: int | None = None
 
     def __str__(self) -> str:
         slide = "" if self.slide == self.size else f", {self.slide}"
@@ -153,6 +155,9 @@ class CountWindow(Aggregating):
 
     def derive(self) -> Shape:
         return replace(self.input.shape, columns=self.result_columns(), per_window=False)
+
+    def needs(self, wanted: Usage) -> tuple[Usage]:
+        return (super().needs(wanted)[0] | Usage(time=self.ttl is not None),)
 
 
 @dataclass(frozen=True, eq=False)

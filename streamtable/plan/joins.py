@@ -196,6 +196,9 @@ class IntervalJoin(Join):
         shape = super().derive()
         return replace(shape, columns=PAIR_COLUMNS) if self.as_pairs else shape
 
+    def needs(self, wanted: Usage) -> tuple[Usage, ...]:
+        return super().needs(Usage(whole=True) if self.as_pairs else wanted)
+
 
 @dataclass(frozen=True, eq=False)
 class AsofJoin(Join):

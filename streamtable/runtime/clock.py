@@ -29,8 +29,8 @@ class Clock:
         """Return a time that never jumps, for measuring spans."""
         return time.monotonic_ns()
 
-    def _call_later(self, delay: int, callback: Callable[[], None]) -> asyncio.Handle | None:
-        """Call back after `delay`, if this clock moves by itself."""
+    def _call_later(self, delay: int, callback: Callable[[], None]) -> asyncio.Handle:
+        """Call back after `delay`."""
         return asyncio.get_running_loop().call_later(delay / SECOND, callback)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from streamtable.expr.checking import Columns
 from streamtable.operators import by_arrival, passing, ranking
 from streamtable.operators.asof_join import AsofJoin
 from streamtable.operators.base import Operator
@@ -68,11 +69,11 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
     """Return the stages for a plan, each after its inputs.
 
     Args:
-        whole_rows: Keep the columns that nothing reads, for `on_error` to see.
+        whole_rows: Have sources read even the columns that nothing uses, for `on_error` to see.
     """
     nodes = upstream_first(roots)
     readers = Counter(source for node in nodes for source in node.inputs)
-    usages = _usages(nodes, whole_rows)
+    usages = _usages(nodes)
     ranked = upstream_first(node for node in nodes if isinstance(node, groups.Top))
     vertices: list[Vertex] = []
     # For each node, the stage that its rows come from and the steps that are still to be applied.
@@ -88,10 +89,15 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
                 ends[node] = feeds[0]
                 continue
         inputs = [before for before, _ in feeds]
-        output = _layout(node, usages[node])
+        output = _layout(node, usages[node], whole_rows)
         operator = None
         if inputs:
-            ports = [Port(v.output, steps, s) for (v, steps), s in zip(feeds, shapes, strict=True)]
+            ports = [
+                Port(before.output, steps, shape, Layout(_used(shape.columns, needed)))
+                for (before, steps), shape, needed in zip(
+                    feeds, shapes, node.needs(usages[node]), strict=True
+                )
+            ]
             operator = _OPERATORS.get(type(node), Operator)(node, ports, output)
         if isinstance(operator, TimeWindow):
             operator.in_key_order = node in ranked
@@ -105,21 +111,28 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
     return vertices
 
 
-def _usages(nodes: list[Node], whole_rows: bool) -> dict[Node, Usage]:
-    usages: dict[Node, Usage] = defaultdict(lambda: Usage(whole=whole_rows))
+def _usages(nodes: list[Node]) -> dict[Node, Usage]:
+    usages: dict[Node, Usage] = defaultdict(Usage)
     for node in reversed(nodes):
         for source, needed in zip(node.inputs, node.needs(usages[node]), strict=True):
             usages[source] |= needed
     return usages
 
 
-def _layout(node: Node, usage: Usage) -> Layout:
+def _layout(node: Node, usage: Usage, whole_rows: bool) -> Layout:
     columns = node.shape.columns
-    is_source = isinstance(node, flow.Scan)
-    whole = usage.whole or isinstance(node, flow.Output) or getattr(node, "whole_rows", False)
-    if columns is not None and not whole:
-        columns = {name: kind for name, kind in columns.items() if name in usage.names}
-    return Layout(columns, usage.time and node.shape.timed, is_source)
+    if isinstance(node, flow.Scan):
+        whole = whole_rows or node.whole_rows
+        return Layout(columns if whole else _used(columns, usage), from_source=True)
+    if isinstance(node, flow.Output):
+        return Layout(columns)
+    return Layout(_used(columns, usage), usage.time and node.shape.timed)
+
+
+def _used(columns: Columns, usage: Usage) -> Columns:
+    if columns is None or usage.whole:
+        return columns
+    return {name: kind for name, kind in columns.items() if name in usage.names}
 
 
 def explain(vertices: list[Vertex], code: bool) -> str:

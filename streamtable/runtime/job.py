@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 from collections.abc import Callable, Generator, Sequence
 from types import TracebackType
 from typing import Any, Self
@@ -12,17 +13,19 @@ from streamtable.plan import flow, joins, steps
 from streamtable.plan.base import Node, upstream_first
 from streamtable.plan.prepare import reads_network
 from streamtable.runtime.awaiting_stages import CallStage, LookupStage
-from streamtable.runtime.clock import Pacer
+from streamtable.runtime.checkpoints import Checkpoints
+from streamtable.runtime.clock import Clock, Pacer
 from streamtable.runtime.graph import build_graph
 from streamtable.runtime.operator_stage import OperatorStage, SinkStage
 from streamtable.runtime.options import Options
-from streamtable.runtime.outlets import open_sinks
+from streamtable.runtime.outlets import Outlets
 from streamtable.runtime.reporter import Reporter, logger
+from streamtable.runtime.rest import Rest
 from streamtable.runtime.sinks import FunctionSink
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Queue, Shared, Stage
 from streamtable.runtime.stats import Stats
-from streamtable.runtime.tasks import cancel_and_wait, sole_cause
+from streamtable.runtime.tasks import Bell, cancel_and_wait, sole_cause
 from streamtable.schema import Row
 
 _STAGES: dict[type[Node], type[Stage]] = {
@@ -59,7 +62,12 @@ class Job:
         )
         self._stages = self._connect_stages(outputs)
         self._sources = [stage for stage in self._stages if isinstance(stage, SourceStage)]
+        self._rest = Rest(self._stages, self._shared)
+        self._outlets = Outlets(self._stages, self._shared)
+        self._checkpoints = None
         try:
+            if (path := options.checkpoint) is not None:
+                self._checkpoints = Checkpoints(path, self._stages, self._outlets, self._shared)
             for stage in self._sources:
                 # An inbox takes rows from now on, not from when its task first runs.
                 getattr(stage.scan.source, "_attach", lambda feed: None)(stage.feed)
@@ -120,9 +128,9 @@ class Job:
         self._raise_unseen_error()
 
     async def stop(self, timeout: Duration = "10s") -> None:
-        """Take no new rows, finish those accepted, and close the sinks. No window fires early.
+        """Take no new rows, finish those accepted, checkpoint, and close the sinks.
 
-        What has not finished within `timeout` is cancelled, with a warning.
+        No window fires early. What has not finished within `timeout` is cancelled, with a warning.
         """
         seconds = parse_duration(timeout, "timeout", "not negative") / SECOND
         for stage in self._sources:
@@ -159,14 +167,38 @@ class Job:
 
     async def _supervise(self) -> None:
         try:
-            async with open_sinks(self._stages, self._shared):
-                await self._run_stages()
+            if self._checkpoints is None:
+                async with self._outlets.opened():
+                    await self._run_stages()
+            else:
+                async with self._checkpoints.restored(), self._outlets.opened():
+                    await self._run_saving(self._checkpoints)
         except Exception as error:
             self._error = sole_cause(error)
             if self._background:
                 logger.error(
                     "A job failed: %s", hide_secrets(f"{type(self._error).__name__}: {self._error}")
                 )
+
+    async def _run_saving(self, checkpoints: Checkpoints) -> None:
+        options, due = self._shared.options, Bell()
+        every = parse_duration(options.checkpoint_every, "checkpoint_every")
+        stages = asyncio.create_task(self._run_stages())
+        stages.add_done_callback(lambda _: due.set())
+        try:
+            while not stages.done():
+                alarm = options.clock._call_later(every, due.set)
+                try:
+                    await due.rung()
+                finally:
+                    alarm.cancel()
+                async with self._rest.reached():
+                    if not (stages.done() or any(stage.failed for stage in self._stages)):
+                        await checkpoints.save()
+            stages.result()
+            await checkpoints.save()
+        finally:
+            await cancel_and_wait([stages])
 
     async def _run_stages(self) -> None:
         tasks = [
@@ -194,27 +226,14 @@ class Job:
             stage.close()
 
     async def _settle(self) -> None:
-        """Come to rest: hold the sources, lift alignment, and let the queues empty."""
+        """Come to rest once, with what the sources have in hand."""
         for _ in range(_TURNS_TO_HAND_OVER):
             await asyncio.sleep(0)
-        self._count_flush(+1)
-        try:
-            self._shared.pacer.tick()
-            while not all(stage.at_rest for stage in self._stages):
-                await self._shared.rested.rung()
-        finally:
-            self._count_flush(-1)
+        async with self._rest.reached():
+            self._shared.reporter.advise_delays()
         sinks = [stage for stage in self._stages if isinstance(stage, SinkStage)]
         if any(sink.failed for sink in sinks) or all(sink.done for sink in sinks):
             await asyncio.wait([self._task])
-        self._shared.reporter.advise_delays()
-
-    def _count_flush(self, change: int) -> None:
-        self._shared.flushing += change
-        for stage in self._stages:
-            stage.bell.set()
-        for source in self._sources:
-            source.feed._hold(self._shared.flushing > 0)
 
     async def _result(self) -> Stats:
         await asyncio.wait([self._task])
@@ -250,7 +269,6 @@ class Job:
 
     async def _read_into(self, table: Node, function: Callable[[Row], None]) -> Stats:
         options = self._shared.options
-        own = Options(options.batch_size, options.queue_size, options.on_error)
-        return await Job(
-            [flow.Output(table, FunctionSink(function), "lookup")], own
-        )._finish_or_abort()
+        own = dataclasses.replace(options, checkpoint=None, clock=Clock())
+        output = flow.Output(table, FunctionSink(function), "lookup")
+        return await Job([output], own)._finish_or_abort()

@@ -1,19 +1,22 @@
 """The stage that drives an operator, and the one that also writes to a sink."""
 
+import sys
 import time
 from typing import Any
 
+from streamtable.errors import Error
 from streamtable.operators.base import Operator
 from streamtable.operators.batch import Batch
 from streamtable.plan.flow import Output
 from streamtable.runtime.graph import Vertex
-from streamtable.runtime.stage import Shared, Stage
+from streamtable.runtime.stage import Phase, Shared, Stage
 from streamtable.runtime.stats import StageStats, real_time
 from streamtable.runtime.tasks import TURN_SECONDS
 from streamtable.runtime.timekeeper import Timekeeper
 from streamtable.timestamps import END, START
 
 _FIRST_SLICE_ROWS = 8
+_ROWS_BETWEEN_WEIGHINGS = 65_536
 
 
 class OperatorStage(Stage):
@@ -27,6 +30,7 @@ class OperatorStage(Stage):
         self._watermark = self._now = START
         self._late_seen = self._last_side = 0
         self._slice_rows = _FIRST_SLICE_ROWS
+        self._rows_to_next_weighing = 0
 
     def results_wait(self) -> bool:
         """Tell whether this stage or a later one holds results back for the watermark."""
@@ -36,7 +40,7 @@ class OperatorStage(Stage):
         )
 
     async def work(self) -> None:
-        if self.operator.finished:
+        if self.operator.ended:
             await self.deliver(Batch([], END))
         while self.wanted and not self.operator.ended:
             if (received := self._receive()) is not None:
@@ -51,6 +55,7 @@ class OperatorStage(Stage):
         if batch.error is not None:
             raise batch.error
         self.rows_in += len(batch.rows)
+        self._rows_to_next_weighing -= len(batch.rows)
         self._now = max(self._now, batch.now)
         if not self.operator.code.calls_user_code:
             await self._drive(side, batch)
@@ -86,6 +91,17 @@ class OperatorStage(Stage):
             counters=dict(self.counters),
         )
 
+    def _weigh(self) -> None:
+        """End the job if the state is past its limit. This takes time, so it is done seldom."""
+        limit, size = self.shared.options.max_state_rows, self.operator.state_size()
+        if limit is not None and size > limit:
+            raise Error(
+                f"{self.vertex.node.place} holds {size:,} rows of state, and max_state_rows is "
+                f"{limit:,}. {self.operator.ADVICE} If the memory is there, raise max_state_rows=."
+            )
+        room = sys.maxsize if limit is None else max(limit - size, size // 16) + 1
+        self._rows_to_next_weighing = min(room, max(size, _ROWS_BETWEEN_WEIGHINGS))
+
     def _receive(self) -> tuple[int, Batch] | None:
         """Take a batch from an input that may be read, if one is waiting."""
         while True:
@@ -108,7 +124,7 @@ class OperatorStage(Stage):
             return sides
         vertices = self.vertex.inputs
         finite = [side for side in sides if vertices[side].finite]
-        if len(finite) > 1 and not self.shared.flushing:
+        if len(finite) > 1 and self.shared.phase is Phase.RUNNING:
             behind = min(finite, key=self.operator.position)
             paused = {side for side in finite if vertices[side].exclusive} - {behind}
             sides = [side for side in sides if side not in paused]
@@ -135,6 +151,8 @@ class OperatorStage(Stage):
 
     async def _pause(self, always: bool = False) -> None:
         operator, reporter = self.operator, self.shared.reporter
+        if self._rows_to_next_weighing <= 0:
+            self._weigh()
         if operator.late_rows > self._late_seen:
             self._late_seen = operator.late_rows
             if operator.on_late is None:
@@ -158,8 +176,6 @@ class OperatorStage(Stage):
 
 class SinkStage(OperatorStage):
     """The last stage of a flow. An error that reaches it ends the job."""
-
-    failed = False
 
     @property
     def wanted(self) -> bool:

@@ -1,9 +1,11 @@
-"""Opens a job's sinks: each once, however many flows and `on_late`s write to it."""
+"""A job's sinks: each is opened once, however many flows and `on_late`s write to it."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from typing import Any
 
 from streamtable.expr.checking import Columns
 from streamtable.plan.flow import Output, Scan
@@ -12,29 +14,55 @@ from streamtable.runtime.stage import Shared, Stage
 from streamtable.schema import Row, common_type
 
 
-@asynccontextmanager
-async def open_sinks(stages: Sequence[Stage], shared: Shared) -> AsyncIterator[None]:
-    """Fill `shared.writers` for the length of the block."""
-    scans = [node for stage in stages if isinstance(node := stage.vertex.node, Scan)]
-    uses: dict[int, list[tuple[Sink, Stage, Columns]]] = defaultdict(list)
-    for stage in stages:
-        node = stage.vertex.node
-        sink = node.sink if isinstance(node, Output) else getattr(node, "on_late", None)
-        if sink is not None:
-            uses[id(sink)] += [(sink, stage, source.shape.columns) for source in node.inputs]
-    async with AsyncExitStack() as stack:
-        for identity, users in uses.items():
-            sink, stage, _ = users[0]
-            context = SinkContext(
-                _all_columns([columns for _, _, columns in users]),
-                live=any(scan.shape.live for scan in scans),
-                sources=tuple(scan.source for scan in scans),
-                warn=lambda topic, text, at=identity: shared.reporter.warn((at, topic), text),  # type: ignore[misc]
-                counters=stage.counters,
-            )
-            write = await stack.enter_async_context(sink.open(context))
-            shared.writers[identity] = write if len(users) == 1 else _in_turns(write)
-        yield
+class Outlets:
+    """The sinks of a job's stages.
+
+    Attributes:
+        positions: Where each sink was at the last checkpoint.
+    """
+
+    def __init__(self, stages: Sequence[Stage], shared: Shared) -> None:
+        self._shared = shared
+        self._scans = [node for stage in stages if isinstance(node := stage.vertex.node, Scan)]
+        self._uses: dict[int, list[tuple[Sink, Stage, Columns]]] = defaultdict(list)
+        for stage in stages:
+            node = stage.vertex.node
+            sink = node.sink if isinstance(node, Output) else getattr(node, "on_late", None)
+            if sink is not None:
+                self._uses[id(sink)] += [
+                    (sink, stage, table.shape.columns) for table in node.inputs
+                ]
+        self._contexts: list[SinkContext] = []
+        self.positions: list[Any] = [None] * len(self._uses)
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        """Fill the job's `writers` for the length of the block."""
+        async with AsyncExitStack() as stack:
+            for uses, position in zip(self._uses.values(), self.positions, strict=True):
+                sink, stage, _ = uses[0]
+                context = SinkContext(
+                    _all_columns([columns for _, _, columns in uses]),
+                    live=any(scan.shape.live for scan in self._scans),
+                    sources=tuple(scan.source for scan in self._scans),
+                    warn=partial(self._warn, stage),
+                    counters=stage.counters,
+                    checkpointed=self._shared.options.checkpoint is not None,
+                    position=position,
+                )
+                self._contexts.append(context)
+                write = await stack.enter_async_context(sink.open(context))
+                self._shared.writers[id(sink)] = write if len(uses) == 1 else _in_turns(write)
+            yield
+
+    async def save(self) -> None:
+        """Have each sink make its writes durable, and note its position."""
+        self.positions = [
+            await context._savers[0]() if context._savers else None for context in self._contexts
+        ]
+
+    def _warn(self, stage: Stage, topic: str, message: str) -> None:
+        self._shared.reporter.warn((stage, topic), message)
 
 
 def _all_columns(tables: list[Columns]) -> Columns:

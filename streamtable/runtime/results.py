@@ -29,10 +29,18 @@ class Handover:
         self.arrived = Bell()
         self._room = Bell()
         self._capacity, self._rows = capacity, 0
+        self._unread = False
 
     @contextlib.asynccontextmanager
     async def open(self, context: SinkContext) -> AsyncIterator[Write]:
+        context.on_checkpoint(self._read_so_far)
         yield self._write
+
+    async def wait_for_batch(self) -> None:
+        """Wait for `arrived`, as a reader that has dealt with every row so far."""
+        self._unread = False
+        self._room.set()
+        await self.arrived.rung()
 
     def take(self) -> list[Any]:
         """Remove the oldest batch."""
@@ -41,9 +49,14 @@ class Handover:
         self._room.set()
         return batch
 
+    async def _read_so_far(self) -> None:
+        while self._unread:
+            await self._room.rung()
+
     async def _write(self, rows: list[Any]) -> None:
         while self._rows >= self._capacity:
             await self._room.rung()
+        self._unread = True
         self.batches.append(rows)
         self._rows += len(rows)
         self.arrived.set()
@@ -82,7 +95,7 @@ class Results(Generic[T]):
                     self._closed = True
                     await job
                 else:
-                    await handover.arrived.rung()
+                    await handover.wait_for_batch()
             return self._ready.popleft()
         finally:
             del self  # or a cancellation's traceback would keep the job alive

@@ -9,7 +9,7 @@ from streamtable.plan.flow import Scan
 from streamtable.records import Decoder
 from streamtable.runtime.feed import Feed
 from streamtable.runtime.graph import Vertex
-from streamtable.runtime.stage import Shared, Stage, stray_cancellation
+from streamtable.runtime.stage import Phase, Shared, Stage, stray_cancellation
 from streamtable.runtime.stats import StageStats
 from streamtable.runtime.tasks import cancel_and_wait, sole_cause
 from streamtable.timestamps import END, START
@@ -32,7 +32,7 @@ class SourceStage(Stage):
         self._reader: asyncio.Task[None] | None = None
         self._ends: bool | None = None  # once halted: whether that counts as the true end
         self._tick_due = False
-        self._watermark = START
+        self.watermark = START
         self._quiet = 0
         self._unseen = set(vertex.usage.names) if schema is None else set()
         shared.pacer.listeners.append(self._tick)
@@ -49,7 +49,17 @@ class SourceStage(Stage):
         self.feed._close()
         super().close()
 
+    def snapshot(self) -> tuple[Any, int]:
+        """Return what `restore` needs. The feed must be empty."""
+        return self.feed.position, self.watermark
+
+    def restore(self, position: Any, watermark: int) -> None:
+        """Have the source go on from a checkpoint."""
+        self.feed.position, self.watermark = position, watermark
+
     async def work(self) -> None:
+        if self.watermark == END:
+            return
         self._reader = reader = asyncio.ensure_future(self.scan.source.run(self.feed))
         reader.add_done_callback(lambda _: self.bell.set())
         if self._ends is not None:
@@ -57,7 +67,9 @@ class SourceStage(Stage):
         try:
             self._tick_due = self.vertex.node.shape.live  # so that silence counts from the start
             while self.wanted:
-                if self.feed._waiting:
+                if self.shared.phase is Phase.STILL:
+                    await self.sleep()
+                elif self.feed._waiting:
                     await self._send_next(self.feed._take())
                 elif reader.done():
                     await self._finish(reader)
@@ -101,13 +113,13 @@ class SourceStage(Stage):
 
     async def _send_next(self, item: list[Any] | int) -> None:
         if isinstance(item, int):
-            rows, self._watermark = [], max(self._watermark, item)
+            rows, self.watermark = [], max(self.watermark, item)
         else:
             rows = item
             if self._unseen:
                 self._look_for_columns(rows)
             self.rows_in += len(rows)
-        batch = Batch(rows, self._watermark, self.shared.options.clock._instant(), self._quiet)
+        batch = Batch(rows, self.watermark, self.shared.options.clock._instant(), self._quiet)
         self._quiet, self._tick_due = 0, False
         await self.send(batch)
         await self.share_loop()

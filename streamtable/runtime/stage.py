@@ -1,6 +1,7 @@
 """A stage is a coroutine between bounded queues. This is the part that all kinds share."""
 
 import asyncio
+import enum
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
@@ -21,6 +22,14 @@ from streamtable.runtime.tasks import TURN_SECONDS, Bell
 from streamtable.schema import Row
 
 
+class Phase(enum.Enum):
+    """Whether a job is on its way to rest."""
+
+    RUNNING = enum.auto()
+    SETTLING = enum.auto()
+    STILL = enum.auto()
+
+
 @dataclass
 class Shared:
     """What the stages of one job have in common.
@@ -30,7 +39,6 @@ class Shared:
         clocked: Some watermark moves with the wall clock.
         writers: The open sinks, by their ids.
         rested: Rung when a stage runs out of work.
-        flushing: How many callers are waiting for all stages to.
     """
 
     options: Options
@@ -40,7 +48,7 @@ class Shared:
     clocked: bool
     writers: dict[int, Write] = field(default_factory=dict)
     rested: Bell = field(default_factory=Bell)
-    flushing: int = 0
+    phase: Phase = Phase.RUNNING
 
 
 class Queue:
@@ -114,7 +122,7 @@ class Stage:
         self.rows_in = self.rows_out = 0
         self.counters: Counter[str] = Counter()
         self.blocked_by = ""
-        self.done = self._asleep = False
+        self.done = self.failed = self._asleep = False
         self._turn_ends = 0.0
 
     @property
@@ -147,6 +155,7 @@ class Stage:
 
     async def fail(self, error: BaseException) -> None:
         """Pass an error on, in place of any more batches."""
+        self.failed = True
         for queue in self.inputs:
             queue.stop_reading()
         await self.send(Batch([], error=error))
@@ -173,7 +182,7 @@ class Stage:
     async def sleep(self) -> None:
         """Wait for the bell."""
         self._asleep = True
-        if self.shared.flushing:
+        if self.shared.phase is Phase.SETTLING:
             self.shared.rested.set()
         await self.bell.rung()
         self._asleep = False

@@ -25,12 +25,21 @@ async def cancel_and_wait(tasks: Collection[asyncio.Future[Any]]) -> None:
     The cancellation is asyncio's own rather than a cancel scope's, so that users' `finally`
     blocks can still await. A task that swallows it is cancelled again.
     """
-    interrupted = None
     for task in tasks:
         task.cancel()
+    await wait_out(tasks, _CANCEL_AGAIN_SECONDS)
+
+
+async def wait_out(tasks: Collection[asyncio.Future[Any]], patience: float | None = None) -> None:
+    """Wait until tasks have ended, putting off the caller's own cancellation until then.
+
+    Args:
+        patience: The seconds after which those still going are cancelled.
+    """
+    interrupted = None
     while going := [task for task in tasks if not task.done()]:
         try:
-            _, stubborn = await asyncio.wait(going, timeout=_CANCEL_AGAIN_SECONDS)
+            _, stubborn = await asyncio.wait(going, timeout=patience)
         except asyncio.CancelledError as error:
             interrupted = error
         else:
@@ -38,7 +47,7 @@ async def cancel_and_wait(tasks: Collection[asyncio.Future[Any]]) -> None:
                 task.cancel()
     for task in tasks:
         if not task.cancelled():
-            task.exception()  # seen: whatever made us cancel it matters more
+            task.exception()  # seen, so that asyncio does not log it
     if interrupted is not None:
         raise interrupted
 

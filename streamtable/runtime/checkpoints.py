@@ -1,0 +1,164 @@
+"""Restores a job from its store, and saves it there whenever it has been brought to rest."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from itertools import zip_longest
+from typing import Any, TypeVar
+
+import msgspec
+
+from streamtable.errors import Error, PlanError
+from streamtable.plan.base import upstream_first
+from streamtable.plan.fingerprint import fingerprints
+from streamtable.runtime import snapshots
+from streamtable.runtime.codec import Codec, UnstorableError
+from streamtable.runtime.outlets import Outlets
+from streamtable.runtime.source_stage import SourceStage
+from streamtable.runtime.stage import Shared, Stage
+from streamtable.runtime.store import Store
+from streamtable.runtime.tasks import wait_out
+from streamtable.timestamps import END
+
+T = TypeVar("T")
+
+
+class Checkpoint(msgspec.Struct):
+    """What a store holds. The `bytes` are those of a `Codec`.
+
+    Attributes:
+        steps: Each plan node's fingerprint, and its description.
+        columns: The columns that each stage gives; None if they are open.
+        stages: Each stage's state. A source's is its position and its watermark.
+        sinks: Each sink's position.
+    """
+
+    steps: list[tuple[str, str]]
+    columns: list[list[str] | None]
+    stages: list[bytes]
+    sinks: list[bytes]
+
+
+class Checkpoints:
+    """One job's use of its store. All slow work is done in a thread of its own."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        stages: Sequence[Stage],
+        outlets: Outlets,
+        shared: Shared,
+    ) -> None:
+        self._store, self._stages, self._shared = Store(path), stages, shared
+        self._outlets = outlets
+        self._thread = ThreadPoolExecutor(1, "streamtable checkpoints")
+        self._sources = [stage for stage in stages if isinstance(stage, SourceStage)]
+        nodes = upstream_first(stage.vertex.node for stage in stages)
+        self._steps = list(zip(fingerprints(nodes), map(str, nodes), strict=True))
+        layouts = (stage.vertex.output.columns for stage in stages)
+        self._columns = [None if columns is None else list(columns) for columns in layouts]
+        for stage in stages:
+            if isinstance(stage, SourceStage):
+                stage.feed.checkpointed = True
+                self._columns[stage.vertex.number - 1] = None  # its rows are never stored
+            elif stage.vertex.operator is not None:
+                snapshots.check_storable(stage.vertex.operator)
+
+    @asynccontextmanager
+    async def restored(self) -> AsyncIterator[None]:
+        """Hold the store for the length of the block, with the job as it was last saved."""
+        try:
+            if (stored := await self._in_thread(self._store.open)) is not None:
+                await self._in_thread(self._restore, stored)
+                await self._verify_sources()
+            yield
+        finally:
+            try:
+                await self._in_thread(self._store.close)
+            finally:
+                self._thread.shutdown()
+
+    async def save(self) -> None:
+        """Store the job, which must stay at rest from this call until it returns."""
+        # Before any await, as the sources go on filling their feeds.
+        sources = {stage: _dumps(stage.snapshot(), stage.scan.name) for stage in self._sources}
+        await self._outlets.save()
+        sinks = [_dumps(position, "a sink") for position in self._outlets.positions]
+        await self._in_thread(self._write, sources, sinks)
+
+    def _write(self, sources: dict[Stage, bytes], sinks: list[bytes]) -> None:
+        stages = [
+            sources[stage]
+            if stage.vertex.operator is None
+            else snapshots.save(stage.vertex.operator)
+            for stage in self._stages
+        ]
+        self._store.write(
+            msgspec.msgpack.encode(Checkpoint(self._steps, self._columns, stages, sinks))
+        )
+
+    def _restore(self, stored: bytes) -> None:
+        try:
+            checkpoint = msgspec.msgpack.decode(stored, type=Checkpoint)
+        except msgspec.MsgspecError as error:
+            raise self._store.damaged(error) from error
+        self._check_same_query(checkpoint)
+        for stage, state in zip(self._stages, checkpoint.stages, strict=True):
+            if isinstance(stage, SourceStage):
+                stage.restore(*Codec().loads(state))
+            elif stage.vertex.operator is not None:
+                snapshots.load(stage.vertex.operator, state)
+        self._outlets.positions = [Codec().loads(position) for position in checkpoint.sinks]
+
+    def _check_same_query(self, checkpoint: Checkpoint) -> None:
+        nothing = ("", "nothing")
+        for (then, was), (now, shown) in zip_longest(
+            checkpoint.steps, self._steps, fillvalue=nothing
+        ):
+            if then != now:
+                same = f"the options of {shown} differ"
+                raise self._changed(same if was == shown else f"{was} has become {shown}")
+        for stage, before, after in zip(
+            self._stages, checkpoint.columns, self._columns, strict=True
+        ):
+            if before != after:
+                raise self._changed(
+                    f"the columns of {stage.vertex.node} were {before} and are now {after}"
+                )
+        if len(checkpoint.sinks) != len(self._outlets.positions):
+            raise self._changed("a sink or an on_late has been added or removed")
+
+    def _changed(self, how: str) -> PlanError:
+        return PlanError(
+            f"The query has changed since the checkpoint in {self._store.path}: {how}. Nothing has "
+            "been overwritten. Change it back, or pass another checkpoint= to start afresh."
+        )
+
+    async def _verify_sources(self) -> None:
+        for stage in self._sources:
+            verify = getattr(stage.scan.source, "verify", None)
+            if verify is not None and stage.feed.position is not None:
+                await verify(stage.feed.position)
+        if all(stage.watermark == END for stage in self._sources):
+            self._shared.reporter.warn(
+                self,
+                f"The job in {self._store.path} had already run to its end, so there is nothing to "
+                "add. Delete that file to run it again.",
+            )
+
+    async def _in_thread(self, function: Callable[..., T], *args: Any) -> T:
+        future = asyncio.get_running_loop().run_in_executor(self._thread, function, *args)
+        await wait_out([future])
+        return future.result()
+
+
+def _dumps(position: object, owner: str) -> bytes:
+    try:
+        return Codec().dumps(position)
+    except UnstorableError as error:
+        raise Error(
+            f"A checkpoint cannot store the position of {owner}, which holds {error}. Give plain "
+            "data, such as numbers, text, tuples and dicts."
+        ) from None

@@ -1,0 +1,41 @@
+"""The one way in which a job comes to rest, for `flush` and for checkpoints."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from streamtable.runtime.source_stage import SourceStage
+from streamtable.runtime.stage import Phase, Shared, Stage
+
+
+class Rest:
+    """Holds the sources, lifts alignment, and lets the queues empty.
+
+    A snapshot taken then is consistent. Barriers in the queues would not do: they could wait
+    for ever behind an input that is paused for alignment.
+    """
+
+    def __init__(self, stages: Sequence[Stage], shared: Shared) -> None:
+        self._stages, self._shared = stages, shared
+        self._one_at_a_time = asyncio.Lock()
+
+    @asynccontextmanager
+    async def reached(self) -> AsyncIterator[None]:
+        """Wait until all that was accepted has gone through; in the block, nothing moves."""
+        async with self._one_at_a_time:
+            try:
+                self._enter(Phase.SETTLING)
+                self._shared.pacer.tick()
+                while not all(stage.at_rest for stage in self._stages):
+                    await self._shared.rested.rung()
+                self._enter(Phase.STILL)
+                yield
+            finally:
+                self._enter(Phase.RUNNING)
+
+    def _enter(self, phase: Phase) -> None:
+        self._shared.phase = phase
+        for stage in self._stages:
+            stage.bell.set()
+            if isinstance(stage, SourceStage):
+                stage.feed._hold(phase is Phase.SETTLING)
