@@ -1,0 +1,211 @@
+"""Lays out a chart as SVG.
+
+Drawing in the kernel gives the live widget and the saved notebook the very same picture, and
+leaves the browser no library to load.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, NamedTuple
+
+from streamtable.adapters.jupyter import marks, svg
+from streamtable.adapters.jupyter.axes import Axis, CategoryAxis, axis_for
+from streamtable.adapters.jupyter.marks import Drawn, Panel, Point, Series
+from streamtable.adapters.jupyter.picture import Picture
+from streamtable.adapters.jupyter.text import written, written_alike
+from streamtable.schema import Row
+
+# Of middle brightness, so that each shows on both light and dark.
+COLOURS = (
+    "#3b82f6", "#f08c1a", "#1fa87c", "#e8545a", "#9b6cf0",
+    "#1cb3cf", "#e368b1", "#93a826", "#b07c55", "#8791a1",
+)  # fmt: skip
+KINDS: dict[str, Callable[[Panel], Drawn]] = {
+    "line": marks.lines,
+    "bar": marks.bars,
+    "scatter": marks.dots,
+    "candlestick": marks.candles,
+}
+
+_MOST_PANELS = 6
+_LEAST_PANEL_HEIGHT = 130
+_LEAST_CANDLE_SLOTS = 24
+_PIXELS_PER_X_TICK, _PIXELS_PER_Y_TICK = 90, 36
+
+
+class _Datum(NamedTuple):
+    """A point before it has pixels."""
+
+    x: float
+    x_text: str
+    series: str
+    values: list[Any]
+
+
+@dataclass
+class ChartPainter:
+    """Draws one kind of chart. A candlestick chart has a panel for each series."""
+
+    kind: str
+    x: str
+    y: tuple[str, ...]
+    by: tuple[str, ...]
+    title: str | None
+    height: int
+    mime_type = "image/svg+xml"
+
+    def __post_init__(self) -> None:
+        self._colours: dict[str, int] = {}
+        self._candles = self.kind == "candlestick"
+
+    def paint(self, rows: list[Row], width: int) -> Picture:
+        """Draw the rows that have a place on the axes, and count the others."""
+        x_axis = axis_for([row.get(self.x) for row in rows])
+        data = self._data(rows, x_axis)
+        groups = self._split(data)
+        shown = dict(list(groups.items())[:_MOST_PANELS])
+        y_axes = [self._y_axis(group) for group in shown.values()]
+        series = self._series(datum.series for datum in data)
+
+        heading = written(self.title or ("" if self._candles else ", ".join(self.y)))
+        shapes, top = self._header(heading, series, width)
+        height = max(self.height / len(shown), _LEAST_PANEL_HEIGHT)
+        y_ticks = [axis.ticks(int(height / _PIXELS_PER_Y_TICK)) for axis in y_axes]
+        labels = [text for ticks in y_ticks for _, text in ticks]
+        left = round(max(map(svg.text_width, labels), default=0)) + 14
+        right = max(width - self._right_margin(shown.values()), left + 40)
+        slot = self._lay_x(x_axis, left, right)
+        x_ticks = x_axis.ticks(max(int((right - left) / _PIXELS_PER_X_TICK), 2)) if data else []
+        x_ticks = svg.without_overlaps([(x_axis.pixel(at), t) for at, t in x_ticks], upright=False)
+
+        spots, drawn = [], 0
+        for (name, group), y_axis, ticks in zip(shown.items(), y_axes, y_ticks, strict=True):
+            if name:
+                shapes.append(svg.label(left, top + 10, name, style=svg.BOLD))
+                top += svg.LINE_HEIGHT
+            bottom = top + height
+            y_axis.lay(bottom, top)
+            points = self._points(group, series, x_axis, y_axis)
+            drawn += len(points)
+            ticks = [(y_axis.pixel(at), text) for at, text in ticks] if points else []
+            for y, text in svg.without_overlaps(ticks, upright=True):
+                shapes += [svg.rule(left, y, right, y, 0.1), svg.label(left - 8, y, text, "end")]
+            shapes += [svg.rule(x, bottom, x, bottom + 4, 0.35) for x, _ in x_ticks]
+            shapes.append(svg.rule(left, bottom, right, bottom, 0.35))
+            own, own_spots = KINDS[self.kind](Panel(points, y_axis, top, bottom, slot, self.y))
+            shapes += own
+            spots += own_spots
+            if self._candles and points:
+                last = points[-1]
+                price = written_alike([point.values[3] for point in points])[-1]
+                shapes.append(
+                    svg.price_tag(left, right, last.ys[3], price, marks.candle_colour(last))
+                )
+            top = bottom + 10
+
+        for x, text in x_ticks:
+            half = svg.text_width(text) / 2
+            shapes.append(svg.label(min(max(x, half), width - half), top + 6, text, "middle"))
+        x_title = " · ".join(filter(None, [written(self.x), x_axis.detail]))
+        shapes.append(svg.label((left + right) / 2, top + 27, x_title, "middle"))
+        if not drawn:
+            message = "Nothing to draw" if rows else "No rows yet"
+            shapes.append(svg.label((left + right) / 2, top - height / 2, message, "middle"))
+        description = written(f"A {self.kind} chart of {', '.join(self.y)} against {self.x}")
+        markup = svg.document(shapes, width, top + 38, description)
+        return Picture(markup, spots, self._note(len(rows), drawn, len(groups) - len(shown)))
+
+    def _data(self, rows: list[Row], x_axis: Axis) -> list[_Datum]:
+        """Return each row's points, from left to right."""
+        data = []
+        x_texts = written_alike([row.get(self.x) for row in rows])
+        for row, x, x_text in zip(rows, x_axis.places, x_texts, strict=True):
+            if x is None:
+                continue
+            key = [written(row.get(name)) for name in self.by]
+            if self._candles:
+                data.append(_Datum(x, x_text, ", ".join(key), [row.get(name) for name in self.y]))
+                continue
+            for name in self.y:
+                parts = key if key and len(self.y) == 1 else [*key, written(name)]
+                data.append(_Datum(x, x_text, ", ".join(parts), [row.get(name)]))
+        return sorted(data, key=lambda datum: (datum.x, datum.series))
+
+    def _split(self, data: list[_Datum]) -> dict[str, list[_Datum]]:
+        """Return each panel's name and points."""
+        if not self._candles or not data:
+            return {"": data}
+        groups = defaultdict(list)
+        for datum in data:
+            groups[datum.series].append(datum)
+        return dict(sorted(groups.items()))
+
+    def _series(self, names: Iterable[str]) -> dict[str, Series]:
+        """Give each series a colour, which it keeps for as long as it is on the chart."""
+        present = sorted(set(names))
+        self._colours = {name: self._colours[name] for name in present if name in self._colours}
+        taken = set(self._colours.values())
+        free = (number for number in count() if number not in taken)
+        for name in present:
+            if name not in self._colours:
+                self._colours[name] = next(free)
+        return {name: Series(name, COLOURS[self._colours[name] % len(COLOURS)]) for name in present}
+
+    def _header(
+        self, heading: str, series: dict[str, Series], width: int
+    ) -> tuple[list[str], float]:
+        """Return the title and the legend, and where they end."""
+        y = 12.0
+        shapes = [svg.label(0, y, heading, style=f'font-size="13" {svg.BOLD}')]
+        if not self._candles and (self.by or len(self.y) > 1):
+            left = 1.15 * svg.text_width(heading) + 16
+            legend, y = svg.legend(list(series.values()), left, width - 4, y)
+            shapes.append(legend)
+        return shapes, y + 18 if heading else 6
+
+    def _y_axis(self, data: list[_Datum]) -> Axis:
+        values = [value for datum in data for value in datum.values]
+        axis = axis_for(values) if self.kind == "scatter" else Axis(values)
+        if self.kind == "bar":
+            axis.low, axis.high = min(axis.low, 0), max(axis.high, 0)
+        room = 0.5 if isinstance(axis, CategoryAxis) else 0.06 * (axis.high - axis.low)
+        axis.widen(0 if self.kind == "bar" and not axis.low else room, room)
+        return axis
+
+    def _right_margin(self, groups: Iterable[list[_Datum]]) -> int:
+        if not self._candles:
+            return 8
+        prices = (text for g in groups for text in written_alike([datum.values[3] for datum in g]))
+        return round(svg.text_width(max(prices, key=len, default=""))) + 18
+
+    def _lay_x(self, axis: Axis, left: int, right: int) -> float:
+        """Fit the x axis between two pixels, and return the pixels from one x to the next."""
+        span, step = axis.high - axis.low, axis.spacing or 0
+        banded = self.kind in ("bar", "candlestick") or isinstance(axis, CategoryAxis)
+        room = max(0.6 * step if banded else 0, 0.012 * span)
+        # The first candles fill the chart from the left, rather than spread over all of it.
+        unfilled = max(_LEAST_CANDLE_SLOTS * step - span, 0) if self._candles else 0
+        axis.widen(room, room + unfilled)
+        axis.lay(left, right)
+        return (right - left) * (step / (axis.high - axis.low) or 1)
+
+    def _points(
+        self, data: list[_Datum], series: dict[str, Series], x_axis: Axis, y_axis: Axis
+    ) -> list[Point]:
+        points = []
+        for datum in data:
+            places = [y_axis.place(value) for value in datum.values]
+            if None not in places or (self.kind == "line" and datum.values == [None]):
+                ys = [None if place is None else y_axis.pixel(place) for place in places]
+                x = x_axis.pixel(datum.x)
+                points.append(Point(series[datum.series], x, ys, datum.x_text, datum.values))
+        return points
+
+    def _note(self, rows: int, drawn: int, hidden_panels: int) -> str:
+        if hidden_panels:
+            return f"{hidden_panels:,} more series than the {_MOST_PANELS} drawn"
+        missing = rows * (1 if self._candles else len(self.y)) - drawn
+        columns = written(", ".join([self.x, *self.y]))
+        return f"{missing:,} not drawn: null or unfit in {columns}" if missing else ""

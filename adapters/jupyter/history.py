@@ -1,0 +1,74 @@
+"""The bounded set of rows that a view shows."""
+
+from collections import OrderedDict, deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+import streamtable as st
+from streamtable.adapters.jupyter.revisions import WINDOW
+from streamtable.adapters.jupyter.text import natural_order
+from streamtable.schema import Row
+
+
+class History:
+    """A sink that keeps the latest rows or, with `key` columns, the latest row of each key.
+
+    Attributes:
+        version: Changes whenever the rows do.
+        overflowed: Some row has left for lack of room.
+    """
+
+    def __init__(self, keep: int, key: Sequence[str]) -> None:
+        self.version = 0
+        self.overflowed = False
+        self._keep, self._key = keep, key
+        self._latest: deque[Row] = deque(maxlen=keep)
+        self._by_key: OrderedDict[tuple[Any, ...], Row] = OrderedDict()
+
+    def __str__(self) -> str:
+        return "the notebook"
+
+    @asynccontextmanager
+    async def open(
+        self, context: st.SinkContext
+    ) -> AsyncIterator[Callable[[list[Row]], Awaitable[None]]]:
+        """Serve a job, as any `Sink` does."""
+        yield self._write
+
+    def rows(self) -> list[Row]:
+        """Return the rows in the order of their keys, or else of their arrival."""
+        if not self._key:
+            return list(self._latest)
+        return [self._by_key[key] for key in sorted(self._by_key, key=natural_order)]
+
+    async def _write(self, rows: list[Row]) -> None:
+        self.version += 1
+        if not self._key:
+            self.overflowed |= len(self._latest) + len(rows) > self._keep
+            self._latest.extend(rows)
+            return
+        kept = self._by_key
+        columns = ([_as_key(row.get(name)) for row in rows] for name in self._key)
+        for key, row in zip(zip(*columns, strict=True), rows, strict=True):
+            # A window's final result can come after an early one of the next window.
+            if WINDOW in row and key in kept and row[WINDOW] < kept[key][WINDOW]:
+                continue
+            kept[key] = row
+            kept.move_to_end(key)
+        while len(kept) > self._keep:
+            kept.popitem(last=False)
+            self.overflowed = True
+
+
+def _as_key(value: Any) -> Any:
+    if type(value) is str or type(value) is int:
+        return value
+    if isinstance(value, datetime) and value.fold and value.tzinfo is not None:
+        return value.astimezone(UTC)  # or it would equal the hour before the clocks went back
+    try:
+        hash(value)
+    except TypeError:
+        return repr(value)
+    return value if value == value else "nan"

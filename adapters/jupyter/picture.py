@@ -1,0 +1,49 @@
+"""What a view draws."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from streamtable.schema import Row
+
+
+@dataclass
+class Reading:
+    """One line of a tooltip. With a `y`, its point on the chart is marked too."""
+
+    label: str
+    text: str
+    colour: str | None = None
+    y: float | None = None
+
+
+@dataclass
+class Spot:
+    """A place on a chart, in pixels, and what to say when the pointer is nearest to it."""
+
+    x: float
+    top: float
+    bottom: float
+    title: str
+    readings: list[Reading]
+
+
+@dataclass
+class Picture:
+    """Markup in which all values are escaped, and plain text to go with it.
+
+    Attributes:
+        note: What had to be left out.
+    """
+
+    markup: str
+    spots: list[Spot] = field(default_factory=list)
+    note: str = ""
+
+
+class Painter(Protocol):
+    """Turns rows into a picture: the same one for the live widget and for the saved notebook."""
+
+    mime_type: str
+
+    def paint(self, rows: list[Row], width: int) -> Picture:
+        """Draw rows, of which there may be none, at most `width` pixels wide."""

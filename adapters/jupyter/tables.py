@@ -1,0 +1,55 @@
+"""Draws rows as an HTML table."""
+
+from collections.abc import Sequence
+from html import escape
+from typing import Any
+
+from streamtable.adapters.jupyter.picture import Picture
+from streamtable.adapters.jupyter.text import is_number, written, written_alike, zone_of
+from streamtable.diagram import NOT_MATHS
+from streamtable.schema import Row
+
+_MOST_COLUMNS = 50
+_NULL = '<i style="opacity:.5">null</i>'
+
+
+class TablePainter:
+    """Draws the given columns or, for an open table, all that its rows have."""
+
+    mime_type = "text/html"
+
+    def __init__(self, columns: Sequence[str] | None, title: str | None) -> None:
+        self._columns, self._title = columns, title
+
+    def paint(self, rows: list[Row], width: int) -> Picture:
+        """Draw the rows. A table that is too wide scrolls."""
+        names = list(self._columns or dict.fromkeys(name for row in rows for name in row))
+        columns = [_cells(name, [row.get(name) for row in rows]) for name in names[:_MOST_COLUMNS]]
+        head, *body = [f"<tr>{''.join(cells)}</tr>" for cells in zip(*columns, strict=True)] or [""]
+        title = f"<caption>{escape(written(self._title))}</caption>" if self._title else ""
+        hidden = len(names) - len(columns)
+        return Picture(
+            f'<table class="{NOT_MATHS}" style="margin-left:0">{title}<thead>{head}</thead>'
+            f"<tbody>{''.join(body)}</tbody></table>",
+            note=f"{hidden:,} more columns" if hidden else "",
+        )
+
+
+def _cells(name: str, values: list[Any]) -> list[str]:
+    """Return a column's heading and cells."""
+    present = [value for value in values if value is not None]
+    side = "right" if present and all(map(is_number, present)) else "left"
+    texts = written_alike(values)
+    zones = set(map(zone_of, present))
+    heading = escape(written(name))
+    if len(zones) > 1:
+        texts = [f"{text} {zone_of(v)}".rstrip() for text, v in zip(texts, values, strict=True)]
+    elif any(zones):
+        heading += f" <small>{escape(zones.pop())}</small>"
+    return [
+        f'<th style="text-align:{side}">{heading}</th>',
+        *(
+            f'<td style="text-align:{side}">{_NULL if value is None else escape(text)}</td>'
+            for value, text in zip(values, texts, strict=True)
+        ),
+    ]
