@@ -1,0 +1,138 @@
+"""Staying connected, whatever the protocol: when to try again, and when to give up."""
+
+import asyncio
+import contextlib
+import email.utils
+import random
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from http import HTTPStatus
+
+from streamtable.durations import SECOND, Duration, parse_duration
+from streamtable.errors import Error, PlanError, brief, hide_secrets
+
+DEFAULT_BACKOFF = ("100ms", "30s")
+HEALTHY_SECONDS = 3.0
+LONGEST_RETRY_AFTER = 3600.0
+
+_CHECK_LOGIN = "Check the key or token."
+_CHECK_URL = "Check the URL."
+_PERMANENT = {
+    401: _CHECK_LOGIN,
+    403: _CHECK_LOGIN,
+    404: _CHECK_URL,
+    405: _CHECK_URL,
+    410: _CHECK_URL,
+    451: "The service is not offered where this machine is.",
+}
+
+
+class DisconnectedError(Error):
+    """A connection failed or broke, and another might work.
+
+    Attributes:
+        retry_after: How many seconds the server asked us to wait.
+    """
+
+    def __init__(self, message: str, retry_after: float = 0.0) -> None:
+        super().__init__(hide_secrets(message))
+        self.retry_after = retry_after
+
+
+def refusal(name: str, status: int, retry_after: str | None = None) -> Error:
+    """Return the error for an HTTP status: a `DisconnectedError` if retrying may help."""
+    message = f"{name} refused the connection with HTTP {status}"
+    with contextlib.suppress(ValueError):
+        message += f" {HTTPStatus(status).phrase}"
+    if status in _PERMANENT:
+        return Error(hide_secrets(f"{message}. {_PERMANENT[status]}"))
+    return DisconnectedError(f"{message}.", parse_retry_after(retry_after))
+
+
+def parse_retry_after(header: str | None) -> float:
+    """Return the seconds that a Retry-After header asks for, as a number or a date; else 0."""
+    try:
+        seconds = float(header or 0)
+    except ValueError:
+        try:
+            date = email.utils.parsedate_tz(header)
+            seconds = email.utils.mktime_tz(date) - time.time() if date else 0
+        except (ValueError, OverflowError):
+            return 0.0
+    return min(seconds, LONGEST_RETRY_AFTER) if seconds > 0 else 0.0
+
+
+@dataclass(frozen=True)
+class Backoff:
+    """Waits, in seconds, that double from `first` to `longest`."""
+
+    first: float
+    longest: float
+
+    @classmethod
+    def parse(cls, backoff: tuple[Duration, Duration] = DEFAULT_BACKOFF) -> "Backoff":
+        """Read a `backoff=` argument."""
+        if not isinstance(backoff, tuple | list) or len(backoff) != 2:
+            raise PlanError(
+                f'backoff takes the first and the longest wait, as in ("100ms", "30s"), '
+                f"not {brief(backoff)}."
+            )
+        first, longest = (parse_duration(wait, "backoff") / SECOND for wait in backoff)
+        if first > longest:
+            raise PlanError(f"backoff's first wait is longer than its longest: {brief(backoff)}.")
+        return cls(first, longest)
+
+    def wait(self, failures: int) -> float:
+        """Return the wait after that many earlier failures in a row.
+
+        Up to half is taken off at random, so that clients that were cut off together come back
+        apart.
+        """
+        return min(self.first * 2.0 ** min(failures, 64), self.longest) * random.uniform(0.5, 1)
+
+
+async def keep_connected(
+    session: Callable[[Callable[[], None]], Awaitable[None]],
+    name: str,
+    backoff: Backoff | None,
+    counters: Counter[str],
+    warn: Callable[[str, str], None],
+) -> None:
+    """Run one connection after another, and count "reconnects". A failed first one raises.
+
+    Args:
+        session: Makes one connection and uses it to its end. It calls its argument once it is
+            connected, returns after a normal close, and raises `DisconnectedError` after any
+            other. Any other exception is final.
+        backoff: None for a single connection. It starts again from its first wait only after a
+            connection that lasted `HEALTHY_SECONDS`.
+    """
+    failures = 0
+    ever_opened = False
+    opened_at: float | None = None
+
+    def opened() -> None:
+        nonlocal ever_opened, opened_at
+        counters["reconnects"] += ever_opened
+        ever_opened, opened_at = True, time.monotonic()
+
+    while True:
+        opened_at = None
+        try:
+            await session(opened)
+        except DisconnectedError as error:
+            if backoff is None or not ever_opened:
+                raise
+            trouble, asked = str(error), error.retry_after
+        else:
+            if backoff is None:
+                return
+            trouble, asked = f"{name} closed the connection.", 0.0
+        if opened_at is not None and time.monotonic() - opened_at >= HEALTHY_SECONDS:
+            failures = 0
+        wait = asked + backoff.wait(failures)
+        failures += 1
+        warn("reconnect", f"{trouble} Connecting again in {wait:.1f} s.")
+        await asyncio.sleep(wait)

@@ -1,0 +1,165 @@
+"""What `read` and `write` share: a connection's options, and the chores that keep it alive."""
+
+import asyncio
+import contextlib
+import inspect
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from ssl import SSLContext
+from typing import Any, TypeAlias, TypeVar
+
+from streamtable.adapters._reconnect import DisconnectedError
+from streamtable.adapters.websocket.connection import Connection
+from streamtable.adapters.websocket.dialing import dial
+from streamtable.adapters.websocket.frames import MAX_SIZE, Frame, to_frame
+from streamtable.adapters.websocket.target import Target, parse_headers
+from streamtable.durations import SECOND, Duration, format_duration, parse_duration
+from streamtable.errors import PlanError, brief, whole_number
+from streamtable.runtime.tasks import cancel_and_wait
+from streamtable.schema import Row
+
+T = TypeVar("T")
+# A value, or a function that gives it before each connection.
+Fresh: TypeAlias = T | Callable[..., T | Awaitable[T]]
+Headers: TypeAlias = Mapping[str, str] | None
+
+PING_SECONDS = 20.0
+
+
+class Client:
+    """Checks the options of a connection, and makes any number of connections by them.
+
+    Attributes:
+        name: The same in every run, and free of secrets.
+        resumes: Some function of the user's takes the last row.
+    """
+
+    def __init__(
+        self,
+        url: Fresh[str],
+        *,
+        headers: Fresh[Headers],
+        subscribe: Any,
+        heartbeat: tuple[Duration, Any] | None,
+        ssl: SSLContext | None,
+        subscribe_every: Duration | None = None,
+        stale_after: Duration | None = None,
+        max_size: int = MAX_SIZE,
+    ) -> None:
+        if callable(url):
+            self.name = f"the websocket of {getattr(url, '__name__', type(url).__name__)}"
+        else:
+            self.name = Target(url).name
+        if not callable(headers):
+            parse_headers(headers)
+        if heartbeat is not None and not (
+            isinstance(heartbeat, tuple | list) and len(heartbeat) == 2
+        ):
+            raise PlanError(
+                f'heartbeat takes a period and a message, as in ("20s", {{"op": "ping"}}), '
+                f"not {brief(heartbeat)}."
+            )
+        if ssl is not None and not isinstance(ssl, SSLContext):
+            raise PlanError(f"ssl takes an ssl.SSLContext, not {brief(ssl)}.")
+        self._options = [
+            (value, callable(value) and _takes_row(value, what))
+            for what, value in (("url", url), ("headers", headers), ("subscribe", subscribe))
+        ]
+        self.resumes = any(takes_row for _, takes_row in self._options)
+        self.max_size = whole_number(max_size, "max_size")
+        self._ssl = ssl
+        self._heartbeat = heartbeat and (_seconds(heartbeat[0], "heartbeat"), heartbeat[1])
+        self._pace = 0 if subscribe_every is None else _seconds(subscribe_every, "subscribe_every")
+        self._stale_after = None if stale_after is None else _seconds(stale_after, "stale_after")
+
+    @contextlib.asynccontextmanager
+    async def connect(
+        self,
+        on_messages: Callable[[Connection, list[Frame]], None],
+        last_row: Row | None = None,
+        url: str | None = None,
+    ) -> AsyncIterator[Connection]:
+        """Give an open connection, whose first subscription, or all unless paced, has been sent."""
+        own_url, headers, subscribe = await self._current_options(last_row)
+        if not isinstance(subscribe, list | tuple):
+            subscribe = [] if subscribe is None else [subscribe]
+        subscriptions = [to_frame(message) for message in subscribe]
+        at_once = 1 if self._pace else len(subscriptions)
+        connection = Connection(Target(url or own_url, headers), self.max_size, on_messages)
+        chores: list[asyncio.Task[None]] = []
+        try:
+            await dial(connection, self._ssl, self.max_size)
+            connection.send(*subscriptions[:at_once])
+            chores += [
+                asyncio.create_task(self._subscribe(connection, subscriptions[at_once:])),
+                asyncio.create_task(self._beat(connection)),
+                asyncio.create_task(self._watch_for_silence(connection)),
+            ]
+            yield connection
+        finally:
+            try:
+                await cancel_and_wait(chores)
+            finally:
+                await connection.close()
+
+    async def _current_options(self, last_row: Row | None) -> list[Any]:
+        values = []
+        try:
+            for value, takes_row in self._options:
+                if callable(value):
+                    value = value(last_row and dict(last_row)) if takes_row else value()
+                    value = await value if inspect.isawaitable(value) else value
+                values.append(value)
+        except OSError as error:  # such as in fetching a token while the network is down
+            raise DisconnectedError(
+                f"Preparing to connect to {self.name} failed: {error}"
+            ) from error
+        return values
+
+    async def _subscribe(self, connection: Connection, subscriptions: list[Frame]) -> None:
+        for frame in subscriptions:
+            await asyncio.sleep(self._pace)
+            connection.send(frame)
+
+    async def _beat(self, connection: Connection) -> None:
+        if self._heartbeat:
+            period, message = self._heartbeat
+            while True:
+                await asyncio.sleep(period)
+                connection.send(to_frame(message))
+
+    async def _watch_for_silence(self, connection: Connection) -> None:
+        """Ping a quiet server, and give up on one that is dead or, by `stale_after`, stale."""
+        pinged = 0.0
+        while True:
+            now = time.monotonic()
+            if connection.paused:
+                connection.last_message = connection.last_frame = now
+            if self._stale_after and now - connection.last_message >= self._stale_after:
+                silence = format_duration(round(self._stale_after * SECOND))
+                return connection.give_up(f"has sent nothing for {silence}")
+            if now - max(pinged, connection.last_frame) >= PING_SECONDS:
+                if pinged > connection.last_frame:
+                    return connection.give_up(f"has not answered a ping for {PING_SECONDS:g}s")
+                pinged = now
+                connection.ping()
+            due = max(pinged, connection.last_frame) + PING_SECONDS
+            if self._stale_after:
+                due = min(due, connection.last_message + self._stale_after)
+            await asyncio.sleep(max(due - now, 0.001))
+
+
+def _seconds(duration: Duration, what: str) -> float:
+    return parse_duration(duration, what) / SECOND
+
+
+def _takes_row(function: Callable[..., Any], what: str) -> bool:
+    try:
+        signature = inspect.signature(function)
+    except ValueError:
+        return False
+    for arguments in ([None], []):
+        with contextlib.suppress(TypeError):
+            signature.bind(*arguments)
+            return bool(arguments)
+    raise PlanError(f"A function for {what} takes no argument, or one: the last row received.")

@@ -1,0 +1,175 @@
+"""Turns messages into a job's rows, each by itself, so that a bad one harms no other."""
+
+import contextlib
+import inspect
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from streamtable import Expr, Feed
+from streamtable.adapters.websocket.backlog import Arrival
+from streamtable.adapters.websocket.fail_on import FailOn
+from streamtable.adapters.websocket.frames import Frame
+from streamtable.adapters.websocket.target import Target
+from streamtable.errors import Error, PlanError, UnfitValueError, brief
+from streamtable.records import Decoder, attribute
+from streamtable.schema import Row, SchemaLike, parse_schema
+
+_KEEPALIVES = ("ping", "pong", b"ping", b"pong")
+_OPEN = Decoder(None)
+
+
+class Format:
+    """The options that say how messages become rows.
+
+    Attributes:
+        schema: The table's columns, `received_at` included; None if it is open.
+    """
+
+    def __init__(
+        self,
+        schema: SchemaLike | None,
+        decode: Callable[[Any], Any] | None,
+        received_at: str | None,
+        fail_on: Expr | None = None,
+    ) -> None:
+        self.schema = None if schema is None else parse_schema(schema)
+        self.decode = frame_function(decode, "decode")
+        self.fail_on = None if fail_on is None else FailOn(fail_on, self.schema)
+        self.received_at = received_at
+        if received_at is None:
+            return
+        if not isinstance(received_at, str):
+            raise PlanError(
+                f"received_at takes the name of a new column, not {brief(received_at)}."
+            )
+        if self.schema is not None:
+            if received_at in self.schema and self.schema[received_at].type is not datetime:
+                raise PlanError(
+                    f"received_at makes {received_at!r} a datetime, but the schema gives it "
+                    "another type. Choose another name."
+                )
+            self.schema = {**self.schema, **parse_schema({received_at: datetime})}
+
+
+def frame_function(
+    function: Callable[[Any], Any] | None, what: str
+) -> Callable[[Frame], Any] | None:
+    """Check an argument that is called with each frame."""
+    if function is not None and (not callable(function) or inspect.iscoroutinefunction(function)):
+        raise PlanError(f"{what} takes a plain function of one frame, not {brief(function)}.")
+    return function
+
+
+class Intake:
+    """Decodes messages for one job, and sends them to its feed.
+
+    Args:
+        resumes: Keep the last row, with all of its columns, as the feed's position.
+    """
+
+    def __init__(self, format: Format, feed: Feed, resumes: bool = False) -> None:
+        self._format, self._feed = format, feed
+        self._whole = Decoder(format.schema) if resumes else None
+
+    async def send(self, arrival: Arrival, target: Target | None = None) -> None:
+        """Send the rows of these messages, and report those that have none."""
+        if (records := self._decode_together(arrival.frames)) is not None:
+            await self._send(records, arrival.frames[-1], arrival.time)
+            return
+        records, last = [], None
+        for frame in arrival.frames:
+            try:
+                decoded, origin = self._decode(frame)
+            except Exception as error:
+                if not isinstance(error, _ServerError) and (
+                    frame in arrival.answered or _is_keepalive(frame)
+                ):
+                    continue
+                await self._send(records, last, arrival.time)
+                records = []
+                await self._report(frame, error, target)
+            else:
+                if decoded:
+                    records += decoded
+                    last = origin
+        await self._send(records, last, arrival.time)
+
+    def _decode_together(self, frames: list[Frame]) -> list[Any] | None:
+        """Return a record for each frame in the usual case, in which each is one good row."""
+        format = self._format
+        if format.decode is None:
+            with contextlib.suppress(Exception):
+                if not (format.fail_on and any(map(format.fail_on.marks_frame, frames))):
+                    return self._feed.decoder.json_objects(frames)
+        return None
+
+    def _decode(self, frame: Frame) -> tuple[list[Any], Frame | Row]:
+        """Return a frame's records, and where the last can be had with all of its columns."""
+        decode, fail_on = self._format.decode, self._format.fail_on
+        if fail_on and fail_on.marks_frame(frame):
+            raise _ServerError(frame)
+        if decode is None:
+            return self._feed.decoder.json(frame), frame
+        result = decode(frame)
+        if isinstance(result, str | bytes):  # JSON text, as after decompressing
+            if fail_on and fail_on.marks_frame(result):
+                raise _ServerError(result)
+            return self._feed.decoder.json(result), result
+        rows = [dict(row) for row in _OPEN.produced(result)]  # the function may reuse its own
+        for row in rows:
+            if fail_on and fail_on.marks_row(row):
+                raise _ServerError(str(row))
+        return self._feed.decoder.convert_all(rows), rows[-1] if rows else frame
+
+    async def _send(self, records: list[Any], last: Frame | Row | None, time: float) -> None:
+        if not records or last is None:
+            return
+        position = self._whole and _whole_row(last, self._whole)
+        if (column := self._format.received_at) is not None:
+            moment, read = datetime.fromtimestamp(time, UTC), self._feed.decoder.schema
+            if read is None:
+                for record in records:
+                    record[column] = moment
+            elif column in read:
+                name = attribute(list(read).index(column))
+                for record in records:
+                    setattr(record, name, moment)
+            if position is not None:
+                position[column] = moment
+        await self._feed.send_records(records, position)
+
+    async def _report(self, frame: Frame, error: Exception, target: Target | None) -> None:
+        if isinstance(error, _ServerError):
+            assert target is not None
+            said = error.frame if isinstance(error.frame, str) else _as_text(error.frame)
+            raise Error(f"{target.name} sent an error message: {target.quote(said)}") from None
+        if isinstance(error, RecursionError):
+            error = UnfitValueError("it is nested deeper than Python's recursion limit")
+        if target is not None and isinstance(frame, str):
+            frame = target.hide(frame)
+        elif target is not None:
+            frame = target.hide(frame.decode("latin-1")).encode("latin-1")
+        await self._feed.reject(frame, error)
+
+
+class _ServerError(Exception):
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+
+
+def _as_text(frame: bytes) -> str:
+    return frame.decode(errors="replace")
+
+
+def _is_keepalive(frame: Frame) -> bool:
+    return len(frame) < 10 and frame.strip().lower() in _KEEPALIVES
+
+
+def _whole_row(origin: Frame | Row, decoder: Decoder) -> Row:
+    try:
+        record = decoder.convert(origin) if isinstance(origin, dict) else decoder.json(origin)[-1]
+    except ValueError:  # in a column that the job does not read
+        row = origin if isinstance(origin, dict) else _OPEN.json(origin)[-1]
+        return {name: row.get(name) for name in decoder.schema or row}
+    return decoder.as_dict(record)

@@ -1,0 +1,244 @@
+"""What every server here shares: who may connect, its address, and a prompt, clean end."""
+
+import asyncio
+import contextlib
+import inspect
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from ssl import SSLContext
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from websockets import http11
+from websockets.asyncio.server import ServerConnection, serve
+from websockets.exceptions import ConnectionClosed
+
+from streamtable.adapters.websocket.frames import MAX_SIZE, SILENT
+from streamtable.errors import Error, PlanError, brief, whole_number
+from streamtable.runtime.tasks import cancel_and_wait
+
+LOOPBACK = "127.0.0.1"
+MAX_CLIENTS = 1000
+
+_LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
+
+
+@dataclass(frozen=True, repr=False)
+class Request:
+    """A client's request to connect, as `authorize=` sees it.
+
+    Attributes:
+        path: Without the query.
+        query: The parameters in the URL.
+        headers: Their names are in any case.
+        host: The client's IP address.
+    """
+
+    path: str
+    query: Mapping[str, str]
+    headers: Mapping[str, str]
+    host: str
+
+
+@dataclass(frozen=True, repr=False)
+class Host:
+    """The checked options of a server."""
+
+    port: int
+    host: str = LOOPBACK
+    origins: Iterable[str] | None = None
+    authorize: Callable[[Request], object] | None = None
+    on_listen: Callable[[str], object] | None = None
+    ssl: SSLContext | None = None
+    max_clients: int = MAX_CLIENTS
+    max_size: int = MAX_SIZE
+    _allowed: set[str] = field(init=False, default_factory=set)
+
+    def __post_init__(self) -> None:
+        if whole_number(self.port, "port", least=0) > 65535:
+            raise PlanError(f"port must be at most 65535, not {self.port}.")
+        if not isinstance(self.host, str) or not self.host:
+            raise PlanError(
+                f'host must be a name or address, as "0.0.0.0", not {brief(self.host)}.'
+            )
+        whole_number(self.max_clients, "max_clients")
+        whole_number(self.max_size, "max_size")
+        for what, function in (("authorize", self.authorize), ("on_listen", self.on_listen)):
+            if function is not None and not callable(function):
+                raise PlanError(f"{what} takes a function, not a {type(function).__name__}.")
+        if self.ssl is not None and not isinstance(self.ssl, SSLContext):
+            raise PlanError(f"ssl takes an ssl.SSLContext, not {brief(self.ssl)}.")
+        several = isinstance(self.origins, Iterable) and not isinstance(self.origins, str)
+        for origin in self.origins or () if several or self.origins is None else [self.origins]:
+            if not isinstance(origin, str) or not (origin in ("*", "null") or "://" in origin):
+                raise PlanError(
+                    f'An origin is written as "https://example.com", or "*" for any, '
+                    f"not {brief(origin)}."
+                )
+            self._allowed.add(origin.lower().rstrip("/"))
+
+    def url(self, port: int) -> str:
+        """Return the server's address, were it on `port`."""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{'wss' if self.ssl else 'ws'}://{host}:{port}"
+
+    @contextlib.asynccontextmanager
+    async def serving(
+        self,
+        handle: Callable[[ServerConnection], Coroutine[Any, Any, None]],
+        warn: Callable[[str, str], None] = lambda topic, message: None,
+    ) -> AsyncIterator["Server"]:
+        """Run `handle` for each client. Leaving cancels those calls, and cuts off their clients."""
+        server = Server(self, handle, warn)
+        async with server.running():
+            if self.on_listen is not None:
+                await _called(self.on_listen, server.url)
+            yield server
+
+    def allows(self, origin: str) -> bool:
+        """Tell whether a web page from `origin` may connect."""
+        if self.origins is not None:
+            return "*" in self._allowed or origin.lower() in self._allowed
+        try:
+            return urlsplit(origin).hostname in _LOCAL_HOSTS
+        except ValueError:
+            return False
+
+
+class Server:
+    """A running server.
+
+    Attributes:
+        handlers: A task for each connected client.
+        failure: Gets the first exception of a handler, other than the loss of its client.
+    """
+
+    def __init__(
+        self,
+        host: Host,
+        handle: Callable[[ServerConnection], Coroutine[Any, Any, None]],
+        warn: Callable[[str, str], None],
+    ) -> None:
+        self.url = ""
+        self.handlers: set[asyncio.Task[None]] = set()
+        self.failure: asyncio.Future[BaseException] = asyncio.Future()
+        self._host, self._handle, self._warn = host, handle, warn
+        self._connections: set[ServerConnection] = set()
+        self._checks: set[asyncio.Future[Any]] = set()
+        self._closing = False
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Listen, and at the end leave no connection open, however far it had come."""
+        host, outer = self._host, self
+
+        class Tracked(ServerConnection):
+            def connection_made(self, transport: asyncio.BaseTransport) -> None:
+                super().connection_made(transport)
+                outer._connections.add(self)
+                if outer._closing:
+                    self.transport.abort()
+
+            def connection_lost(self, exc: Exception | None) -> None:
+                outer._connections.discard(self)
+                super().connection_lost(exc)
+
+        try:
+            # No ping or close timeouts: a peer under backpressure answers nothing for as long as
+            # it likes. The pings still make TCP notice one that is gone.
+            listener = await serve(
+                self._run_handler,
+                host.host,
+                host.port,
+                ssl=host.ssl,
+                process_request=self._admit,
+                create_connection=Tracked,
+                compression=None,
+                max_size=host.max_size,
+                ping_timeout=None,
+                close_timeout=None,
+                server_header=None,
+                logger=SILENT,
+            )
+        except OSError as error:
+            why = os.strerror(error.errno) if (error.errno or 0) > 0 else error
+            raise Error(
+                f"Cannot listen on {host.url(host.port)} ({why}). Choose another host or port; "
+                "port 0 takes any that is free."
+            ) from error
+        try:
+            self.url = host.url(next(iter(listener.sockets)).getsockname()[1])
+            yield
+        finally:
+            self._closing = True
+            listener.close(close_connections=False)
+            for connection in self._connections.copy():
+                connection.transport.abort()
+            await cancel_and_wait([*self.handlers, *self._checks])
+            await listener.wait_closed()
+
+    async def _run_handler(self, client: ServerConnection) -> None:
+        if self._closing:
+            return
+        task = asyncio.create_task(self._handle(client))
+        self.handlers.add(task)
+        await asyncio.wait([task])
+        self.handlers.remove(task)
+        error = None if task.cancelled() else task.exception()
+        if error is not None and not isinstance(error, ConnectionClosed):
+            if not self.failure.done():
+                self.failure.set_result(error)
+            await client.close(1011)
+
+    async def _admit(
+        self, client: ServerConnection, request: http11.Request
+    ) -> http11.Response | None:
+        for origin in request.headers.get_all("Origin"):
+            if not self._host.allows(origin):
+                why = f"a page from {brief(origin)}; origins= can allow it"
+                return self._refuse(client, HTTPStatus.FORBIDDEN, why)
+        if len(self._connections) > self._host.max_clients:
+            why = f"a client, as max_clients is {self._host.max_clients:,}"
+            return self._refuse(client, HTTPStatus.SERVICE_UNAVAILABLE, why)
+        if self._host.authorize is None:
+            return None
+        path, _, query = request.path.partition("?")
+        asked = Request(path, dict(parse_qsl(query)), request.headers, client.remote_address[0])
+        check = asyncio.ensure_future(_called(self._host.authorize, asked))
+        self._checks.add(check)
+        try:
+            if await check:
+                return None
+            why = "a client that authorize= did not accept"
+        except Exception as error:  # whose text could hold the client's token
+            why = f"a client, as authorize= raised {type(error).__name__}"
+        finally:
+            self._checks.remove(check)
+        return self._refuse(client, HTTPStatus.UNAUTHORIZED, why)
+
+    def _refuse(self, client: ServerConnection, status: HTTPStatus, why: str) -> http11.Response:
+        self._warn(f"refused {status}", f"{self.url} refused {why}.")
+        return client.respond(status, f"{status.phrase}\n")
+
+
+async def send_while_connected(client: ServerConnection, sending: Awaitable[None]) -> None:
+    """Await `sending` until it or the client is done, ignoring whatever the client says."""
+
+    async def ignore_messages() -> None:
+        while True:
+            await client.recv(decode=False)
+
+    tasks = [asyncio.ensure_future(sending), asyncio.ensure_future(ignore_messages())]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        if tasks[0].done():
+            tasks[0].result()
+    finally:
+        await cancel_and_wait(tasks)
+
+
+async def _called(function: Callable[[Any], object], argument: object) -> object:
+    result = function(argument)
+    return await result if inspect.isawaitable(result) else result

@@ -1,0 +1,184 @@
+"""`read`: a table of the messages of a websocket server."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from ssl import SSLContext
+from typing import Any, get_args
+
+from streamtable import Expr, Feed, Table, from_source
+from streamtable.adapters._reconnect import DEFAULT_BACKOFF, Backoff, keep_connected
+from streamtable.adapters.websocket.backlog import Arrival, Backlog, Overflow
+from streamtable.adapters.websocket.client import Client, Fresh, Headers
+from streamtable.adapters.websocket.connection import Connection, TooLargeError
+from streamtable.adapters.websocket.decoding import Format, Intake, frame_function
+from streamtable.adapters.websocket.frames import MAX_SIZE, Frame, to_frame, too_large
+from streamtable.adapters.websocket.replaying import Replay
+from streamtable.durations import Duration
+from streamtable.errors import UnfitValueError, one_of, whole_number
+from streamtable.runtime.tasks import TURN_SECONDS, Bell
+from streamtable.schema import SchemaLike
+
+
+def read(
+    url: Fresh[str] | Replay,
+    *,
+    subscribe: Any = None,
+    headers: Fresh[Headers] = None,
+    schema: SchemaLike | None = None,
+    reconnect: bool = True,
+    heartbeat: tuple[Duration, Any] | None = None,
+    stale_after: Duration | None = None,
+    decode: Callable[[Any], Any] | None = None,
+    reply: Callable[[Any], Any] | None = None,
+    fail_on: Expr | None = None,
+    received_at: str | None = None,
+    overflow: Overflow = "block",
+    buffer_size: int = 10_000,
+    subscribe_every: Duration | None = None,
+    backoff: tuple[Duration, Duration] = DEFAULT_BACKOFF,
+    max_size: int = MAX_SIZE,
+    ssl: SSLContext | None = None,
+) -> Table:
+    """Make a table of a feed whose messages are JSON objects, or arrays of them.
+
+    `url`, `headers` and `subscribe` may be functions, plain or async, which are called before each
+    connection. One that takes an argument gets the last row received, or None at first.
+    A frame is `str` for a text message and `bytes` for a binary one. What is sent goes as it is if
+    it is one of those, and otherwise as JSON.
+
+    Args:
+        url: Or a `replay`, which is then served for each run, and ends with its recording.
+        subscribe: A message, or a list of them, to send on every connection.
+        reconnect: After any close. Otherwise a normal close ends the table, and any other raises.
+            A failed first connection always raises.
+        heartbeat: A period, and a message to send that often, even while the job is behind.
+        stale_after: Give up a connection on which no message has come for this long.
+        decode: Turns a frame into a row, several rows, JSON text, or None to ignore it.
+        reply: Turns a frame into an answer to send, or None. The frame is still read.
+        fail_on: Marks the server's error messages, which end the job. It may name any field.
+        received_at: A column to add, with the time at which each message came.
+        overflow: What to do once `buffer_size` messages wait: "block" stops reading the socket;
+            "drop_oldest" and "drop_newest" read on, and count what they drop.
+        subscribe_every: The pause between subscriptions, for a server that limits their rate.
+        backoff: The first and the longest wait before connecting again.
+        max_size: The most bytes in a message.
+        ssl: For wss://, instead of verifying by the system's authorities.
+    """
+    replay = url if isinstance(url, Replay) else None
+    client = Client(
+        "ws://127.0.0.1" if isinstance(url, Replay) else url,
+        headers=headers,
+        subscribe=subscribe,
+        heartbeat=heartbeat,
+        ssl=ssl,
+        subscribe_every=subscribe_every,
+        stale_after=stale_after,
+        max_size=max_size,
+    )
+    one_of(overflow, "overflow", get_args(Overflow))
+    waits = Backoff.parse(backoff)
+    source = _Source(
+        str(replay or client.name),
+        client,
+        replay,
+        Format(schema, decode, received_at, fail_on),
+        frame_function(reply, "reply"),
+        waits if reconnect and replay is None else None,
+        whole_number(buffer_size, "buffer_size"),
+        overflow,
+    )
+    return from_source(source, source.format.schema, kind="network", name=source.name)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Source:
+    name: str
+    client: Client
+    replay: Replay | None
+    format: Format
+    reply: Callable[[Frame], Any] | None
+    backoff: Backoff | None
+    buffer_size: int
+    overflow: Overflow
+
+    async def run(self, feed: Feed) -> None:
+        feed.connected = False
+        async with self.replay.serving() if self.replay else contextlib.nullcontext() as url:
+            await keep_connected(
+                lambda opened: _Session(self, feed).run(url, opened),
+                self.name,
+                self.backoff,
+                feed.counters,
+                feed.warn,
+            )
+
+
+class _Session:
+    """Reads one connection, down to the last message that came before it ended."""
+
+    def __init__(self, source: _Source, feed: Feed) -> None:
+        self._source, self._feed = source, feed
+        self._backlog = Backlog(source.buffer_size, source.overflow)
+        self._intake = Intake(source.format, feed, source.client.resumes)
+        self._changed = Bell()
+
+    async def run(self, url: str | None, opened: Callable[[], None]) -> None:
+        source, feed = self._source, self._feed
+        async with source.client.connect(self._receive, feed.position, url) as connection:
+            opened()
+            connection.ended.add_done_callback(lambda _: self._changed.set())
+            feed.connected = True
+            try:
+                await self._drain(connection)
+            finally:
+                feed.connected = False
+        error = connection.ended.result()
+        if isinstance(error, TooLargeError) and source.backoff is not None:
+            await feed.reject("(not read)", UnfitValueError(too_large(source.client.max_size)))
+        if error is not None:
+            raise error
+
+    async def _drain(self, connection: Connection) -> None:
+        backlog, turn_ends = self._backlog, 0.0
+        while backlog or not connection.ended.done():
+            if not backlog:
+                connection.pause(False)
+                await self._changed.rung()
+                turn_ends = time.perf_counter() + TURN_SECONDS
+                continue
+            await self._intake.send(backlog.take(), connection.target)
+            if not backlog.blocks:
+                connection.pause(False)
+            if backlog and time.perf_counter() > turn_ends:
+                await asyncio.sleep(0)
+                turn_ends = time.perf_counter() + TURN_SECONDS
+
+    def _receive(self, connection: Connection, frames: list[Frame]) -> None:
+        arrival = Arrival(frames, time.time())
+        if self._source.reply is not None:
+            arrival.answered = {frame for frame in frames if self._answer(connection, frame)}
+        if dropped := self._backlog.add(arrival):
+            self._feed.counters["dropped"] += dropped
+            self._feed.warn(
+                "dropped",
+                f"The job is behind {self._source.name}, and has dropped messages: "
+                f"{self._feed.counters['dropped']:,} in all.",
+            )
+        if self._backlog.blocks:
+            connection.pause(True)
+        self._changed.set()
+
+    def _answer(self, connection: Connection, frame: Frame) -> bool:
+        assert self._source.reply is not None
+        try:
+            if (answer := self._source.reply(frame)) is not None:
+                connection.send(to_frame(answer))
+        except Exception as error:
+            self._feed.counters["failed_replies"] += 1
+            cause = connection.target.quote(f"{type(error).__name__}: {error}")
+            self._feed.warn("reply", f"reply= failed on a message of {self._source.name} ({cause})")
+            return False
+        return answer is not None
