@@ -82,7 +82,7 @@ def plain_function(function: Callable[..., Any], what: str) -> str:
 
 def _flattened(values: Iterable[object]) -> Iterator[object]:
     for value in values:
-        if isinstance(value, list | tuple | Iterator):
+        if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | Expr):
             yield from value
         else:
             yield value

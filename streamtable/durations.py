@@ -47,11 +47,13 @@ def parse_duration(
 
 def _nanoseconds(value: object, what: str) -> int:
     if isinstance(value, timedelta):
-        return value // timedelta(microseconds=1) * MICROSECOND
-    if isinstance(value, int | float):
+        below_microseconds: int = getattr(value, "nanoseconds", 0)  # pandas keeps these
+        return value // timedelta(microseconds=1) * MICROSECOND + below_microseconds
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        number = brief(value)
         raise PlanError(
-            f'{what} needs a unit: write "{value}s" or "{value}ms", or pass a timedelta, '
-            f"instead of the bare number {value}."
+            f'{what} needs a unit: write "{number}s" or "{number}ms", or pass a timedelta, '
+            f"instead of the bare number {number}."
         )
     whole = _WHOLE.fullmatch(value.strip()) if isinstance(value, str) else None
     if whole is None:

@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import math
 import re
 import reprlib
 from collections.abc import Iterable
@@ -11,12 +12,23 @@ from typing import Any
 _MOST_NAMES_LISTED = 30
 
 _URL = re.compile(
-    r"(?P<scheme>\b[a-z][a-z0-9+]{1,9}://)(?:[^/?#\s]*@)?(?P<host>[^/?#\s'\"]*)"
+    r"(?P<scheme>\b[A-Za-z][A-Za-z0-9+]{1,9}://)(?:[^/?#\s]*@)?(?P<host>[^/?#\s'\"]*)"
     r"(?P<path>[^?#\s'\"]*)(?P<query>[?#][^\s'\"]*)?"
 )
 _HARMLESS_SEGMENT = re.compile(r"([a-z]{1,12}([_.][a-z]{1,8})?|v[0-9]{1,2})?[.,:;)]*")
 
-_brief = reprlib.Repr()
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_LONGEST_CAUSE = 1000
+
+
+class _Brief(reprlib.Repr):
+    def repr_int(self, x: int, level: int) -> str:
+        if x.bit_length() > 2000:  # Python refuses to write very long integers
+            return f"<an integer of about {x.bit_length() * math.log10(2):,.0f} digits>"
+        return super().repr_int(x, level)
+
+
+_brief = _Brief()
 _brief.maxstring = _brief.maxother = 120
 _brief.maxdict = 12
 _brief.maxlevel = 3
@@ -47,7 +59,13 @@ class RowError(Error):
 
     def __str__(self) -> str:
         kind = "" if isinstance(self.cause, Error) else f"{type(self.cause).__name__}: "
-        return f"Bad row in {self.place}: {kind}{self.cause} (the row: {brief(self.row)})"
+        try:
+            cause = _escaped(str(self.cause))
+        except Exception:  # such as a KeyError for a very long integer
+            cause = brief(self.cause.args)
+        if len(cause) > _LONGEST_CAUSE:
+            cause = f"{cause[:_LONGEST_CAUSE]}..."
+        return f"Bad row in {self.place}: {kind}{cause} (the row: {brief(self.row)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RowError, (self.row, self.cause, self.place)
@@ -73,7 +91,11 @@ def catchable_as_cause(error: RowError) -> RowError:
 
 def brief(value: object) -> str:
     """Show a value in a message: short, and with control characters escaped."""
-    return _brief.repr(value)
+    return _escaped(_brief.repr(value))
+
+
+def _escaped(text: str) -> str:
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def hide_secrets(text: str) -> str:

@@ -48,7 +48,7 @@ def hash(value: Expr) -> Expr:
 
 def coalesce(first: Expr, *rest: Any) -> Expr:
     """Give the first argument that is not null. Later ones are not computed."""
-    return Expr(tree.Coalesce(args=(argument(first, "coalesce"), *map(to_term, rest))))
+    return Expr(tree.first_of(argument(first, "coalesce"), *map(to_term, rest)))
 
 
 def least(first: Expr, *rest: Any) -> Expr:
@@ -148,7 +148,7 @@ def regexp_extract(text: Expr, pattern: str, group: int | str | None = None) -> 
     """
     try:
         compiled = re.compile(pattern)
-    except (re.error, TypeError) as error:
+    except (re.error, TypeError, OverflowError) as error:
         raise PlanError(f"{brief(pattern)} is not a regular expression: {error}.") from None
     group = min(compiled.groups, 1) if group is None else group
     if group not in (*range(compiled.groups + 1), *compiled.groupindex):

@@ -1,9 +1,11 @@
 """Schemas: the columns of a source, as declared by the user or seen in its rows."""
 
+import copy
 import dataclasses
+import functools
 import types
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any, TypeAlias
@@ -27,11 +29,18 @@ class Field:
         type: What queries may assume of its values.
         annotation: What msgspec converts incoming values to.
         default: The value of a row that lacks it.
+        factory: Makes that value instead, anew for each such row.
     """
 
     type: type
     annotation: Any = Any
     default: Any = None
+    factory: Callable[[], Any] | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Factory:
+    make: Callable[[], Any]
 
 
 Schema: TypeAlias = Mapping[str, Field]
@@ -59,8 +68,15 @@ def infer_schema(rows: list[Row]) -> Schema | None:
     names = dict.fromkeys(name for shape in dict.fromkeys(map(tuple, rows)) for name in shape)
     for name in names:
         _check_name(name)
-    seen = {name: {type(row.get(name)) for row in rows} for name in names}
-    return {name: Field(common_type(map(column_type, seen[name]))) for name in names} or None
+    return {name: Field(_inferred_type([row.get(name) for row in rows])) for name in names} or None
+
+
+def _inferred_type(values: list[Any]) -> type:
+    kinds = set(map(column_type, set(map(type, values))))
+    mixed = {int, float} <= kinds
+    if mixed and any(isinstance(value, int) and abs(value) >= 1e300 for value in values):
+        return object  # too large to count as a float
+    return common_type(kinds)
 
 
 def types_of(schema: Schema | None) -> dict[str, type] | None:
@@ -121,6 +137,10 @@ def _field(name: str, hint: Any, default: Any) -> Field:
             f"Column {name!r} cannot have the type {brief(hint)} ({error}). "
             "Use a type such as int, float, str, bool, Decimal, datetime, list, dict or object."
         ) from None
+    if isinstance(default, _Factory):
+        return Field(_type_of(hint), annotation, factory=default.make)
+    if not isinstance(default, Hashable):  # so that no two rows share it
+        return Field(_type_of(hint), annotation, factory=functools.partial(copy.deepcopy, default))
     return Field(_type_of(hint), annotation, default)
 
 
@@ -140,7 +160,7 @@ def _declared_fields(cls: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         models = cls.model_fields.items()
         return (
             {name: field.annotation for name, field in models},
-            {name: f.default for name, f in models if not (f.is_required() or f.default_factory)},
+            {name: _default_of(field) for name, field in models if not field.is_required()},
         )
     try:
         hints = typing.get_type_hints(cls)
@@ -157,11 +177,20 @@ def _declared_fields(cls: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         dataclasses.fields if dataclasses.is_dataclass(cls) else msgspec.structs.fields
     )
     fields = list_fields(cls)
-    absent = (dataclasses.MISSING, msgspec.NODEFAULT)
     return (
         {field.name: hints[field.name] for field in fields},
-        {field.name: field.default for field in fields if field.default not in absent},
+        {field.name: _default_of(field) for field in fields},
     )
+
+
+def _default_of(field: Any) -> Any:
+    """Return the default of a dataclass's, a struct's or a model's field; None if it has none."""
+    if getattr(field, "default_factory_takes_validated_data", False):
+        return None
+    if callable(field.default_factory):
+        return _Factory(field.default_factory)
+    absent = field.default is dataclasses.MISSING or field.default is msgspec.NODEFAULT
+    return None if absent else field.default
 
 
 def _members(hint: Any) -> list[Any]:
@@ -181,7 +210,7 @@ def _convertible(hint: Any) -> Any:
     if isinstance(hint, Mapping) or _is_row_class(hint):
         nested = {name: field.annotation for name, field in parse_schema(hint).items()}
         return typing.TypedDict("Row", nested, total=False)  # type: ignore[operator]
-    if typing.get_origin(hint) is list:
+    if typing.get_origin(hint) is list and typing.get_args(hint):
         return types.GenericAlias(list, _nullable(typing.get_args(hint)[0]))
     if hint is object:
         return Any
@@ -193,7 +222,7 @@ def _convertible(hint: Any) -> Any:
 def _type_of(hint: Any) -> type:
     members = _members(hint)
     if len(members) > 1:
-        return members[0] if set(members) == {int, float} else object
+        return float if set(members) == {int, float} else object
     [member] = members
     if isinstance(member, Mapping) or _is_row_class(member):
         return dict

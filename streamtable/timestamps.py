@@ -53,6 +53,19 @@ def parse_zone(zone: str | tzinfo) -> tzinfo:
         ) from None
 
 
+def check_format(format: object) -> None:
+    """Refuse a `format=` argument that `strptime` could read nothing with."""
+    try:
+        if not isinstance(format, str) or "%" not in format:
+            raise ValueError("it has no % codes")
+        datetime.strptime(_EPOCH.strftime(format), format)
+    except (ValueError, re.error) as error:
+        raise PlanError(
+            f'format must be a strptime format such as "%d/%m/%Y %H:%M", but {brief(format)} '
+            f"is none: {error}."
+        ) from None
+
+
 def likely_unit(number: float | Decimal) -> str | None:
     """Return the unit that a Unix time of this size is in, if its size tells."""
     return next(
@@ -82,15 +95,17 @@ class TimeReader:
         """Return the instant that `value` stands for, or raise `UnfitValueError`."""
         if isinstance(value, str):
             instant = self._read_text(value.strip())
+        elif value is None or (isinstance(value, datetime) and value != value):  # or pandas' NaT
+            raise UnfitValueError("its time is null; filter such rows out before event_time")
         elif isinstance(value, datetime):
             instant = to_nanoseconds(value, self._zone)
         elif isinstance(value, date):
             instant = to_nanoseconds(datetime(value.year, value.month, value.day), self._zone)
+        elif isinstance(value, int) and abs(value) > END:
+            instant = END
         elif isinstance(value, Integral | float | Decimal) and not isinstance(value, bool):
             # Through text, so that 0.1 s is exactly 100 ms.
             instant = self._read_text(str(value))
-        elif value is None:
-            raise UnfitValueError("its time is null; filter such rows out before event_time")
         else:
             raise UnfitValueError(f"{brief(value)} is not a time")
         if not EARLIEST <= instant < LATEST:
@@ -101,11 +116,13 @@ class TimeReader:
         return instant
 
     def unit_hint(self, value: object) -> str:
-        """Name the unit that a number looks like, if it is not the one given."""
-        text = str(value).strip()
+        """Name the unit that a number looks like, unless that is the one given."""
+        text = brief(value) if isinstance(value, int) else str(value).strip()
         likely = likely_unit(Decimal(text)) if _NUMBER.fullmatch(text) else None
-        if likely is None or self._unit in (None, likely):
+        if likely is None or self._unit == likely:
             return ""
+        if self._unit is None:
+            return f'; by its size it was read in unit="{likely}"'
         return f'; it was read in unit="{self._unit}" but looks like unit="{likely}"'
 
     def _read_text(self, text: str) -> int:
@@ -114,7 +131,7 @@ class TimeReader:
         try:
             if self._format is not None:
                 return to_nanoseconds(datetime.strptime(text, self._format), self._zone)
-            instant = to_nanoseconds(datetime.fromisoformat(text), self._zone)
+            instant = to_nanoseconds(datetime.fromisoformat(text.upper()), self._zone)
         except ValueError:
             raise UnfitValueError(
                 f"the time {brief(text)} does not fit format={self._format!r}"

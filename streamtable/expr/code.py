@@ -1,13 +1,18 @@
-"""A builder of Python source, in which users' names and values appear only as bound constants."""
+"""A builder of Python source. Users' values are bound to names, unless they are plain to see."""
 
+import functools
 import hashlib
 import linecache
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from streamtable.errors import brief
+
+# Text with nothing in it that could mean something to Python, or to a template.
+_PLAIN_TEXT = re.compile(r"[A-Za-z0-9_]{0,40}")
 
 
 class Code:
@@ -44,6 +49,16 @@ class Code:
         self._depth -= 1
 
     @contextmanager
+    def aside(self) -> Iterator[list[str]]:
+        """Collect what is added in a list instead, for the caller to place."""
+        collected: list[str] = []
+        before = self._lines, self._depth
+        self._lines, self._depth = [], 0
+        yield collected
+        collected += [line for line, _ in self._lines]
+        self._lines, self._depth = before
+
+    @contextmanager
     def function(self, signature: str) -> Iterator[None]:
         """Define a function, to whose top `prologue` can add lines."""
         with self.block(f"def {signature}"):
@@ -68,9 +83,13 @@ class Code:
         return name
 
     def bind(self, value: Any, hint: str = "const") -> str:
-        """Return a name by which the code can reach `value`."""
+        """Return code for `value`: a name, or a literal for a plain number or word."""
         if value is None or isinstance(value, bool):
             return repr(value)
+        if type(value) in (int, float) and 0 <= value < 10**15 and repr(value) != "-0.0":
+            return repr(value)
+        if type(value) is str and _PLAIN_TEXT.fullmatch(value):
+            return f'"{value}"'
         if id(value) not in self._names_by_id:
             name = self._names_by_id[id(value)] = self.variable(hint.upper())
             self._constants[name] = value
@@ -87,10 +106,7 @@ class Code:
 
     def listing(self) -> str:
         """Return the source for reading, after a legend of its constants."""
-        legend = (
-            f"# {name} = {brief(getattr(value, '__qualname__', value))}\n"
-            for name, value in self._constants.items()
-        )
+        legend = (f"# {name} = {_described(value)}\n" for name, value in self._constants.items())
         return "".join(legend) + self.source.rstrip()
 
     def run(self) -> dict[str, Any]:
@@ -102,6 +118,17 @@ class Code:
         namespace = dict(self._constants)
         exec(compile(source, filename, "exec"), namespace)
         return namespace
+
+
+def _described(value: Any) -> str:
+    """Show a constant briefly, and without its address, which differs from run to run."""
+    if isinstance(value, functools.partial):
+        return _described(value.func)
+    if isinstance(value, tuple) and value and all(isinstance(item, type) for item in value):
+        return " | ".join(item.__name__ for item in value)
+    if isinstance(name := getattr(value, "__qualname__", None), str):
+        return brief(name)[1:-1]
+    return f"<{type(value).__name__}>" if type(value).__repr__ is object.__repr__ else brief(value)
 
 
 def tuple_of(parts: list[str]) -> str:

@@ -16,6 +16,7 @@ class Expr:
     """
 
     __slots__ = ("_alias", "_term")
+    __array_ufunc__ = None  # so that a NumPy number on the left leaves the operator to us
 
     def __init__(self, term: tree.Term, alias: str | None = None) -> None:
         self._term = term
@@ -141,7 +142,7 @@ class Expr:
 
     def fill_null(self, value: Any) -> "Expr":
         """Replace null with `value`."""
-        return Expr(tree.Coalesce(args=(self._term, to_term(value))))
+        return Expr(tree.first_of(self._term, to_term(value)))
 
     def is_in(self, choices: Iterable[Any]) -> "Expr":
         """Test for one of `choices`. With a null among them, no match is null, as in SQL."""
@@ -149,13 +150,17 @@ class Expr:
             raise PlanError(f"is_in takes a list of values, as in is_in([{brief(choices)}]).")
         constants, others = set(), []
         for choice in choices:
-            if choice is None or type(choice).__hash__ is None:
-                others.append(choice)
-            else:
+            try:
                 constants.add(choice)
-        tests = [call(operations.IS_IN, self, frozenset(constants))] if constants else []
-        tests += [self == other for other in others]
-        return Expr(tree.combine("|", *map(to_term, tests))) if tests else lit(False)
+            except TypeError:  # an expression, a list or a dict
+                others.append(choice)
+        if None in constants:
+            constants.remove(None)
+            others.append(None)
+        tests = [self == other for other in others]
+        if constants or not others:
+            tests.insert(0, call(operations.IS_IN, self, frozenset(constants)))
+        return Expr(tree.combine("|", *map(to_term, tests)))
 
     def between(self, lower: Any, upper: Any) -> "Expr":
         """Test for `lower <= value <= upper`."""
@@ -252,7 +257,9 @@ class Then(Expr):
 
     def otherwise(self, value: Any) -> Expr:
         """Give the value for when no condition is true."""
-        return Expr(tree.Case(args=(*self._term.args[:-1], to_term(value))))
+        term = to_term(value)
+        rest = term.args if isinstance(term, tree.Case) else (term,)
+        return Expr(tree.Case(args=(*self._term.args[:-1], *rest)))
 
 
 def col(name: str) -> Expr:
@@ -306,6 +313,11 @@ def to_term(value: Any) -> tree.Term:
     """Return the tree of an expression; anything else is a constant."""
     if isinstance(value, When):
         raise PlanError("when(...) has no value yet. Follow it with .then(...).")
+    if isinstance(value, list | tuple) and any(isinstance(item, Expr) for item in value):
+        raise PlanError(
+            f"{brief(value)} is a list of expressions where one value is needed. Pass each as an "
+            "argument of its own, or build the list in an @st.udf."
+        )
     return value._term if isinstance(value, Expr) else tree.Literal(value)
 
 

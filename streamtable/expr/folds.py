@@ -1,5 +1,6 @@
 """The aggregates. Each is defined once, as lines of Python that every kind of window uses."""
 
+import math
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -27,6 +28,9 @@ class Bag(Protocol):
     def release(self, oldest: Self) -> None:
         """Take out the values of the first bag absorbed and still held."""
 
+    def truncate(self, size: int) -> None:
+        """Undo the adding of rows, back to when its length was `size`."""
+
 
 class Tally(dict[Any, int]):
     """A `Bag` of distinct values, each with the number of bags that it came in."""
@@ -43,6 +47,11 @@ class Tally(dict[Any, int]):
             if not self[value]:
                 del self[value]
 
+    def truncate(self, size: int) -> None:
+        """Forget the newest values."""
+        while len(self) > size:
+            self.popitem()
+
 
 class Items(list[Any]):
     """A `Bag` of every value."""
@@ -54,6 +63,10 @@ class Items(list[Any]):
     def release(self, oldest: Self) -> None:
         """Undo `absorb`."""
         del self[: len(oldest)]
+
+    def truncate(self, size: int) -> None:
+        """Forget the newest values."""
+        del self[size:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +102,17 @@ class Fold:
     sees_nulls: bool = False
 
 
+# These values raise only when they meet another, for which an innocent row would be blamed.
+_HUGE = "not -1e300 < {0} < 1e300"
+_NOT_FINITE = "not {0}.is_finite()"
+_EITHER = f"({_HUGE} if type({{0}}) is int else type({{0}}) is {{Decimal}} and {_NOT_FINITE})"
+_SUMMAND = replace(AMOUNT, extremes=((Decimal, _NOT_FINITE), (object, _EITHER)))
+_AVERAGED = replace(AMOUNT, extremes=(*_SUMMAND.extremes, (int, _HUGE)))
+_COMPARED = replace(
+    ORDERED,
+    extremes=((Decimal, "{0}.is_nan()"), (object, "type({0}) is {Decimal} and {0}.is_nan()")),
+)
+
 _ADD_TO_TOTAL = "{total} = +{x} if {total} is None else {total} + {x}"
 _MERGE_TOTALS = "if {newer_total} is not None: " + _ADD_TO_TOTAL.replace("{x}", "{newer_total}")
 _AVERAGE = as_python_does(lambda value: value / 1)
@@ -101,7 +125,7 @@ SUM = Fold(
     add=_ADD_TO_TOTAL,
     merge=_MERGE_TOTALS,
     result="{total}",
-    takes=AMOUNT,
+    takes=_SUMMAND,
     returns=as_python_does(operator.pos),
     mixes=operator.add,
 )
@@ -113,18 +137,20 @@ MEAN = replace(
     add=_ADD_TO_TOTAL + "\n{n} += 1",
     merge=_MERGE_TOTALS + "\n{n} += {newer_n}",
     result="{total} / {n} if {n} else None",
+    takes=_AVERAGED,
     returns=_AVERAGE,
 )
 
 
 def _extreme(name: str, beats: str) -> Fold:
-    add = "if {best} is None or {x} BEATS {best}: {best} = {x}".replace("BEATS", beats)
+    add = "if {best} is None or BEATS: {best} = {x}".replace("BEATS", beats)
     merge = "if {newer_best} is not None:\n    " + add.replace("{x}", "{newer_best}")
-    return Fold(name, {"best": None}, add, merge, "{best}", ORDERED, mixes=operator.lt)
+    return Fold(name, {"best": None}, add, merge, "{best}", _COMPARED, mixes=operator.lt)
 
 
-MIN = _extreme("min", "<")
-MAX = _extreme("max", ">")
+# NaN is the largest number wherever it comes. Only a new best pays for the second comparison.
+MIN = _extreme("min", "not {x} >= {best} and {x} == {x}")
+MAX = _extreme("max", "not {x} <= {best} and {best} == {best}")
 
 
 def _by_time(name: str, beats: str) -> Fold:
@@ -164,7 +190,7 @@ STD = replace(VAR, name="std", result="({spread} / ({n} - 1)) ** 0.5 if {n} > 1 
 COUNT_DISTINCT = Fold(
     "count_distinct",
     start={"seen": None},
-    add="{seen}[{x}] = 1",
+    add="{seen}[{x} if {x} == {x} else None] = 1",  # all NaNs are one value
     merge=None,
     result="len({seen} or ())",
     returns=int,
@@ -185,10 +211,11 @@ COLLECT = Fold(
 
 
 def _interpolate(values: list[Any], share: float) -> Any:
-    ordered = sorted(values)
+    ordered = sorted([value for value in values if value == value])
+    ordered += [math.nan] * (len(values) - len(ordered))
     index, rest = divmod(share * (len(ordered) - 1), 1)
     low = ordered[int(index)]
-    if not rest:
+    if not rest or low == ordered[int(index) + 1] or low == -math.inf:
         return low / 1
     gap = ordered[int(index) + 1] - low
     return low + gap * (Decimal(repr(rest)) if isinstance(gap, Decimal) else rest)
@@ -202,7 +229,7 @@ def quantile(share: float, name: str = "quantile") -> Fold:
         add="{items}.append({x})",
         merge=None,
         result="{interpolate}({items}, {share}) if {items} else None",
-        takes=AMOUNT,
+        takes=_AVERAGED,
         returns=_AVERAGE,
         bag=Items,
         mixes=operator.add,

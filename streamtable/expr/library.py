@@ -54,12 +54,21 @@ def _java_hash(value: Any) -> int:
 
 
 def _round(number: Any, digits: int) -> Any:
-    exact = Decimal(str(number))
+    exact = Decimal(number if isinstance(number, int) else str(number))
     exponent = exact.as_tuple().exponent
     if not isinstance(exponent, int) or (-exponent <= digits and not isinstance(number, Decimal)):
         return number
     rounded = exact.quantize(Decimal(1).scaleb(-digits), context=_EXACT)
     return int(rounded) if isinstance(number, int) else type(number)(rounded)
+
+
+def _least(*values: Any) -> Any:
+    # NaN is the largest number, as in the aggregates, wherever it stands.
+    return min([value for value in values if value == value] or values)
+
+
+def _greatest(*values: Any) -> Any:
+    return max([value for value in values if value != value] or values)
 
 
 def _log(number: Any, base: Any = None) -> float | None:
@@ -121,8 +130,8 @@ MD5 = Function("md5", _md5, (TEXT,), str)
 LENGTH = Function("length", len, (_SIZED,), int)
 CONCAT_WS = Function("concat_ws", _concat_ws, (TEXT,), str, strict=False, total=False)
 HASH = Function("hash", _java_hash, (_HASHED,), int)
-LEAST = Function("least", lambda *values: min(values), (ORDERED,), _comparable_type)
-GREATEST = Function("greatest", lambda *values: max(values), (ORDERED,), _comparable_type)
+LEAST = Function("least", _least, (ORDERED,), _comparable_type)
+GREATEST = Function("greatest", _greatest, (ORDERED,), _comparable_type)
 ROUND = Function("round", _round, (NUMBER, INTEGER), first_type)
 FLOOR = Function("floor", math.floor, (NUMBER,), int)
 CEIL = Function("ceil", math.ceil, (NUMBER,), int)

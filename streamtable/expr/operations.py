@@ -59,6 +59,11 @@ MULTIPLY = _arithmetic("*", operator.mul, AMOUNT)
 DIVIDE = _division("/", operator.truediv)
 FLOOR_DIVIDE = _division("//", operator.floordiv)
 MODULO = _division("%", operator.mod)
+# The same without the test for zero, for a divisor that is known.
+BY_NONZERO = {
+    division: _arithmetic(division.name, division.call, AMOUNT)
+    for division in (DIVIDE, FLOOR_DIVIDE, MODULO)
+}
 POWER = Function("**", _power, (NUMBER,), _power_type, total=False)
 NEGATE = Function("-", operator.neg, (AMOUNT,), as_python_does(operator.neg), "(-{0})")
 ABS = Function("abs", abs, (AMOUNT,), as_python_does(abs))
@@ -107,7 +112,7 @@ _TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
 
 def _to_decimal(value: Any) -> Decimal:
     try:
-        return Decimal(repr(value) if type(value) is float else value)
+        return Decimal(value if isinstance(value, int | Decimal) else str(value))
     except InvalidOperation:
         raise UnfitValueError(f"{brief(value)} is not a number") from None
 

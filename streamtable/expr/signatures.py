@@ -31,11 +31,16 @@ SAMPLES: dict[type, Any] = {
 
 @dataclass(frozen=True)
 class Takes:
-    """The values that an argument may have."""
+    """The values that an argument may have.
+
+    Attributes:
+        extremes: For a column type, a Python test of `{0}` for values that are refused all the same.
+    """
 
     words: str
     classes: tuple[type, ...]
     fix: str = ""
+    extremes: tuple[tuple[type, str], ...] = ()
 
     def allows(self, kind: type) -> bool:
         """Tell whether a column of this type may hold such values."""
@@ -48,6 +53,11 @@ class Takes:
 
     def refuse(self, function: str, argument: str, value: object) -> NoReturn:
         """Raise for a value whose type only the running job could tell."""
+        if isinstance(value, self.classes):
+            raise UnfitValueError(
+                f"{function} cannot take {brief(value)} from {argument}: it would spoil the "
+                "arithmetic of the other rows; filter such values out first"
+            )
         found = f"the {type(value).__name__} {brief(value)}"
         raise UnfitValueError(self.complaint(function, argument, found))
 

@@ -12,6 +12,7 @@ from streamtable.expr.signatures import ANY, Returns, Takes
 
 MOST_DEPTH = 150
 MOST_TERMS = 20_000
+MOST_NESTED_CHOICES = 32  # each may indent the code twice, and Python allows 100 levels
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,23 @@ class Term:
                 f"An expression may be {MOST_DEPTH} operations deep and have {MOST_TERMS:,} in "
                 "all. Compute a part of this one first, with with_columns."
             )
+        if self.nested_choices > MOST_NESTED_CHOICES:
+            raise PlanError(
+                f"when, coalesce, & and | may be nested in each other {MOST_NESTED_CHOICES} deep. "
+                "Chain the cases, as in when(a).then(x).when(b).then(y), or compute a part "
+                "first, with with_columns."
+            )
 
     @cached_property
     def depth(self) -> int:
         """The length of the longest path to a leaf."""
         return 1 + max((arg.depth for arg in self.args), default=0)
+
+    @cached_property
+    def nested_choices(self) -> int:
+        """The most terms on one path that compute their arguments only as needed."""
+        below = max((arg.nested_choices for arg in self.args), default=0)
+        return below + isinstance(self, Logic | Case | Coalesce)
 
     @cached_property
     def size(self) -> int:
@@ -109,7 +122,9 @@ class Literal(Term):
     @cached_property
     def _identity(self) -> object:
         # By spelling rather than by value, as 1, 1.0 and True give different results.
-        plain = type(self.value) in (bool, int, float, str, type(None))
+        if type(self.value) is int:
+            return hex(self.value)  # repr refuses very long integers
+        plain = type(self.value) in (bool, float, str, type(None))
         return repr(self.value) if plain else id(self.value)
 
     def __eq__(self, other: object) -> bool:
@@ -130,7 +145,7 @@ class Call(Term):
 
     def __str__(self) -> str:
         name, shown = self.function.name, list(map(str, self.args))
-        if name == "item":
+        if name == "item" and self.function.pure:
             return f"{shown[0]}[{shown[1]}]"
         if name.isidentifier():
             return f"{name}({', '.join(shown)})"
@@ -213,6 +228,12 @@ def combine(symbol: str, *terms: Term) -> Term:
     """Return the AND (`&`) or OR (`|`) of terms, as one flat list."""
     flat = [part for term in terms for part in operands(symbol, term)]
     return flat[0] if len(flat) == 1 else Logic(symbol, args=tuple(flat))
+
+
+def first_of(*terms: Term) -> Term:
+    """Return the term for the first of these that is not null, as one flat list."""
+    flat = [p for term in terms for p in (term.args if isinstance(term, Coalesce) else [term])]
+    return flat[0] if len(flat) == 1 else Coalesce(args=tuple(flat))
 
 
 def operands(symbol: str, term: Term) -> tuple[Term, ...]:

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, overload
+from typing import Any, Never, overload
 
 from streamtable.durations import Duration, parse_duration
 from streamtable.errors import PlanError, brief, whole_number
@@ -30,7 +30,10 @@ class UDF:
     timeout: Duration | None = None
     eval: Callable[..., Any]
 
-    def __init__(self, *, concurrency: int | None = None, timeout: Duration | None = None) -> None:
+    def __init__(
+        self, *mistaken: Never, concurrency: int | None = None, timeout: Duration | None = None
+    ) -> None:
+        _refuse_columns(self, mistaken)
         if concurrency is not None:
             self.concurrency = concurrency
         if timeout is not None:
@@ -47,14 +50,16 @@ class UDF:
             strict=False,
             total=False,
             pure=False,
-            concurrency=self._concurrency(name),
+            concurrency=self._concurrency(),
         )
         return call(function, *args)
 
-    def _concurrency(self, name: str) -> tree.Concurrency | None:
+    def _concurrency(self) -> tree.Concurrency | None:
         if is_async(self.eval):
             timeout = None if self.timeout is None else parse_duration(self.timeout, "timeout")
             return tree.Concurrency(whole_number(self.concurrency, "concurrency"), timeout)
+        if self.timeout is not None:
+            raise PlanError("A plain function cannot be interrupted: timeout= needs `async def`.")
         return None
 
 
@@ -78,11 +83,10 @@ def udf(
     def wrap(function: Callable[..., Any]) -> UDF:
         if not callable(function):
             raise PlanError(f"st.udf takes a function, not {brief(function)}.")
-        if timeout is not None and not is_async(function):
-            raise PlanError("A plain function cannot be interrupted: timeout= needs `async def`.")
         wrapped = UDF(concurrency=concurrency, timeout=timeout)
         functools.update_wrapper(wrapped, function, updated=())
         wrapped.eval = function
+        wrapped._concurrency()  # so that wrong options are refused here
         return wrapped
 
     return wrap if function is None else wrap(function)
@@ -101,6 +105,9 @@ class Aggregate:
     add: Callable[..., Any]
     result: Callable[..., Any]
     merge: Callable[..., Any]
+
+    def __init__(self, *mistaken: Never) -> None:
+        _refuse_columns(self, mistaken)
 
     def __call__(self, *args: Any, where: Expr | None = None) -> Expr:
         """Apply the aggregate to expressions."""
@@ -154,6 +161,12 @@ def is_async(function: Callable[..., Any]) -> bool:
         inspect.iscoroutinefunction(candidate) or inspect.isasyncgenfunction(candidate)
         for candidate in (function, inspect.unwrap(function), type(function).__call__)
     )
+
+
+def _refuse_columns(instance: object, args: tuple[object, ...]) -> None:
+    if args:
+        name = type(instance).__name__
+        raise PlanError(f'Make an instance of {name} first, then call that: {name}()(col("a")).')
 
 
 def _require_methods(instance: object, *names: str) -> None:

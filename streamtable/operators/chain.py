@@ -1,6 +1,6 @@
 """Writes the loop over a batch, with the row-wise steps inlined before an operator's own code."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import date, datetime
@@ -11,6 +11,7 @@ from streamtable.expr.compiler import Value
 from streamtable.operators.progress import Port
 from streamtable.operators.scope import Layout, Scope
 from streamtable.plan import steps
+from streamtable.plan.grid import Grid
 from streamtable.records import Decoder
 from streamtable.schema import types_of
 
@@ -26,6 +27,21 @@ def guarded(code: Code, row: str) -> Iterator[None]:
         yield
     with code.block("except Exception as error"):
         code.add(f"yield self.reject({row}, error)")
+
+
+def _within(scope: Scope, windows: Grid | None) -> Scope:
+    # The same scope where possible, as its compiler knows what has been computed and tested.
+    return scope if scope.windows is windows else replace(scope, windows=windows)
+
+
+def _terms_over_one_row(following: Sequence[steps.Step]) -> Iterator[tree.Term]:
+    """Yield what the steps compute, up to the first that changes the row."""
+    for step in following:
+        if isinstance(step, steps.Project):
+            yield from step.outputs.values()
+        if not isinstance(step, steps.Filter):
+            return
+        yield step.condition
 
 
 class Chain:
@@ -45,11 +61,14 @@ class Chain:
         with self._loops:
             self._repeat("for row in batch.rows")
             scope = self._port.layout.unpack(code, "row")
-            for step in self._port.steps:
+            for position, step in enumerate(self._port.steps):
                 code.place = step.place
-                scope = self._write(step, replace(scope, windows=step.input.shape.windows))
+                scope = _within(scope, step.input.shape.windows)
+                if not position or not isinstance(self._port.steps[position - 1], steps.Filter):
+                    scope.compiler.share(*_terms_over_one_row(self._port.steps[position:]))
+                scope = self._write(step, scope)
             code.place = operator
-            yield replace(scope, windows=self._port.shape.windows)
+            yield _within(scope, self._port.shape.windows)
         code.add("\n".join(self._epilogue))
 
     def _repeat(self, header: str, pausing: bool = False) -> None:
@@ -64,7 +83,7 @@ class Chain:
                 return scope.select(step.outputs, step.keep)
             case steps.Filter():
                 for condition in tree.operands("&", step.condition):
-                    self._code.add(f"if not ({scope.compiler.test(condition)}): continue")
+                    scope.compiler.require(condition)
                 return scope
             case steps.Drop():
                 return scope.drop(step.names)
@@ -111,7 +130,6 @@ class Chain:
     def _event_time(self, step: steps.EventTime, scope: Scope) -> Scope:
         code, value = self._code, scope.column(step.column)
         progress = code.bind(self._port.progress[step], "progress")
-        delay = code.bind(step.delay, "delay")
         time, mark, largest, watermark = map(
             code.variable, ("time", "mark", "largest", "watermark")
         )
@@ -137,5 +155,6 @@ class Chain:
                 refuse = f"{progress}.refuse_ahead({value.code}, {time}, batch.now)"
                 code.add(f"if {time} > {horizon}: {refuse}")
             code.add(f"{largest} = {time}")
-            code.add(f"if {time} - {delay} > {watermark}: {watermark} = {time} - {delay}")
+            reached = f"{time} - {code.bind(step.delay, 'delay')}" if step.delay else time
+            code.add(f"if {reached} > {watermark}: {watermark} = {reached}")
         return replace(scope, time=time, mark=mark)

@@ -1,6 +1,7 @@
 """Where generated code finds a row's values: in a queue's layout, and in a kernel's variables."""
 
 import functools
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -9,7 +10,7 @@ from typing import Any
 from streamtable.expr import tree
 from streamtable.expr.checking import Columns
 from streamtable.expr.code import Code, tuple_of
-from streamtable.expr.compiler import Compiler, Value
+from streamtable.expr.compiler import NULL, Compiler, Value
 from streamtable.plan.grid import Grid
 from streamtable.records import attribute
 from streamtable.schema import Row
@@ -54,6 +55,7 @@ class Scope:
 
     def select(self, outputs: tree.Named, keep: bool = False) -> "Scope":
         """Compute columns, in place of these or beside them."""
+        self.compiler.share(*outputs.values())
         made = {name: self.compiler.stored(term) for name, term in outputs.items()}
         return self.with_values(made) if keep else replace(self, columns=made, rest=None)
 
@@ -70,7 +72,7 @@ class Scope:
 
     def key(self, terms: Iterable[tree.Term]) -> Value:
         """Compute a dict key: the only term's value, or a tuple. It is null if any part is."""
-        parts = [self.compiler.stored(term) for term in terms]
+        parts = [self._one_nan(self.compiler.stored(term)) for term in terms]
         if len(parts) == 1:
             return parts[0]
         nulls = tuple(name for part in parts for name in part.nulls)
@@ -87,6 +89,14 @@ class Scope:
             items.insert(0, f"**{self.rest}")
         return "{" + ", ".join(items) + "}"
 
+    def _one_nan(self, value: Value) -> Value:
+        """Make every NaN the same object, which a dict takes for the same key."""
+        if value.type not in (float, object):
+            return value
+        nan = self.code.bind(math.nan, "nan")
+        name = self.code.assign(f"{value.code} if {value.code} == {value.code} else {nan}", "key")
+        return Value(name, value.type, (name,) if value.nulls else ())
+
     def _leaf(self, term: tree.Term) -> Value:
         bind = self.code.bind
         if term in self.known:
@@ -95,7 +105,7 @@ class Scope:
             if term.name in self.columns:
                 return self.columns[term.name]
             if term.name in self.dropped:
-                return Value.nullable(self.code.assign("None"))
+                return NULL
             return Value.nullable(self.code.assign(f"{self.rest}.get({bind(term.name, 'name')})"))
         if term == tree.IS_FINAL:
             return Value("(not self.provisional)", bool)

@@ -11,6 +11,7 @@ from streamtable.expr import tree
 from streamtable.expr.signatures import CONDITION, TIME_LIKE, Takes
 from streamtable.plan.base import WHOLE_ROWS, Node, Shape, Time, Unary, Usage, listed, names_listed
 from streamtable.schema import Row, Schema, types_of
+from streamtable.timestamps import check_format
 
 LIST = Takes("a list", (list, tuple), "for JSON text, use parse_json first")
 
@@ -162,6 +163,8 @@ class EventTime(Step):
     def derive(self) -> Shape:
         shape = self.input.shape
         shape.checker.expect(TIME_LIKE, "event_time", tree.Column(self.column))
+        if self.format is not None:
+            check_format(self.format)
         return Shape(shape.columns, Time.EVENT, self.delay, live=shape.live, revised=shape.revised)
 
     def needs(self, wanted: Usage) -> tuple[Usage]:
