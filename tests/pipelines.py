@@ -5,7 +5,7 @@ where they do not.
 """
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 
@@ -31,12 +31,12 @@ class Input:
         return [dict(zip(KVT, row, strict=True)) for row in self.rows]
 
 
-@dataclass(repr=False)
 class Pipeline:
     """Inputs and steps. The first steps read the inputs, and the last gives the result."""
 
-    inputs: list[Input]
-    steps: list[twins.Step] = field(default_factory=list)
+    def __init__(self, inputs):
+        self.inputs = inputs
+        self.steps = list(map(twins.source, inputs))
 
     def __repr__(self):
         names = self._names()
@@ -112,7 +112,6 @@ def pipelines(draw, most_rows=24, most_steps=5):
     punctual = draw(some.booleans())
     pipeline = Pipeline(draw(some.lists(_inputs(most_rows, punctual), min_size=1, max_size=3)))
     steps = pipeline.steps
-    steps += map(twins.source, pipeline.inputs)
     joins = 0
     for _ in range(draw(some.integers(1, most_steps))):
         latest, other = steps[-1], draw(some.sampled_from(steps))

@@ -1,0 +1,138 @@
+"""Memory stays bounded: slow readers stop sources, and finite inputs are read in step."""
+
+import asyncio
+
+import pytest
+
+import streamtable as st
+from streamtable import col
+from tests.runtime.live import Endless, Running, row, totals, turns
+from tests.support import KVT, eventually
+
+pytestmark = pytest.mark.usefixtures("no_leaks")
+
+SMALL = {"batch_size": 8, "queue_size": 2}
+
+
+@st.udf
+async def echo(value):
+    return value
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        lambda t: t,
+        lambda t: totals(t.event_time("ts"), "1s"),
+        lambda t: t.union(t),
+        lambda t: t.select(echo(col("v"))),
+    ],
+    ids=["plain", "window", "union", "async call"],
+)
+async def test_a_slow_reader_stops_the_source(query):
+    source = Endless()
+    async with query(source.table).stream(**SMALL) as rows:
+        await anext(rows)
+        await turns(500)
+        stopped_at = source.sent
+        await turns(500)
+        assert source.sent == stopped_at < 200
+        for _ in range(500):
+            await anext(rows)
+        assert source.sent > stopped_at
+
+
+async def test_a_lone_row_does_not_wait_for_its_batch_to_fill():
+    inbox = st.inbox(KVT)
+    async with inbox.table.select("v").batches("tuples") as batches:
+        await inbox.send(row(0, 7))
+        assert await anext(batches) == [(7,)]
+
+
+async def test_no_batch_is_larger_than_batch_size():
+    table = st.from_rows([{"v": list(range(50))}]).explode("v")
+    batches = [batch async for batch in table.batches("tuples", batch_size=8)]
+    assert max(map(len, batches)) == 8
+    assert [v for batch in batches for (v,) in batch] == list(range(50))
+
+
+class Reading:
+    """Two finite inputs over the same 4,000 s, and how far apart in time they have been read."""
+
+    def __init__(self, steps):
+        self.reached, self.widest = [0, 0], 0
+        self.tables = [
+            st.from_rows(self._rows(side, step), KVT).event_time("ts")
+            for side, step in enumerate(steps)
+        ]
+
+    def _rows(self, side, step):
+        for seconds in range(0, 4000, step):
+            self.reached[side] = seconds
+            self.widest = max(self.widest, abs(self.reached[0] - self.reached[1]))
+            yield row(seconds)
+
+
+@pytest.mark.parametrize("steps", [(1, 10), (10, 1)])
+@pytest.mark.parametrize(
+    ("query", "count"),
+    [
+        (lambda a, b: a.union(b), 4400),
+        (lambda a, b: a.interval_join(b, on="k").between("0s", "0s"), 400),
+        (lambda a, b: a.interval_join(b, on="k", how="full").between("0s", "0s"), 4000),
+        (lambda a, b: a.join(b, on="k").time_window("10s"), 4000),
+        (lambda a, b: a.asof_join(b, on="k", tolerance="0s", how="inner"), 400),
+    ],
+    ids=["union", "inner", "full", "window join", "as-of"],
+)
+async def test_finite_inputs_are_read_in_step_by_event_time(query, count, steps):
+    reading = Reading(steps)
+    assert len(await query(*reading.tables).collect(**SMALL)) == count
+    assert reading.widest < 800  # read at the same rate, they would end 3,600 s apart
+
+
+async def test_a_live_input_that_is_ahead_is_never_paused():
+    ahead, behind = st.inbox(KVT), st.inbox(KVT)
+    pairs = ahead.table.event_time("ts").interval_join(behind.table.event_time("ts"), on="k")
+    rows = []
+    async with st.start(pairs.between("-1h", "0s").into(rows.append), **SMALL):
+        await behind.send(row(0))
+        for seconds in range(100):
+            await ahead.send(row(seconds))
+        await eventually(lambda: len(rows) == 100)
+
+
+async def test_a_list_is_not_paused_for_a_quiet_live_input():
+    history = st.from_rows([row(seconds) for seconds in range(100)]).event_time("ts")
+    both = history.union(st.inbox(KVT).table.event_time("ts"))
+    assert len(await both.limit(100).collect(**SMALL)) == 100
+
+
+@pytest.mark.parametrize("options", [{"batch_size": 1, "queue_size": 1}, {}])
+async def test_one_source_may_feed_both_sides_of_a_join(options):
+    # All left rows come first, so a join that paused its left input would wait for ever.
+    rows = (row(n, n, k) for k in ("order", "payment") for n in range(300))
+    table = st.from_rows(rows, KVT)
+    orders, payments = (table.where(col("k") == k).event_time("ts") for k in ("order", "payment"))
+    pairs = orders.interval_join(payments, on="v", how="full").between("0s", "0s")
+    found = await pairs.select("v", "k", "k_right").collect("tuples", **options)
+    assert found == [(n, "order", "payment") for n in range(300)]
+
+
+async def test_a_table_may_be_joined_to_its_own_windows():
+    table = st.from_rows([row(n, n) for n in range(100)]).event_time("ts")
+    bars = table.group_by("k").time_window("50s").select("k", top=col("v").max())
+    joined = table.interval_join(bars, on="k").between("0s", "50s").select("v", "top")
+    found = await joined.collect("tuples", batch_size=1, queue_size=1)
+    assert sorted(found) == [(n, 49 if n < 50 else 99) for n in range(100)]
+
+
+async def test_other_tasks_run_while_many_windows_fire_at_once():
+    rows = [row(0, k=str(n)) for n in range(100)]
+    windows = st.from_rows(rows).event_time("ts").group_by("k").time_window("500s", "1s")
+    seen = set()
+    async with Running(windows.select("k", st.count()), queue_size=1000) as run:
+        while not run.job.done:
+            seen.add(run.job.stats().stages[1].rows_out)
+            await asyncio.sleep(0)
+    assert len(seen - {0, 50_000}) >= 2
