@@ -1,0 +1,70 @@
+"""`CAST`, and the constants that take on the type of what they meet."""
+
+from datetime import date, datetime
+from decimal import Decimal
+
+from sqlglot import exp
+
+from streamtable import functions
+from streamtable.errors import PlanError
+from streamtable.expr import tree
+from streamtable.expr.expression import Expr, call, lit
+from streamtable.expr.operations import CASTS
+from streamtable.sql import library
+from streamtable.sql.refusals import RefusalError, accept
+
+_TYPES: dict[str, type] = {
+    **dict.fromkeys(("TINYINT", "SMALLINT", "INT", "BIGINT"), int),
+    **dict.fromkeys(("FLOAT", "DOUBLE"), float),
+    **dict.fromkeys(("TEXT", "VARCHAR"), str),
+    **dict.fromkeys(("TIMESTAMP", "TIMESTAMPTZ", "TIMESTAMPLTZ", "DATETIME"), datetime),
+    "BOOLEAN": bool,
+    "DECIMAL": Decimal,
+    "DATE": date,
+}
+
+
+def cast(value: Expr, to: exp.Expr, or_null: bool) -> Expr:
+    """Convert to a SQL type; with `or_null`, a value that does not fit gives null."""
+    kind = _TYPES.get(to.this.name) if isinstance(to.this, exp.DType) else None
+    if kind is None:
+        raise RefusalError(
+            to, "CAST converts to BIGINT, DOUBLE, DECIMAL, STRING, BOOLEAN, TIMESTAMP or DATE."
+        )
+    accept(to, "this", "expressions")
+    for size in to.expressions:
+        accept(size, "this")
+    sizes = [int(size.name) for size in to.expressions if size.name.isdecimal()]
+    if len(sizes) < len(to.expressions) or len(sizes) > {Decimal: 2, datetime: 1}.get(kind, 0):
+        raise RefusalError(to, "This type cannot have that size. Leave out the parentheses.")
+    converted = _convert(value, kind, or_null)
+    if kind is Decimal and sizes:
+        return functions.round(converted, sizes[1] if len(sizes) == 2 else 0)
+    if sizes and sizes[0] < 6:
+        return call(library.TRUNCATE_TIME, converted, sizes[0])
+    return converted
+
+
+def adapted(value: Expr, kind: type) -> Expr:
+    """Read a constant as the type that it meets: 0.5 as a decimal, or text as a time."""
+    constant = value._term.value if isinstance(value._term, tree.Literal) else None
+    if (kind is Decimal and type(constant) is float) or (
+        kind in (datetime, date) and isinstance(constant, str)
+    ):
+        return _convert(value, kind, or_null=False)
+    return value
+
+
+def _convert(value: Expr, kind: type, or_null: bool) -> Expr:
+    first = (library.TRY_CASTS if or_null else CASTS)[datetime if kind is date else kind]
+    for function in (first, library.DATE) if kind is date else (first,):
+        if isinstance(value._term, tree.Literal) and isinstance(value._term.value, str | float):
+            try:
+                value = lit(function.call(value._term.value))
+            except (ValueError, ArithmeticError) as error:
+                raise PlanError(f"This constant cannot be converted: {error}.") from None
+        elif isinstance(value._term, tree.Literal) and function is library.DATE:
+            value = lit(value._term.value and value._term.value.date())
+        else:
+            value = call(function, value)
+    return value

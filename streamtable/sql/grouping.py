@@ -1,0 +1,121 @@
+"""`GROUP BY`: for each window, running, or once at the end of a finite table."""
+
+from collections.abc import Mapping
+
+from sqlglot import exp
+
+from streamtable.expr import tree
+from streamtable.expr.expression import Expr, lit
+from streamtable.sql.lineage import bound_of
+from streamtable.sql.outputs import Outputs
+from streamtable.sql.refusals import RefusalError, accept
+from streamtable.sql.relations import WINDOW_COLUMNS, Relation, Window, expressions, unused_name
+from streamtable.sql.scalars import Scalars
+from streamtable.sql.windows import as_result, in_windows, same_windows
+from streamtable.table import Table
+
+_ONE_INSTANT = "<one instant>"
+
+
+def group_keys(group: exp.Expr | None, outputs: Outputs, scalars: Scalars) -> dict[str, tree.Term]:
+    """Return the keys of a GROUP BY, each named after its column or its output."""
+    if group is None:
+        return {}
+    accept(group, "expressions", "all")
+    if group.args.get("all"):
+        terms = [term for term in outputs.terms.values() if not tree.aggregations_in(term)]
+    elif group.expressions:
+        nodes = [
+            n for e in group.expressions for n in (e.expressions if type(e) is exp.Tuple else [e])
+        ]
+        terms = [_key(node, outputs, scalars) for node in nodes]
+    else:
+        raise RefusalError(group, "GROUP BY needs at least one column.")
+    columns = {term.name for term in terms if isinstance(term, tree.Column)}
+    aliases = {term: name for name, term in outputs.terms.items() if name not in columns}
+    keys: dict[str, tree.Term] = {}
+    for term in dict.fromkeys(terms):
+        name = term.name if isinstance(term, tree.Column) else aliases.get(term)
+        keys[unused_name("key", keys) if name is None else name] = term
+    return keys
+
+
+def _key(node: exp.Expr, outputs: Outputs, scalars: Scalars) -> tree.Term:
+    term = outputs.chosen(node) if isinstance(node, exp.Literal) else None
+    term = term or scalars.term(node)
+    if tree.aggregations_in(term):
+        raise RefusalError(node, "GROUP BY cannot use an aggregate. Group in two queries instead.")
+    return term
+
+
+def check_grouped(term: tree.Term, keys: tree.Named, node: exp.Expr, allowed: set[str]) -> None:
+    """Refuse a term that reads a column which is neither a key nor aggregated."""
+
+    def hide(part: tree.Term) -> tree.Term | None:
+        return tree.NULL if isinstance(part, tree.Aggregation) or part in keys.values() else None
+
+    if loose := sorted(tree.columns_in(term.rewrite(hide)) - allowed):
+        raise RefusalError(
+            node,
+            f"Column {loose[0]!r} is neither a key nor aggregated. Add it to GROUP BY, or "
+            "aggregate it, as with LAST_VALUE(...).",
+        )
+
+
+def aggregate(
+    relation: Relation, keys: tree.Named, outputs: tree.Named, final: bool, place: exp.Expr
+) -> Relation:
+    """Compute `outputs` for each group. With `final`, a running result is given only at the end."""
+    table, shape, window = relation.table, relation.shape, relation.window
+    selected = [Expr(as_result(term), name) for name, term in outputs.items()]
+    others = {name: term for name, term in keys.items() if term not in WINDOW_COLUMNS.values()}
+    if window is not None:
+        _check_window_keys(window, keys, others, place)
+        return Relation.of(in_windows(table, others, window).select(*selected))
+
+    bounds = [found for term in keys.values() if (found := bound_of(table._node, term))]
+    if bounds and shape.per_window:
+        return Relation.of(table.group_by(*expressions(others)).select(*selected))
+    # Sessions that start together may end apart.
+    if any(found.role == tree.WINDOW_END or shape.windows for found in bounds):
+        again = same_windows(bounds[0].windows)
+        return Relation.of(in_windows(table, keys, again).select(*selected))
+
+    if shape.per_window:
+        table = table.select(*(table.columns or ()))
+    if final and not shape.live:
+        return Relation.of(_at_the_end(table, keys, outputs))
+    return Relation.of(table.group_by(*expressions(keys)).select(*selected), running=True)
+
+
+def _check_window_keys(
+    window: Window, keys: tree.Named, others: tree.Named, place: exp.Expr
+) -> None:
+    if len(others) == len(keys):
+        raise RefusalError(
+            place, "To aggregate each window, GROUP BY must have window_start and window_end."
+        )
+    if window.grid is None and set(others.values()) != set(window.partition):
+        wanted = ", ".join(map(str, others.values()))
+        partition = f"PARTITION BY ({wanted})" if wanted else "without PARTITION BY"
+        raise RefusalError(
+            place,
+            "The keys of GROUP BY must be those that sessions are made for. "
+            f"Write SESSION(TABLE t {partition}, ...).",
+        )
+
+
+def _at_the_end(table: Table, keys: tree.Named, outputs: Mapping[str, tree.Term]) -> Table:
+    """Put all the rows in one window, which only the end of the input closes."""
+    times = {part for term in (*keys.values(), *outputs.values()) for part in term.walk()}
+    kept = {f"<{term}>": term for term in times if isinstance(term, tree.Context)}
+
+    def as_column(part: tree.Term) -> tree.Term | None:
+        return tree.Column(f"<{part}>") if isinstance(part, tree.Context) else None
+
+    keys, outputs = (
+        {name: term.rewrite(as_column) for name, term in named.items()} for named in (keys, outputs)
+    )
+    table = table.with_columns(lit(0).alias(_ONE_INSTANT), *expressions(kept))
+    timed = table.event_time(_ONE_INSTANT, unit="s")
+    return timed.group_by(*expressions(keys)).time_window("1s").select(*expressions(outputs))

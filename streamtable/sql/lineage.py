@@ -1,0 +1,164 @@
+"""Follows a column back through the plan, to learn whether it is a time, a bound or a rank."""
+
+from dataclasses import dataclass, replace
+
+from streamtable.expr import tree
+from streamtable.expr.expression import Expr, when
+from streamtable.plan import flow, groups, joins, steps
+from streamtable.plan.base import Node, Unary, Usage
+from streamtable.plan.grid import INSTANTS, Grid
+
+BOUNDS = (tree.WINDOW_START, tree.WINDOW_END)
+# Starts the name of a column that is true where an outer join's side is there.
+PRESENT = "<present"
+
+
+@dataclass(frozen=True)
+class Timing:
+    """How a column relates to the time of its row.
+
+    Attributes:
+        node: The plan in which that holds. An interval join's result can have either side's time.
+        role: The row's time, or a bound of the window whose last instant that is.
+        windows: For a bound, its grid or the node that made its sessions.
+    """
+
+    node: Node
+    role: tree.Term
+    windows: Grid | Node | None = None
+
+
+def timing(node: Node, term: tree.Term | None) -> Timing | None:
+    """Return what `term` says about the time of the node's rows, if anything."""
+    match term:
+        case tree.ROW_TIME:
+            return Timing(node, term)
+        case tree.WINDOW_START | tree.WINDOW_END if node.shape.windows:
+            return Timing(node, term, node.shape.windows)
+        case tree.Case(args=(tree.Column(name=test), bound, _)) if test.startswith(PRESENT):
+            return timing(node, bound)
+        case tree.Coalesce():
+            found = {bound_of(node, arg) for arg in term.args}
+            return found.pop() if len(found) == 1 else None
+        case tree.Column(name=name):
+            return _of_column(node, name)
+    return None
+
+
+def bound_of(node: Node, term: tree.Term | None) -> Timing | None:
+    """Return the timing of `term` if it is the start or the end of its row's window."""
+    found = timing(node, term)
+    return found if found and found.role in BOUNDS else None
+
+
+def time_column(node: Node) -> str | None:
+    """Return the name of a column that holds the rows' time."""
+    names = list(node.shape.columns or ())
+    source = node
+    while isinstance(source, Unary) and not isinstance(source, steps.EventTime):
+        source = source.input
+    names += [source.column] if isinstance(source, steps.EventTime) else []
+    timings = ((name, _of_column(node, name)) for name in names)
+    return next((name for name, found in timings if found and found.role == tree.ROW_TIME), None)
+
+
+def of_last_row(name: str) -> tree.Term:
+    """Return the aggregate for a column's value in the last row, even if that is null."""
+    column = Expr(tree.Column(name))
+    return when(~column.is_null().last()).then(column.last())._term
+
+
+def with_rank_limit(node: Node, name: str, rows: int) -> Node | None:
+    """Return the plan that keeps only ranks up to `rows`, if the column is the rank of a `top`."""
+    if isinstance(node, groups.Top) and node.rank == name:
+        return replace(node, rows=min(rows, node.rows))
+    if isinstance(node, steps.Step) and isinstance(before := _before(node, name), tree.Column):
+        limited = with_rank_limit(node.input, before.name, rows)
+        return limited and replace(node, input=limited)
+    return None
+
+
+def _of_column(node: Node, name: str) -> Timing | None:
+    match node:
+        case steps.EventTime():
+            return Timing(node, tree.ROW_TIME) if name == node.column else None
+        case groups.TimeWindow() | groups.SessionWindow():
+            return _of_result(node, node.outputs.get(name))
+        case flow.Union():
+            found = [each for table in node.tables if (each := _of_column(table, name))]
+            if len(found) < len(node.tables) or len({(t.role, t.windows) for t in found}) > 1:
+                return None
+            tables = tuple(each.node for each in found)
+            return replace(
+                found[0], node=node if tables == node.tables else replace(node, tables=tables)
+            )
+        case joins.Join():
+            return _of_pair(node, name)
+        case Unary():
+            earlier = timing(node.input, _before(node, name))
+            if earlier is None or earlier.node is node.input:
+                return earlier and replace(earlier, node=node)
+            # The rows' time may change only under steps that do not read it.
+            if not node.needs(Usage())[0].time:
+                return replace(earlier, node=replace(node, input=earlier.node))
+    return None
+
+
+def _of_result(
+    node: groups.TimeWindow | groups.SessionWindow, term: tree.Term | None
+) -> Timing | None:
+    if term == tree.ROW_TIME:
+        return Timing(node, tree.ROW_TIME)
+    if term is not None and term in BOUNDS:
+        return Timing(node, term, node.shape.windows or node)
+    if isinstance(node, groups.TimeWindow):
+        return _regrouped(node, node.grid, bound_of(node.input, term))
+    return None
+
+
+def _regrouped(node: Node, grid: Grid, bound: Timing | None) -> Timing | None:
+    """Keep a bound through a second window, if that leaves each row's time as it was."""
+    if bound and bound.role in BOUNDS and grid in (INSTANTS, bound.windows) and not grid.overlaps:
+        return replace(bound, node=node)
+    return None
+
+
+def _of_pair(node: joins.Join, name: str) -> Timing | None:
+    originals = {new: old for old, new in node.pairing.right_names.items()}
+    side = joins.RIGHT if name in originals else joins.LEFT
+    earlier = _of_column(node.inputs[side], originals.get(name, name))
+    if isinstance(node, joins.WindowJoin):
+        return _regrouped(node, node.grid, earlier)
+    if earlier is None or earlier.node is not node.inputs[side]:
+        return None
+    if not isinstance(node, joins.IntervalJoin):
+        return replace(earlier, node=node) if side == joins.LEFT else None
+    if node.timestamp == joins.SIDES[side]:
+        return replace(earlier, node=node)
+    if node.timestamp != "max" or node.pairing.pads(1 - side) or earlier.role != tree.ROW_TIME:
+        return None
+    return replace(earlier, node=replace(node, timestamp=joins.SIDES[side]))
+
+
+def _before(node: Unary, name: str) -> tree.Term | None:
+    """Return a column as a term over the node's input, if the node keeps each row's time."""
+    same = tree.Column(name)
+    match node:
+        case steps.Project() | groups.Running():
+            return node.outputs.get(name, same if node.keep else None)
+        case groups.Rolling():
+            return node.outputs.get(name)
+        case groups.CountWindow():
+            return same if node.outputs.get(name) in (same, of_last_row(name)) else None
+        case steps.Rename():
+            olds = {new: old for old, new in node.names.items()}
+            return None if name in node.names.keys() - olds else tree.Column(olds.get(name, name))
+        case steps.Drop():
+            return None if name in node.names else same
+        case steps.Explode() | flow.AsyncCall():
+            return None if name == node.column else same
+        case groups.Top():
+            return None if name == node.rank else same
+        case steps.Filter() | flow.Limit() | flow.Distinct() | flow.Sort() | joins.Lookup():
+            return same
+    return None

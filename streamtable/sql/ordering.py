@@ -1,0 +1,59 @@
+"""`ORDER BY`, for the Table API's steps that order by all keys in one direction."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from streamtable.expr import tree
+from streamtable.expr.expression import Expr, call
+from streamtable.sql import library
+from streamtable.sql.refusals import accept
+from streamtable.table import Table
+
+
+@dataclass(frozen=True)
+class SortKey:
+    """One key of an ORDER BY."""
+
+    term: tree.Term
+    descending: bool
+    nulls_first: bool
+
+    def value(self, descending: bool) -> Expr:
+        """Return what to order by in the given direction, with nulls last."""
+        if self.descending == descending and not self.nulls_first:
+            return Expr(self.term)
+        return self.place(descending)
+
+    def place(self, descending: bool) -> Expr:
+        """Return `value` as something that is never null."""
+        null = 1 if self.nulls_first == descending else -1
+        return call(library.PLACE, Expr(self.term), self.descending != descending, null)
+
+
+def sort_keys(order: exp.Expr | None, translate: Callable[[exp.Expr], tree.Term]) -> list[SortKey]:
+    """Return the keys of an ORDER BY, if there is one."""
+    if order is None:
+        return []
+    accept(order, "expressions")
+    for key in order.expressions:
+        accept(key, "this", "desc", "nulls_first")
+    return [
+        SortKey(translate(key.this), bool(key.args.get("desc")), bool(key.args.get("nulls_first")))
+        for key in order.expressions
+    ]
+
+
+def sort(table: Table, keys: list[SortKey]) -> Table:
+    """Sort a finite table."""
+    descending = keys[0].descending
+    values = (key.value(descending).alias(f"<key {place}>") for place, key in enumerate(keys))
+    return table.sort(*values, descending=descending)
+
+
+def largest_first(keys: list[SortKey]) -> Expr:
+    """Return the one value that is largest for the row that comes first."""
+    if len(keys) == 1:
+        return keys[0].value(descending=True)
+    return call(library.PACK, *(key.place(descending=True) for key in keys))

@@ -1,0 +1,241 @@
+"""`OVER`: running values, frames of rows or of time, and ranks within a window."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from sqlglot import exp
+
+from streamtable.durations import format_duration
+from streamtable.errors import whole_number
+from streamtable.expr import tree
+from streamtable.expr.expression import Expr, col, count
+from streamtable.plan.base import Time
+from streamtable.sql.intervals import nanoseconds
+from streamtable.sql.lineage import bound_of, of_last_row, timing
+from streamtable.sql.ordering import SortKey, largest_first, sort, sort_keys
+from streamtable.sql.refusals import RefusalError, accept, at
+from streamtable.sql.relations import expressions, matching
+from streamtable.sql.scalars import Scalars
+from streamtable.sql.windows import is_row_time, not_the_time
+from streamtable.table import Table
+
+EVERY_RANK = sys.maxsize
+
+_FRAME_EXAMPLE = "ROWS BETWEEN 9 PRECEDING AND CURRENT ROW"
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The rows that an OVER reads.
+
+    Attributes:
+        unit: ROWS or RANGE; or RANK, for ROW_NUMBER.
+        back: How many rows or nanoseconds it reaches back, or None for all.
+    """
+
+    partition: tuple[tree.Term, ...]
+    order: tuple[SortKey, ...]
+    unit: str
+    back: int | None
+    node: exp.Expr = field(compare=False)
+
+
+class Overs:
+    """The OVERs of one SELECT, each of which becomes a column of its rows."""
+
+    def __init__(self, select: exp.Expr, scalars: Scalars) -> None:
+        self._scalars = scalars
+        self._named = {window.name: window for window in select.args.get("windows") or ()}
+        self._calls: dict[str, tuple[Frame, tree.Aggregation]] = {}
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that will hold the results."""
+        return list(self._calls)
+
+    @property
+    def inputs(self) -> list[tree.Term]:
+        """The terms that are read of each row."""
+        return [
+            term
+            for frame, call in self._calls.values()
+            for term in (*frame.partition, *(key.term for key in frame.order), *call.args)
+        ]
+
+    def add(self, node: exp.Window) -> str:
+        """Take note of an OVER, and return the name of its column."""
+        scalars, function = self._scalars, node.this
+        scalars.over = None
+        ranks = isinstance(function, exp.Anonymous) and function.name.lower() == "row_number"
+        if ranks and function.expressions:
+            raise RefusalError(function, "ROW_NUMBER() takes no arguments.")
+        with at(function):
+            call = (count() if ranks else scalars.unchecked(function))._term
+        if not isinstance(call, tree.Aggregation) or str(node.args.get("over")).upper() != "OVER":
+            raise RefusalError(function, "OVER follows an aggregate, LAG or ROW_NUMBER.")
+        frame = self._frame(node, "RANK" if ranks else "ROWS" if call.fold.running else None)
+        scalars.over = self.add
+        for name, known in self._calls.items():
+            if known == (frame, call):
+                return name
+        self._calls[name := f"<over {len(self._calls)}>"] = frame, call
+        return name
+
+    def rewrite(self, change: Callable[[tree.Term], tree.Term]) -> None:
+        """Change each of `inputs`."""
+        for name, (frame, call) in self._calls.items():
+            order = tuple(replace(key, term=change(key.term)) for key in frame.order)
+            frame = replace(frame, partition=tuple(map(change, frame.partition)), order=order)
+            self._calls[name] = frame, replace(call, args=tuple(map(change, call.args)))
+
+    def apply(self, table: Table, later: list[tree.Term], keeps_rest: bool) -> Table:
+        """Add the columns. Of the others, only those that `later` reads are sure to stay."""
+        frames: dict[Frame, dict[str, tree.Term]] = {}
+        for name, (frame, call) in self._calls.items():
+            frames.setdefault(frame, {})[name] = call
+        if frames and not keeps_rest:
+            used = tree.columns_in(*later, *self.inputs) - self._calls.keys()
+            if used and used != set(table.columns or ()):
+                table = table.select(
+                    *(name for name in table.columns or sorted(used) if name in used)
+                )
+        in_order: tuple[SortKey, ...] = ()
+        for frame, calls in frames.items():
+            with at(frame.node):
+                if frame.unit == "RANK" and (ranked := _ranked(table, frame, *calls)) is not None:
+                    table, in_order = ranked, ()
+                else:
+                    table = _framed(table, frame, calls, frame.order == in_order)
+                    in_order = frame.order or in_order
+        return table
+
+    def _frame(self, node: exp.Expr, unit: str | None) -> Frame:
+        parts = {key: node.args.get(key) for key in ("partition_by", "order", "spec")}
+        if alias := node.args.get("alias"):
+            name = matching(alias, self._named)
+            if name is None:
+                raise RefusalError(alias, f"Define this with WINDOW {alias.name} AS (...).")
+            accept(self._named[name], "this", *parts)
+            for key, value in self._named[name].args.items():
+                if value and key in parts:
+                    if parts[key]:
+                        raise RefusalError(node, f"This repeats a clause of the window {name}.")
+                    parts[key] = value
+        partition = tuple(map(self._scalars.term, parts["partition_by"] or ()))
+        order = tuple(sort_keys(parts["order"], self._order_term))
+        spec = parts["spec"]
+        if unit is not None:
+            if spec and not alias:
+                raise RefusalError(spec, "ROW_NUMBER and LAG take no frame. Leave it out.")
+            return Frame(partition, order, unit, None, node)
+        unit = "RANGE" if spec is None else str(spec.args.get("kind")).upper()
+        if unit != "ROWS" and not order:
+            raise RefusalError(
+                node,
+                "Without ORDER BY this would read all the rows, and a stream has not seen them "
+                "yet. Write ORDER BY ts, or for the order of arrival ROWS UNBOUNDED PRECEDING.",
+            )
+        return Frame(partition, order, unit, spec and self._reach(spec, unit), node)
+
+    def _order_term(self, node: exp.Expr) -> tree.Term:
+        scalars = self._scalars
+        return tree.ROW_TIME if is_row_time(node, scalars.relation) else scalars.term(node)
+
+    def _reach(self, spec: exp.Expr, unit: str) -> int | None:
+        accept(spec, "kind", "start", "start_side", "end")
+        start, side = spec.args.get("start"), str(spec.args.get("start_side")).upper()
+        ends_here = spec.args.get("end") in (None, "CURRENT ROW")
+        starts_before = start == "CURRENT ROW" or (start and side == "PRECEDING")
+        if unit not in ("ROWS", "RANGE") or not (ends_here and starts_before):
+            raise RefusalError(spec, f"A frame ends at the current row, as in {_FRAME_EXAMPLE}.")
+        if not isinstance(start, exp.Expr):
+            return None if start == "UNBOUNDED" else 0
+        with at(start):
+            if unit == "ROWS":
+                return whole_number(self._scalars.constant(start, "ROWS"), "ROWS", least=0)
+            span = nanoseconds(self._scalars.duration(start))
+        if span < 0:
+            raise RefusalError(start, "A frame cannot reach back by a negative interval.")
+        return span
+
+
+def _ranked(table: Table, frame: Frame, name: str) -> Table | None:
+    """Rank within each window, if the partition is one. A later `rank <= n` sets the limit."""
+    others = [term for term in frame.partition if not bound_of(table._node, term)]
+    if len(others) == len(frame.partition) or table._node.shape.windows is None:
+        return None
+    per = [Expr(term, term.name if isinstance(term, tree.Column) else str(term)) for term in others]
+    by = largest_first(list(frame.order)) if frame.order else Expr(tree.TRUE)
+    return table.top(EVERY_RANK, by, per, rank=name)
+
+
+def _framed(table: Table, frame: Frame, calls: tree.Named, in_order: bool) -> Table:
+    keys = [
+        Expr(term, term.name if isinstance(term, tree.Column) else f"<key {place}>")
+        for place, term in enumerate(dict.fromkeys(frame.partition))
+    ]
+    timed = _by_time(table, frame)
+    table = table if timed is None else timed
+    if frame.unit == "RANGE":
+        if timed is None:
+            raise _needs_time(table, frame)
+        if frame.back is not None:
+            # SQL's frame includes its first instant.
+            rolling = table.group_by(*keys).rolling(format_duration(frame.back + 1))
+            return rolling.select(*_known_columns(table, frame), *expressions(calls))
+    if frame.order and not in_order:
+        if timed is None and table._node.shape.live:
+            raise _needs_time(table, frame)
+        if timed is None:
+            table = sort(table, list(frame.order))
+        elif table._node.shape.time is Time.EVENT:
+            table = table.rolling("1ns").select(*_known_columns(table, frame))
+    if frame.back is not None:
+        own = {name: of_last_row(name) for name in _known_columns(table, frame)}
+        own |= {t.name: t for t in frame.partition if isinstance(t, tree.Column)}
+        window = table.group_by(*keys).count_window(frame.back + 1, 1)
+        return window.select(*expressions({**own, **calls}))
+    table = table.group_by(*keys).with_columns(*expressions(calls))
+    if frame.unit != "RANGE":
+        return table
+    # Rows with the same time are in each other's frames.
+    names = _known_columns(table, frame)
+    shared = (Expr(of_last_row(name), name) if name in calls else col(name) for name in names)
+    return table.group_by(*keys).rolling("1ns").select(*shared)
+
+
+def _by_time(table: Table, frame: Frame) -> Table | None:
+    """Return the table with the frame's order as its time, if it can be."""
+    if len(frame.order) != 1 or frame.order[0].descending or table._node.shape.time is Time.NONE:
+        return None
+    found = timing(table._node, frame.order[0].term)
+    if found is None or (found.role == tree.WINDOW_START and table._node.shape.windows is None):
+        return None
+    if found.role != tree.ROW_TIME and frame.unit == "RANGE" and frame.back:
+        return table if type(found.windows).__name__ == "Grid" else None
+    return Table(found.node)
+
+
+def _needs_time(table: Table, frame: Frame) -> RefusalError:
+    place = frame.node.args.get("order") or frame.node
+    if frame.unit == "RANK":
+        return RefusalError(
+            place,
+            "A later row could change these ranks, and results cannot be taken back. Rank within "
+            "a window, with PARTITION BY window_start, window_end, or order by the time alone.",
+        )
+    if len(frame.order) > 1 or frame.order[0].descending:
+        return RefusalError(place, "This frame must be ordered by the time alone, ascending.")
+    error = not_the_time(place, table._node)
+    if table._node.shape.live:
+        return error
+    return RefusalError(place, f"{error} For another order, use a frame such as {_FRAME_EXAMPLE}.")
+
+
+def _known_columns(table: Table, frame: Frame) -> list[str]:
+    if table.columns is None:
+        raise RefusalError(
+            frame.node, "This OVER holds rows, so their columns must be known. Name them, not *."
+        )
+    return table.columns

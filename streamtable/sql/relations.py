@@ -1,0 +1,162 @@
+"""What a `FROM` clause gives: a table, and the names by which SQL reaches its columns."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from sqlglot import exp
+
+from streamtable.errors import no_such_column
+from streamtable.expr import tree
+from streamtable.expr.expression import Expr
+from streamtable.plan.base import Shape
+from streamtable.plan.grid import Grid
+from streamtable.sql.refusals import RefusalError, accept
+from streamtable.table import Table
+
+# The last instant of a row's window, which becomes the time of the window's result.
+WINDOW_TIME = tree.Context("window_time", datetime)
+WINDOW_COLUMNS = {term.name: term for term in (tree.WINDOW_START, tree.WINDOW_END, WINDOW_TIME)}
+
+
+@dataclass(frozen=True)
+class Window:
+    """The arguments of `TUMBLE` or `HOP` or, with no grid, of `SESSION`."""
+
+    size: str
+    slide: str | None = None
+    offset: str = "0s"
+    grid: Grid | None = None
+    partition: tuple[tree.Term, ...] = ()
+
+
+@dataclass(frozen=True)
+class Source:
+    """One table of a `FROM` clause. If it is open, it has any column beside those listed."""
+
+    name: str | None
+    columns: tree.Named
+    open: bool = False
+
+    def find(self, name: exp.Expr) -> str | None:
+        """Return the listed column that `name` means."""
+        return matching(name, self.columns)
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A table with the names in scope.
+
+    Attributes:
+        window: The windows that its rows are still to be put in, by an aggregate or a join.
+        running: Its rows are results of a running GROUP BY, so each replaces an earlier one.
+        shared: The columns of `USING`, which belong to both sides.
+    """
+
+    table: Table
+    sources: tuple[Source, ...]
+    window: Window | None = None
+    running: bool = False
+    shared: tree.Named = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, table: Table, running: bool = False) -> "Relation":
+        """Return a table under its own column names."""
+        columns = {name: tree.Column(name) for name in table.columns or ()}
+        return cls(table, (Source(None, columns, table.columns is None),), running=running)
+
+    @property
+    def shape(self) -> Shape:
+        """What is known of the table."""
+        return self.table._node.shape
+
+    def named(self, name: str | None) -> "Relation":
+        """Return a relation of one source under an alias."""
+        [source] = self.sources
+        return replace(self, sources=(replace(source, name=name),))
+
+    def source(self, name: exp.Expr) -> Source | None:
+        """Return the source with this name or alias."""
+        by_name = {source.name: source for source in self.sources if source.name is not None}
+        found = matching(name, by_name)
+        return None if found is None else by_name[found]
+
+    def lists(self, name: exp.Expr) -> bool:
+        """Tell whether a column of this name is known to exist."""
+        return any(source.find(name) is not None for source in self.sources)
+
+    def resolve(self, path: list[exp.Expr]) -> tuple[str, tree.Term, list[exp.Expr]]:
+        """Return the name and term of the column that starts `a.b.c`, and the fields after it."""
+        source = self.source(path[0]) if len(path) > 1 else None
+        # In `data.s`, a table and its column may both be called data.
+        if source and (source.open or source.find(path[1]) or not self.lists(path[0])):
+            return *_column([source], path[1]), path[2:]
+        if (name := matching(path[0], self.shared)) is not None:
+            return name, self.shared[name], path[1:]
+        return *_column(self.sources, path[0]), path[1:]
+
+
+def _column(sources: Collection[Source], name: exp.Expr) -> tuple[str, tree.Term]:
+    known = [column for source in sources for column in source.columns]
+    found = matching(name, known)
+    if found is None:
+        if any(source.open for source in sources):
+            return name.name, tree.Column(name.name)
+        raise RefusalError(name, str(no_such_column(name.name, dict.fromkeys(known))))
+    owners = [source for source in sources if found in source.columns]
+    if len(owners) > 1:
+        choices = " or ".join(f"{source.name or 'ALIAS'}.{found}" for source in owners)
+        raise RefusalError(name, f"More than one table has a column {found!r}. Write {choices}.")
+    return found, owners[0].columns[found]
+
+
+def matching(name: exp.Expr, known: Iterable[str]) -> str | None:
+    """Return the name that matches exactly or else, if `name` is not quoted, in another case."""
+    alike = {other for other in known if other.casefold() == name.name.casefold()}
+    if name.name in alike:
+        return name.name
+    if not alike or name.args.get("quoted"):
+        return None
+    if len(alike) > 1:
+        choices = " or ".join(sorted(alike))
+        raise RefusalError(name, f"{name.name} could be {choices}. Write it in its exact case.")
+    return alike.pop()
+
+
+def path_of(column: exp.Column) -> list[exp.Expr]:
+    """Return the names between the dots of a column reference."""
+    accept(column, "this", "table", "db", "catalog")
+    return list(column.parts)
+
+
+def within(node: exp.Expr, kind: type[exp.Expr]) -> Iterator[exp.Expr]:
+    """Yield the nodes of a kind that belong to a query itself, and not to the tables it reads."""
+
+    def is_foreign(part: exp.Expr) -> bool:
+        return part is not node and isinstance(part, exp.Table | exp.Subquery | exp.With)
+
+    return (part for part in node.walk(prune=is_foreign) if isinstance(part, kind))
+
+
+def conjuncts(condition: exp.Expr | None) -> list[exp.Expr]:
+    """Return the conditions that AND joins, in order."""
+    found, pending = [], [] if condition is None else [condition]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, exp.Paren | exp.And | exp.Where | exp.Having | exp.Qualify):
+            accept(node, "this", "expression")
+            pending += filter(None, (node.args.get("expression"), node.this))
+        else:
+            found.append(node)
+    return found
+
+
+def expressions(terms: Mapping[str, tree.Term]) -> list[Expr]:
+    """Return named terms as the arguments of `select` and its like."""
+    return [Expr(term, name) for name, term in terms.items()]
+
+
+def unused_name(wanted: str, taken: Collection[str]) -> str:
+    """Return a name for a column that the query does not show."""
+    names = (f"<{wanted} {number}>" for number in range(len(taken) + 1))
+    return next(name for name in names if name not in taken)

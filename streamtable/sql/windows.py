@@ -1,0 +1,189 @@
+"""`TUMBLE`, `HOP` and `SESSION`, and the column that a query says holds the time."""
+
+from dataclasses import replace
+
+from sqlglot import exp
+
+from streamtable.expr import tree
+from streamtable.expr.expression import Expr, call, col, row_time, window_end, window_start
+from streamtable.grouping import Windowed
+from streamtable.plan.base import Node, Time
+from streamtable.plan.grid import Grid, make_grid
+from streamtable.schema import Row
+from streamtable.sql import library
+from streamtable.sql.dialect import WINDOW_EXAMPLE, WindowCall
+from streamtable.sql.lineage import Timing, time_column, timing
+from streamtable.sql.refusals import RefusalError, accept, at
+from streamtable.sql.relations import (
+    WINDOW_COLUMNS,
+    WINDOW_TIME,
+    Relation,
+    Window,
+    expressions,
+    unused_name,
+)
+from streamtable.sql.scalars import Scalars
+from streamtable.table import Table
+
+_PARAMETERS = {
+    "TUMBLE": ("SIZE", "OFFSET"),
+    "HOP": ("SLIDE", "SIZE", "OFFSET"),
+    "SESSION": ("GAP",),
+}
+_ROWS = "<rows>"
+_NAME_THE_TIME = 'Name its time column first: .event_time("ts") in Python, or --event-time.'
+
+
+def windowed(node: WindowCall, scalars: Scalars) -> Relation:
+    """Return the rows of a window function. A later step puts them in their windows."""
+    relation, kind = scalars.relation, node.args["kind"]
+    if kind not in _PARAMETERS:
+        raise RefusalError(node, f"{kind} is not supported. Use TUMBLE, HOP or SESSION.")
+    arguments = _arguments(node)
+    if descriptor := arguments.pop("TIMECOL", None):
+        accept(descriptor, "this", "expressions")
+        if not _is_descriptor(descriptor) or len(descriptor.expressions) != 1:
+            raise RefusalError(descriptor, "Name the one column of time, as in DESCRIPTOR(ts).")
+        relation = timed_by(descriptor.expressions[0], scalars)
+    elif relation.shape.time is Time.NONE:
+        raise RefusalError(node, f"This table's rows have no time. {_NAME_THE_TIME}")
+    spans = {name: scalars.duration(value) for name, value in arguments.items()}
+    partition = tuple(scalars.plain(key, "PARTITION BY") for key in node.args["partition"])
+    if kind == "SESSION":
+        window = Window(spans["GAP"], partition=partition)
+    elif partition:
+        raise RefusalError(node.args["partition"][0], f"{kind} takes its keys from GROUP BY.")
+    else:
+        size, slide, offset = spans["SIZE"], spans.get("SLIDE"), spans.get("OFFSET", "0s")
+        with at(node):
+            window = Window(size, slide, offset, make_grid(size, slide, offset, None))
+    [source] = relation.sources
+    own = {name: term for name, term in source.columns.items() if name not in WINDOW_COLUMNS}
+    source = replace(source, columns={**own, **WINDOW_COLUMNS})
+    return replace(relation, sources=(source,), window=window)
+
+
+def _is_descriptor(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Anonymous) and node.name.upper() == "DESCRIPTOR"
+
+
+def _arguments(node: WindowCall) -> dict[str, exp.Expr]:
+    names = _PARAMETERS[node.args["kind"]]
+    usage = f"{node.args['kind']} takes TABLE t, DESCRIPTOR(ts), {', '.join(names).lower()}"
+    usage = usage.replace(", offset", " and perhaps an offset") + f", as in {WINDOW_EXAMPLE}."
+    waiting, arguments = list(names), {}
+    for position, value in enumerate(node.expressions):
+        if isinstance(value, exp.Kwarg):
+            name, value = value.this.name, value.expression
+        elif position == 0 and (_is_descriptor(value) or isinstance(value, exp.Column)):
+            name = "TIMECOL"
+        else:
+            name = waiting.pop(0) if waiting else ""
+        if name in arguments or name not in (*names, "TIMECOL"):
+            raise RefusalError(value, usage)
+        arguments[name] = value
+    if set(names) - {"OFFSET"} - arguments.keys():
+        raise RefusalError(node, usage)
+    return arguments
+
+
+def timing_of(node: exp.Expr, scalars: Scalars) -> Timing | None:
+    """Return how an expression relates to the time. The name `row_time` is the time itself."""
+    relation = scalars.relation
+    if is_row_time(node, relation):
+        term: tree.Term = tree.ROW_TIME
+    else:
+        term = scalars.term(node)
+    return None if relation.shape.time is Time.NONE else timing(relation.table._node, term)
+
+
+def is_row_time(node: exp.Expr, relation: Relation) -> bool:
+    """Tell whether `node` is the name `row_time`, and no column is known by it."""
+    named = isinstance(node, exp.Column) and node.name.lower() == "row_time"
+    return named and not relation.lists(node.this)
+
+
+def timed_by(node: exp.Expr, scalars: Scalars) -> Relation:
+    """Return the relation with `node` as its time, which that must be able to be."""
+    found = timing_of(node, scalars)
+    if found is None or found.role != tree.ROW_TIME:
+        raise not_the_time(node, scalars.relation.table._node)
+    return replace(scalars.relation, table=Table(found.node))
+
+
+def not_the_time(node: exp.Expr, plan: Node) -> RefusalError:
+    """Make the error for a column that is used as the time, but is not."""
+    if plan.shape.time is Time.NONE:
+        reason = f"This table's rows have no time. {_NAME_THE_TIME}"
+    elif plan.shape.time is not Time.EVENT:
+        reason = f"This table has no event time. {_NAME_THE_TIME} For arrival time, write row_time."
+    elif name := time_column(plan):
+        reason = f"This is not the column of the table's event time. Write {name}."
+    else:
+        reason = (
+            "This is not the table's event time, which no column holds any more. Write row_time, "
+            "or keep the time in the subquery: after a window it is window_time."
+        )
+    return RefusalError(node, reason)
+
+
+def in_windows(table: Table, keys: tree.Named, window: Window) -> Windowed:
+    """Apply a window function's arguments."""
+    groups = table.group_by(*expressions(keys))
+    if window.grid is None:
+        return groups.session_window(window.size)
+    return groups.time_window(window.size, window.slide, offset=window.offset)
+
+
+def same_windows(windows: Grid | Node | None) -> Window:
+    """Return the window that gathers the results of each of these earlier windows again."""
+    if type(windows) is Grid and windows.size == windows.slide:
+        return Window(f"{windows.size}ns", None, f"{windows.offset}ns", windows)
+    # All the results of one window have its last instant as their time.
+    return Window("1ns", grid=Grid(1, 1))
+
+
+def reads_window(*terms: tree.Term) -> bool:
+    """Tell whether any of the terms reads a column that a window function adds."""
+    return any(part in WINDOW_COLUMNS.values() for term in terms for part in term.walk())
+
+
+def as_result(term: tree.Term) -> tree.Term:
+    """Return `term` for use on a window's result, whose time is the window's."""
+    return term.rewrite(lambda part: tree.ROW_TIME if part == WINDOW_TIME else None)
+
+
+def assigned(relation: Relation) -> Relation:
+    """Give each row once for each of its windows, as that closes, with the window's columns."""
+    window, table = relation.window, relation.table
+    if window is None:
+        return relation
+    [source] = relation.sources
+    bounds = {name: term for name, term in source.columns.items() if reads_window(term)}
+    own = [name for name in source.columns if name not in bounds]
+    keys: dict[str, tree.Term] = {}
+    for key in window.partition:
+        keys[unused_name("key", keys)] = key
+    if source.open:
+        table = table.with_columns(*expressions(keys)) if keys else table
+        table, keys = table.flat_map(_wrap), {name: col(_ROWS)[name]._term for name in keys}
+    row = col(_ROWS) if source.open else call(library.PACK, *map(col, own))
+    made = [window_start(), window_end(), row_time().alias(WINDOW_TIME.name)]
+    table = in_windows(table, keys, window).select(row.collect().alias(_ROWS), *made).explode(_ROWS)
+    if source.open:
+        table = table.flat_map(_unwrap)
+        table = table.drop(*keys) if keys else table
+        table = table.with_columns(*made) if window.grid else table
+        return Relation.of(table).named(source.name)
+    outputs: dict[str, Expr] = {name: col(_ROWS)[place] for place, name in enumerate(own)}
+    outputs |= {name: col(str(term).removesuffix("()")) for name, term in bounds.items()}
+    table = table.select(*(outputs[name].alias(name) for name in source.columns))
+    return Relation.of(table).named(source.name)
+
+
+def _wrap(row: Row) -> Row:
+    return {_ROWS: row}
+
+
+def _unwrap(result: Row) -> Row:
+    return {**result[_ROWS], **{name: result[name] for name in WINDOW_COLUMNS}}
