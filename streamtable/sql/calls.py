@@ -98,24 +98,20 @@ _SCALARS: dict[str, Callable[..., Expr]] = {
 }
 
 AGGREGATES: dict[str, Callable[..., Expr]] = {
-    name: method
-    for method, names in {
-        Expr.sum: "sum",
-        Expr.min: "min",
-        Expr.max: "max",
-        Expr.mean: "avg mean",
-        Expr.count: "count",
-        Expr.count_distinct: "count_distinct",
-        Expr.first: "first_value first",
-        Expr.last: "last_value last",
-        Expr.std: "stddev_samp stddev std",
-        Expr.var: "var_samp variance var",
-        Expr.median: "median",
-        Expr.quantile: "percentile quantile_cont quantile",
-        Expr.collect: "array_agg collect",
-        _lag: "lag",
-    }.items()
-    for name in names.split()
+    "count": Expr.count,
+    "count_distinct": Expr.count_distinct,
+    "lag": _lag,
+    "max": Expr.max,
+    "median": Expr.median,
+    "min": Expr.min,
+    "sum": Expr.sum,
+    **dict.fromkeys(("array_agg", "collect"), Expr.collect),
+    **dict.fromkeys(("avg", "mean"), Expr.mean),
+    **dict.fromkeys(("first_value", "first"), Expr.first),
+    **dict.fromkeys(("last_value", "last"), Expr.last),
+    **dict.fromkeys(("percentile", "quantile_cont", "quantile"), Expr.quantile),
+    **dict.fromkeys(("stddev_samp", "stddev", "std"), Expr.std),
+    **dict.fromkeys(("var_samp", "variance", "var"), Expr.var),
 }
 
 BUILT_IN = {**_SCALARS, **AGGREGATES}

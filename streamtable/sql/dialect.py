@@ -5,7 +5,7 @@ from typing import Any, ClassVar, TypeVar
 
 from sqlglot import errors, exp, parser, tokens
 from sqlglot.dialects.dialect import Dialect
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from streamtable.sql.intervals import unit_named
 from streamtable.sql.refusals import RefusalError
@@ -83,7 +83,7 @@ class _Parser(parser.Parser):
             table = self._parse_select(table=True, parse_subquery_alias=False)
         else:
             table = self._parse_table_parts()
-        partition = []
+        partition: list[exp.Expr | None] = []
         if self._match(TokenType.PARTITION_BY):
             several = self._curr.token_type == TokenType.L_PAREN
             partition = (
@@ -144,6 +144,8 @@ def _check_words(words: list[Token]) -> None:
         kind, place = word.token_type, (word.start, word.end)
         if kind == TokenType.SEMICOLON:
             raise RefusalError(place, "Only one query can be given. Join several with WITH.")
+        if any(comment.startswith("+") for comment in word.comments):
+            raise RefusalError(place, "The hint beside this is not supported. Leave it out.")
         if kind == TokenType.L_PAREN:
             opened.append(place)
         elif kind == TokenType.R_PAREN and opened:

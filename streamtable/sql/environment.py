@@ -30,7 +30,7 @@ class Environment:
 
     def value(self, placeholder: exp.Expr) -> Any:
         """Return the value of a `:name` or `?`."""
-        return self._values[id(placeholder)]
+        return self._values[_position(placeholder)]
 
     def call(self, name: str, args: list[Expr]) -> Expr:
         """Apply a user's function. Equal calls give one term, so that GROUP BY can match them."""
@@ -53,16 +53,20 @@ class Environment:
         return term.rewrite(shared)
 
 
+def _position(placeholder: exp.Expr) -> int:
+    return int(placeholder.meta["start"])
+
+
 def _bind(placeholders: list[exp.Placeholder], params: object) -> dict[int, Any]:
     if isinstance(params, str | bytes) or not isinstance(params, Mapping | Sequence | None):
         raise PlanError(f"params is a dict for :name, or a list for ?, not {brief(params)}.")
-    placeholders.sort(key=lambda node: node.meta["start"])
+    placeholders.sort(key=_position)
     if isinstance(params, Sequence) and not any(node.this for node in placeholders):
         if len(params) != len(placeholders):
             raise PlanError(
                 f"The query has {len(placeholders)} of ?, but params has {len(params)} values."
             )
-        return dict(zip(map(id, placeholders), params, strict=True))
+        return dict(zip(map(_position, placeholders), params, strict=True))
     named = params if isinstance(params, Mapping) else {}
     for node in placeholders:
         if not node.this:
@@ -71,7 +75,7 @@ def _bind(placeholders: list[exp.Placeholder], params: object) -> dict[int, Any]
             raise RefusalError(
                 node, f":{node.name} has no value. Pass params={{{node.name!r}: ...}}."
             )
-    return {id(node): named[node.name] for node in placeholders}
+    return {_position(node): named[node.name] for node in placeholders}
 
 
 def _callable_on_columns(name: str, function: Any) -> Callable[..., Expr]:

@@ -6,6 +6,7 @@ from sqlglot import exp
 
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr, lit
+from streamtable.plan.grid import Grid
 from streamtable.sql.lineage import bound_of
 from streamtable.sql.outputs import Outputs
 from streamtable.sql.refusals import RefusalError, accept
@@ -77,7 +78,7 @@ def aggregate(
     if bounds and shape.per_window:
         return Relation.of(table.group_by(*expressions(others)).select(*selected))
     # Sessions that start together may end apart.
-    if any(found.role == tree.WINDOW_END or shape.windows for found in bounds):
+    if any(found.role == tree.WINDOW_END or isinstance(found.windows, Grid) for found in bounds):
         again = same_windows(bounds[0].windows)
         return Relation.of(in_windows(table, keys, again).select(*selected))
 

@@ -1,16 +1,227 @@
-"""The joins of a FROM clause."""
+"""The joins of a FROM clause: within windows, within an interval, as of a time, and UNNEST."""
 
-from streamtable.sql.refusals import RefusalError
+from collections.abc import Callable
+from dataclasses import replace
+
+from sqlglot import exp
+
+from streamtable.durations import format_duration
+from streamtable.expr import operations, tree
+from streamtable.expr.expression import Expr, lit, when
+from streamtable.joining import How
+from streamtable.plan.base import Time
+from streamtable.plan.joins import LEFT, RIGHT, SIDES
+from streamtable.sql.closing import closed
+from streamtable.sql.environment import Environment
+from streamtable.sql.lineage import PRESENT
+from streamtable.sql.pairs import Pair
+from streamtable.sql.refusals import RefusalError, accept, at
+from streamtable.sql.relations import Relation, Source, conjuncts, unused_name
+from streamtable.sql.scalars import Scalars
+from streamtable.sql.selects import running_result
+from streamtable.sql.windows import as_result, not_the_time, reads_window, timed_by
+from streamtable.table import Table
+
+_HOW: dict[str, How] = {"": "inner", "LEFT": "left", "RIGHT": "right", "FULL": "full"}
+_NO_BOUND = (
+    "A join needs a bound in time, or it would keep every row for ever. Add to ON either "
+    "r.ts BETWEEN l.ts - INTERVAL '1' SECOND AND l.ts, where each ts is its table's event time, "
+    "or l.window_start = r.window_start AND l.window_end = r.window_end over the same TUMBLE or "
+    "HOP. For reference data, write JOIN r FOR SYSTEM_TIME AS OF PROCTIME() ON ...."
+)
 
 
-class Joiner:
-    """Joins the tables of one SELECT."""
+def join_all(
+    select: exp.Select,
+    first: Relation,
+    plan: Callable[[exp.Expr, bool], Relation],
+    environment: Environment,
+) -> tuple[Relation, list[exp.Expr]]:
+    """Return the joined tables, and the conditions of WHERE that no join has taken."""
+    where, joins = conjuncts(select.args.get("where")), select.args.get("joins") or []
+    tables = [join.this for join in joins if not isinstance(join.this, exp.Unnest)]
+    relations = [first, *(plan(table, bool(table.args.get("version"))) for table in tables)]
+    if tables:
+        relations = closed(select, [select.args["from_"].this, *tables], relations)
+    relation, *waiting = relations
+    for position, join in enumerate(joins):
+        with at(join):
+            if isinstance(join.this, exp.Unnest):
+                relation = _unnested(relation, join, environment)
+                continue
+            # WHERE may bound an inner join, unless a later join would pad what that leaves out.
+            free = not join.side and all(j.side in ("", "LEFT") for j in joins[position:])
+            pair = Pair(relation, waiting.pop(0), environment)
+            relation = _joined(pair, join, where if free else [])
+    return relation, where
 
-    def __init__(self, select, where, environment, table):
-        self.select, self.where = select, where
 
-    def join_all(self, relation):
-        """Join each table to those before it."""
-        for join in self.select.args.get("joins") or ():
-            raise RefusalError(join, "JOIN is not supported.")
-        return relation
+def _joined(pair: Pair, join: exp.Join, where: list[exp.Expr]) -> Relation:
+    """Join two relations, taking out of `where` the conditions that are about both."""
+    if join.method == "ASOF":
+        raise RefusalError(join, "Write JOIN r FOR SYSTEM_TIME AS OF l.ts ON l.k = r.k.")
+    accept(join, "this", "on", "using", "side", "kind")
+    if join.kind not in ("", "INNER", "CROSS") and not (join.kind == "OUTER" and join.side):
+        raise RefusalError(
+            join.this,
+            f"{join.kind} JOIN is not supported. Use an INNER, LEFT, RIGHT or FULL one.",
+        )
+    how = _HOW[join.side]
+    version = join.this.args.get("version")
+    if pair.sides[RIGHT].running or (pair.sides[LEFT].running and not version):
+        raise running_result(join.this)
+    using = join.args.get("using") or []
+    conditions = [*conjuncts(join.args.get("on")), *map(pair.equality, using)]
+    taken = [part for part in where if pair.spans_both(part)]
+    where[:] = [part for part in where if not any(part is other for other in taken)]
+    conditions += taken
+    if version:
+        relation = _as_of(pair, how, conditions, version)
+    elif any(map(pair.equates_windows, conditions)):
+        relation = _in_windows(pair, how, conditions)
+    else:
+        relation = _in_interval(pair, how, conditions, join)
+    return _with_shared(relation, using, how)
+
+
+def _in_windows(pair: Pair, how: How, conditions: list[exp.Expr]) -> Relation:
+    window, conditions = pair.common_window(conditions)
+    pending = [side for side in (LEFT, RIGHT) if pair.sides[side].window]
+    # A side that is missing from a padded row has no window.
+    markers = {
+        side: pair.add_column(side, pair.unused_name(PRESENT), lit(True))
+        for side in pending
+        if how in ("full", SIDES[1 - side])
+    }
+    scalars = pair.merge()
+    tests = _tests(scalars, conditions)
+    join = pair.table(LEFT).join(pair.table(RIGHT), how=how)
+    join = join.where(*tests) if tests else join
+    table = join.time_window(window.size, window.slide, offset=window.offset)
+
+    def finished(term: tree.Term, side: int) -> tree.Term:
+        if reads_window(term) and side in markers:
+            return when(markers[side]).then(Expr(as_result(term)))._term
+        return as_result(term)
+
+    sources = list(scalars.relation.sources)
+    for side in pending:
+        source = sources[-side]
+        columns = {name: finished(term, side) for name, term in source.columns.items()}
+        sources[-side] = replace(source, columns=columns)
+    return replace(scalars.relation, table=table, sources=tuple(sources))
+
+
+def _in_interval(pair: Pair, how: How, conditions: list[exp.Expr], join: exp.Join) -> Relation:
+    if any(side.window for side in pair.sides):
+        raise RefusalError(
+            join.this,
+            "To join within windows, give both tables the same TUMBLE or HOP, and add to ON "
+            "l.window_start = r.window_start AND l.window_end = r.window_end.",
+        )
+    lowers, uppers, conditions = pair.time_bounds(conditions)
+    if not (lowers and uppers):
+        pair.blame_time_columns(conditions)
+        _tests(pair.merge(), conditions)
+        one_sided = "This join's time is bounded on one side only. " if lowers or uppers else ""
+        raise RefusalError(join.args.get("on") or join.this, one_sided + _NO_BOUND)
+    (lower, lower_exclusive), (upper, upper_inclusive) = max(lowers), min(uppers)
+    scalars = pair.merge()
+    tests = _tests(scalars, conditions)
+    unbounded = pair.table(LEFT).interval_join(pair.table(RIGHT), how=how)
+    table = (unbounded.where(*tests) if tests else unbounded).between(
+        format_duration(lower),
+        format_duration(upper),
+        lower_inclusive=not lower_exclusive,
+        upper_inclusive=upper_inclusive,
+    )
+    return replace(scalars.relation, table=Table(table._node))
+
+
+def _as_of(pair: Pair, how: How, conditions: list[exp.Expr], version: exp.Expr) -> Relation:
+    """Look each row up in a finite table, or pair it with the latest row of a timed one."""
+    accept(version, "this", "kind", "expression")
+    if (version.this, version.args.get("kind")) != ("TIMESTAMP", "AS OF"):
+        raise RefusalError(version, "Write FOR SYSTEM_TIME AS OF, and the left table's time.")
+    if how != "inner" and how != "left":
+        raise RefusalError(version, "A join as of a time is an INNER or a LEFT one.")
+    if any(side.window for side in pair.sides):
+        raise RefusalError(version, "Join in a subquery first, and put its rows in windows after.")
+    moment, looks_up = version.expression, pair.sides[RIGHT].shape.time is Time.NONE
+    left = pair.sides[LEFT]
+    if not (isinstance(moment, exp.Anonymous) and moment.sql().upper() == "PROCTIME()"):
+        pair.sides[LEFT] = timed_by(moment, Scalars(left, pair.environment))
+    elif not looks_up and left.shape.time is Time.EVENT:
+        raise not_the_time(moment, left.table._node)
+    scalars = pair.merge(rename_all=True)
+    on: list[str] = []
+    rest = []
+    for node, test in zip(conditions, _tests(scalars, conditions), strict=True):
+        if operands := _key_operands(test._term, pair):
+            on.append(pair.unused_name("key"))
+            for side, operand in enumerate(operands):
+                pair.add_column(side, on[-1], operand)
+        elif how == "left":
+            raise RefusalError(node, "This LEFT JOIN takes only equal keys. Test the rest later.")
+        else:
+            rest.append(test)
+    if looks_up and not on:
+        raise RefusalError(version, "Reference data is found by a key, as in ON l.id = r.id.")
+    rows, reference = pair.table(LEFT), pair.table(RIGHT)
+    if looks_up:
+        table = rows.lookup(reference, on, how=how)
+    else:
+        table = rows.asof_join(reference, on, how=how)
+    table = table.where(*rest) if rest else table
+    return replace(scalars.relation, table=table, running=left.running)
+
+
+def _key_operands(test: tree.Term, pair: Pair) -> list[Expr] | None:
+    if isinstance(test, tree.Call) and test.function is operations.EQUAL:
+        for args in (test.args, test.args[::-1]):
+            used = [tree.columns_in(arg) for arg in args]
+            if all(used[s] and used[s] <= {*(pair.table(s).columns or ())} for s in (LEFT, RIGHT)):
+                return [Expr(arg) for arg in args]
+    return None
+
+
+def _tests(scalars: Scalars, conditions: list[exp.Expr]) -> list[Expr]:
+    terms = [scalars.condition(node, "ON") for node in conditions]
+    for node, term in zip(conditions, terms, strict=True):
+        if reads_window(term):
+            raise RefusalError(node, "ON can only equate the windows. Test the rest in WHERE.")
+    return list(map(Expr, terms))
+
+
+def _with_shared(relation: Relation, using: list[exp.Expr], how: How) -> Relation:
+    shared = dict(relation.shared)
+    for name in using:
+        left = replace(relation, sources=relation.sources[:-1])
+        found, ours, _ = left.resolve([name])
+        _, theirs, _ = Relation(relation.table, relation.sources[-1:]).resolve([name])
+        either = tree.Coalesce(args=(ours, theirs))
+        shared[found] = {"right": theirs, "full": either}.get(how, ours)
+    return replace(relation, shared=shared)
+
+
+def _unnested(relation: Relation, join: exp.Join, environment: Environment) -> Relation:
+    node, alias = join.this, join.this.args.get("alias")
+    usage = "Write CROSS JOIN UNNEST(list) AS u (element)."
+    if join.side or join.args.get("on") or join.kind not in ("", "CROSS"):
+        raise RefusalError(node, usage)
+    accept(join, "this", "kind")
+    accept(node, "expressions", "alias")
+    if len(node.expressions) != 1 or alias is None or len(alias.columns) > 1:
+        raise RefusalError(node, usage)
+    accept(alias, "this", "columns")
+    if relation.window:
+        raise RefusalError(
+            node, "Use UNNEST in a subquery first, and put its rows in windows after."
+        )
+    # In an open table the element hides any column of its name.
+    name, known = (alias.columns or [alias.this])[0].name, relation.table.columns or ()
+    column = unused_name(name, known) if name in known else name
+    elements = Scalars(relation, environment).plain(node.expressions[0], "UNNEST")
+    table = relation.table.with_columns(Expr(elements, column)).explode(column)
+    source = Source(alias.name, {name: tree.Column(column)})
+    return replace(relation, table=table, sources=(*relation.sources, source))

@@ -9,8 +9,8 @@ from streamtable.plan.base import Node, Unary, Usage
 from streamtable.plan.grid import INSTANTS, Grid
 
 BOUNDS = (tree.WINDOW_START, tree.WINDOW_END)
-# Starts the name of a column that is true where an outer join's side is there.
-PRESENT = "<present"
+# Names the hidden column that is true where an outer join's side is there.
+PRESENT = "present"
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def timing(node: Node, term: tree.Term | None) -> Timing | None:
             return Timing(node, term)
         case tree.WINDOW_START | tree.WINDOW_END if node.shape.windows:
             return Timing(node, term, node.shape.windows)
-        case tree.Case(args=(tree.Column(name=test), bound, _)) if test.startswith(PRESENT):
+        case tree.Case(args=(tree.Column(name=test), bound, _)) if test.startswith(f"<{PRESENT}"):
             return timing(node, bound)
         case tree.Coalesce():
             found = {bound_of(node, arg) for arg in term.args}

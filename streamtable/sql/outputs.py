@@ -46,14 +46,14 @@ class Outputs:
             raise RefusalError(select, "SELECT needs at least one column, or *.")
         return outputs
 
-    def chosen(self, node: exp.Expr) -> tree.Term | None:
+    def chosen(self, node: exp.Expr, exactly: bool = False) -> tree.Term | None:
         """Return the output that a position or a bare name stands for, if it does."""
         if isinstance(node, exp.Literal) and node.is_int:
             if self.keeps_rest or not 1 <= int(node.name) <= len(self.terms):
                 raise RefusalError(node, "SELECT has no column at this position. Write its name.")
             return list(self.terms.values())[int(node.name) - 1]
         if isinstance(node, exp.Column) and not node.table and not node.is_star:
-            return self.named(node.this)
+            return self.named(node.this, exactly)
         return None
 
     def named(self, name: exp.Expr, exactly: bool = False) -> tree.Term | None:

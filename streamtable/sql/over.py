@@ -11,8 +11,9 @@ from streamtable.errors import whole_number
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr, col, count
 from streamtable.plan.base import Time
+from streamtable.plan.grid import Grid
 from streamtable.sql.intervals import nanoseconds
-from streamtable.sql.lineage import bound_of, of_last_row, timing
+from streamtable.sql.lineage import Timing, bound_of, of_last_row, timing
 from streamtable.sql.ordering import SortKey, largest_first, sort, sort_keys
 from streamtable.sql.refusals import RefusalError, accept, at
 from streamtable.sql.relations import expressions, matching
@@ -40,13 +41,22 @@ class Frame:
     back: int | None
     node: exp.Expr = field(compare=False)
 
+    @property
+    def terms(self) -> tuple[tree.Term, ...]:
+        """Its keys of partition and of order."""
+        return *self.partition, *(key.term for key in self.order)
+
 
 class Overs:
     """The OVERs of one SELECT, each of which becomes a column of its rows."""
 
     def __init__(self, select: exp.Expr, scalars: Scalars) -> None:
         self._scalars = scalars
-        self._named = {window.name: window for window in select.args.get("windows") or ()}
+        self._named: dict[str, exp.Expr] = {}
+        for window in select.args.get("windows") or ():
+            if self._named.setdefault(window.name, window) is not window:
+                raise RefusalError(window, "WINDOW has this name twice. Rename one.")
+        self._unused = set(self._named)
         self._calls: dict[str, tuple[Frame, tree.Aggregation]] = {}
 
     @property
@@ -57,11 +67,7 @@ class Overs:
     @property
     def inputs(self) -> list[tree.Term]:
         """The terms that are read of each row."""
-        return [
-            term
-            for frame, call in self._calls.values()
-            for term in (*frame.partition, *(key.term for key in frame.order), *call.args)
-        ]
+        return [term for frame, call in self._calls.values() for term in (*frame.terms, *call.args)]
 
     def add(self, node: exp.Window) -> str:
         """Take note of an OVER, and return the name of its column."""
@@ -76,6 +82,8 @@ class Overs:
             raise RefusalError(function, "OVER follows an aggregate, LAG or ROW_NUMBER.")
         frame = self._frame(node, "RANK" if ranks else "ROWS" if call.fold.running else None)
         scalars.over = self.add
+        if tree.columns_in(*frame.terms, call) & self._calls.keys():
+            raise RefusalError(node, "One OVER cannot read another. Compute that in a subquery.")
         for name, known in self._calls.items():
             if known == (frame, call):
                 return name
@@ -91,6 +99,8 @@ class Overs:
 
     def apply(self, table: Table, later: list[tree.Term], keeps_rest: bool) -> Table:
         """Add the columns. Of the others, only those that `later` reads are sure to stay."""
+        for name in self._unused:
+            raise RefusalError(self._named[name], "No OVER uses this window. Leave it out.")
         frames: dict[Frame, dict[str, tree.Term]] = {}
         for name, (frame, call) in self._calls.items():
             frames.setdefault(frame, {})[name] = call
@@ -101,7 +111,8 @@ class Overs:
                     *(name for name in table.columns or sorted(used) if name in used)
                 )
         in_order: tuple[SortKey, ...] = ()
-        for frame, calls in frames.items():
+        # Ranks come first, as the other steps forget which window a row is the result of.
+        for frame, calls in sorted(frames.items(), key=lambda item: item[0].unit != "RANK"):
             with at(frame.node):
                 if frame.unit == "RANK" and (ranked := _ranked(table, frame, *calls)) is not None:
                     table, in_order = ranked, ()
@@ -117,6 +128,7 @@ class Overs:
             if name is None:
                 raise RefusalError(alias, f"Define this with WINDOW {alias.name} AS (...).")
             accept(self._named[name], "this", *parts)
+            self._unused.discard(name)
             for key, value in self._named[name].args.items():
                 if value and key in parts:
                     if parts[key]:
@@ -210,11 +222,15 @@ def _by_time(table: Table, frame: Frame) -> Table | None:
     if len(frame.order) != 1 or frame.order[0].descending or table._node.shape.time is Time.NONE:
         return None
     found = timing(table._node, frame.order[0].term)
-    if found is None or (found.role == tree.WINDOW_START and table._node.shape.windows is None):
+    # Only windows of one length start in the order, and at the distances, that they end.
+    if found is None or (found.role == tree.WINDOW_START and not _start_orders(found, frame)):
         return None
-    if found.role != tree.ROW_TIME and frame.unit == "RANGE" and frame.back:
-        return table if type(found.windows).__name__ == "Grid" else None
     return Table(found.node)
+
+
+def _start_orders(start: Timing, frame: Frame) -> bool:
+    measures = frame.unit == "RANGE" and frame.back
+    return type(start.windows) is Grid or (isinstance(start.windows, Grid) and not measures)
 
 
 def _needs_time(table: Table, frame: Frame) -> RefusalError:

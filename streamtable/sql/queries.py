@@ -11,11 +11,11 @@ from streamtable.expr.expression import col
 from streamtable.sources import from_rows
 from streamtable.sql.dialect import WINDOW_EXAMPLE, WindowCall, parse
 from streamtable.sql.environment import Environment
-from streamtable.sql.joins import Joiner
+from streamtable.sql.joins import join_all
 from streamtable.sql.ordering import sort_keys
 from streamtable.sql.outputs import Outputs
 from streamtable.sql.refusals import RefusalError, accept, at, unsupported
-from streamtable.sql.relations import Relation, Source, conjuncts, matching
+from streamtable.sql.relations import Relation, Source, conjuncts, in_columns, matching
 from streamtable.sql.scalars import Scalars
 from streamtable.sql.selects import Select, limited, running_result, sorted_by
 from streamtable.sql.windows import assigned, windowed
@@ -123,16 +123,16 @@ class _Scope:
 
     def _union(self, node: exp.Expr, final: bool) -> Relation:
         branches: list[exp.Expr] = []
-        first, clauses = node, _ANY_QUERYS_CLAUSES
+        first = node
         while isinstance(first, exp.Union) and (first is node or not first.args.get("with_")):
             if first.args.get("distinct"):
                 raise RefusalError(
                     first.expression,
                     "UNION would have to remember every row. Write UNION ALL before this query.",
                 )
-            accept(first, "this", "expression", *clauses)
+            accept(first, "this", "expression", *(_ANY_QUERYS_CLAUSES if first is node else ()))
             branches.insert(0, first.expression)
-            first, clauses = first.this, ()
+            first = first.this
         branches.insert(0, first)
         relations = [assigned(self.query(branch, final)) for branch in branches]
         names, tables = relations[0].table.columns, []
@@ -161,19 +161,19 @@ class _Scope:
         if select.needs_windows_assigned:
             with at(node.args["from_"]):
                 select = Select(node, assigned(relation), where, self.environment)
+        elif select.overs.names and len(relation.sources) > 1:
+            select = Select(node, in_columns(relation), where, self.environment)
         return select.build(final)
 
     def _from(self, node: exp.Select, final: bool) -> tuple[Relation, list[exp.Expr]]:
         """Return the joined tables, and the conditions of WHERE that no join has taken."""
-        where, clause = conjuncts(node.args.get("where")), node.args.get("from_")
-        if clause is None:
-            one_row = Relation(from_rows([{"<row>": 1}]), (Source(None, {}),))
-            if node.args.get("joins"):
-                raise RefusalError(node.args["joins"][0], "JOIN needs a FROM before it.")
-            return one_row, where
-        accept(clause, "this")
-        joiner = Joiner(node, where, self.environment, self._table)
-        return joiner.join_all(self._table(clause.this, final)), joiner.where
+        if clause := node.args.get("from_"):
+            accept(clause, "this")
+            return join_all(node, self._table(clause.this, final), self._table, self.environment)
+        if node.args.get("joins"):
+            raise RefusalError(node.args["joins"][0], "JOIN needs a FROM before it.")
+        one_row = Relation(from_rows([{"<row>": 1}]), (Source(None, {}),))
+        return one_row, conjuncts(node.args.get("where"))
 
     def _table(self, node: exp.Expr, final: bool) -> Relation:
         if isinstance(node, exp.Subquery):

@@ -160,3 +160,23 @@ def unused_name(wanted: str, taken: Collection[str]) -> str:
     """Return a name for a column that the query does not show."""
     names = (f"<{wanted} {number}>" for number in range(len(taken) + 1))
     return next(name for name in names if name not in taken)
+
+
+def in_columns(relation: Relation) -> Relation:
+    """Store what a join left to be computed, before a step that forgets its windows."""
+    if relation.window:
+        return relation
+    table = relation.table
+
+    def stored(named: tree.Named) -> tree.Named:
+        nonlocal table
+        columns = dict(named)
+        for name, term in named.items():
+            if not isinstance(term, tree.Column):
+                column = unused_name(name, table.columns or ())
+                table, columns[name] = table.with_columns(Expr(term, column)), tree.Column(column)
+        return columns
+
+    sources = tuple(replace(each, columns=stored(each.columns)) for each in relation.sources)
+    shared = stored(relation.shared)
+    return replace(relation, table=table, sources=sources, shared=shared)

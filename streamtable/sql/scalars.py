@@ -12,7 +12,7 @@ from sqlglot import exp
 from streamtable import functions
 from streamtable.errors import PlanError
 from streamtable.expr import folds, tree
-from streamtable.expr.checking import Checker
+from streamtable.expr.checking import Checker, Columns
 from streamtable.expr.expression import Expr, call, count, lit, when
 from streamtable.expr.signatures import CONDITION
 from streamtable.sql import library
@@ -59,16 +59,21 @@ def _rule(*kinds: type, parts: str = "this expression") -> Callable[[Rule], Rule
 class Scalars:
     """Translates expressions over the rows of a relation.
 
+    Args:
+        columns: The types of the relation's columns, if its table has not been joined yet.
+
     Attributes:
         alias: Gives the term for a bare name that means an output of the SELECT, if it does.
         over: Gives the column that will hold the result of an OVER, where one may stand.
     """
 
-    def __init__(self, relation: Relation, environment: Environment) -> None:
+    def __init__(
+        self, relation: Relation, environment: Environment, columns: Columns = None
+    ) -> None:
         self.relation, self.environment = relation, environment
         self.alias: Callable[[exp.Expr], tree.Term | None] = lambda name: None
         self.over: Callable[[exp.Window], str] | None = None
-        columns = relation.shape.columns
+        columns = columns or relation.shape.columns
         self._columns = None if columns is None else dict(columns)
         rows = Checker(self._columns, [tree.ROW_TIME, *WINDOW_COLUMNS.values()])
         self._checker = replace(rows, rows=rows)

@@ -62,9 +62,11 @@ class Select:
     @property
     def counts_rows(self) -> bool:
         """Whether a row that replaces an earlier one would make the result wrong."""
-        return self.grouped or bool(
-            self.overs.names or self.order or self.node.args.get("distinct")
-        )
+        return self.grouped or self._uses_all_results
+
+    @property
+    def _uses_all_results(self) -> bool:
+        return bool(self.overs.names or self.order or self.node.args.get("distinct"))
 
     @property
     def needs_windows_assigned(self) -> bool:
@@ -81,7 +83,7 @@ class Select:
             window.grid is None
             or self.counts_rows
             or reads_window(*self.where, *computed)
-            or bool(self.node.args.get("limit") or self.qualify)
+            or any(map(self.node.args.get, ("limit", "qualify", "windows")))
             or not (computed or self.outputs.keeps_rest)
             or (
                 self.outputs.keeps_rest and any(self.outputs.terms.get(b.name) != b for b in bounds)
@@ -94,10 +96,10 @@ class Select:
         with at(node.args.get("where") or node):
             relation = replace(self.relation, table=_filtered(self.relation.table, self.where))
         if self.grouped:
-            relation = self._aggregate(relation, final or bool(self.order or self.overs.names))
+            relation = self._aggregate(relation, final or self._uses_all_results)
         elif relation.window is not None:
             return self._passed_on(relation)
-        if relation.running and (self.order or self.overs.names or node.args.get("distinct")):
+        if relation.running and self._uses_all_results:
             raise running_result(node.args.get("order") or node.args.get("distinct") or node)
         later = [*self.outputs.terms.values(), *self.qualify, *(key.term for key in self.order)]
         table = self.overs.apply(relation.table, later, self.outputs.keeps_rest)
@@ -113,6 +115,13 @@ class Select:
         if outputs.keeps_rest:
             raise RefusalError(
                 node.expressions[0], "* cannot be grouped. Name keys and aggregates."
+            )
+        if pending & tree.columns_in(
+            *self.keys.values(), *self.having, *tree.aggregations_in(*self.results)
+        ):
+            raise RefusalError(
+                node.find(exp.Window) or node,
+                "GROUP BY, HAVING and aggregates come before OVER. Compute it in a subquery first.",
             )
         for name, term in outputs.terms.items():
             check_grouped(term, self.keys, outputs.nodes[name], pending)
@@ -195,7 +204,12 @@ class Select:
         return [self.scalars.condition(part, clause.upper()) for part in parts]
 
     def _sort_term(self, node: exp.Expr) -> tree.Term:
-        return self.outputs.chosen(node) or self.scalars.term(node)
+        exactly = isinstance(node, exp.Column) and self._may_be_column(node.this)
+        return self.outputs.chosen(node, exactly) or self.scalars.term(node)
+
+    def _may_be_column(self, name: exp.Expr) -> bool:
+        """Tell whether a column may match a name exactly, and so beat an output in another case."""
+        return any(each.open or name.name in each.columns for each in self.relation.sources)
 
     def _alias_in_group(self, name: exp.Expr) -> tree.Term | None:
         """Take a name for an output's, unless a column is known to have it."""
@@ -223,7 +237,7 @@ class Select:
 
     def _alias_of_result(self, name: exp.Expr) -> tree.Term | None:
         """Prefer an output to a column that is no key, except in the argument of an aggregate."""
-        term = self.outputs.named(name, exactly=self.relation.shape.columns is None)
+        term = self.outputs.named(name, exactly=self._may_be_column(name))
         if term is None or tree.Column(name.name) in self.keys.values():
             return None
         if not self._is_in_aggregate(name):
