@@ -19,6 +19,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ONE_MICROSECOND = timedelta(microseconds=1)
 _SMALLEST_INFERRED = 10**8 * SECOND  # March 1973; below it the units cannot be told apart
 _NUMBER = re.compile(r"[+-]?[0-9]{1,30}(\.[0-9]{0,30})?([eE][+-]?[0-9]{1,2})?")
+_DAY_OR_MONTH_FIRST = re.compile(r"[0-9]{1,2}[/.-][0-9]{1,2}[/.-][0-9]{2,4}")
 _BELOW_MICROSECONDS = re.compile(r"[.,][0-9]{6}([0-9]{1,3})")
 
 
@@ -133,14 +134,17 @@ class TimeReader:
                 return to_nanoseconds(datetime.strptime(text, self._format), self._zone)
             instant = to_nanoseconds(datetime.fromisoformat(text.upper()), self._zone)
         except ValueError:
-            raise UnfitValueError(
-                f"the time {brief(text)} does not fit format={self._format!r}"
-                if self._format
-                else f"the time {brief(text)} is neither ISO 8601 nor a number; "
-                'say how to read it, such as format="%d/%m/%Y %H:%M"'
-            ) from None
+            raise UnfitValueError(f"the time {brief(text)} {self._complaint(text)}") from None
         finer = _BELOW_MICROSECONDS.search(text)
         return instant + int(finer[1].ljust(3, "0")) if finer else instant
+
+    def _complaint(self, text: str) -> str:
+        if self._format is not None:
+            return f"does not fit format={self._format!r}"
+        example = 'such as format="%d/%m/%Y %H:%M"'
+        if _DAY_OR_MONTH_FIRST.match(text):
+            return f"is ambiguous: its day or its month may come first; say which, {example}"
+        return f"is neither ISO 8601 nor a number; say how to read it, {example}"
 
     def _read_number(self, number: int | Decimal) -> int:
         unit = self._unit or likely_unit(number)

@@ -128,7 +128,8 @@ def _described(value: Any) -> str:
         return " | ".join(item.__name__ for item in value)
     if isinstance(name := getattr(value, "__qualname__", None), str):
         return brief(name)[1:-1]
-    return f"<{type(value).__name__}>" if type(value).__repr__ is object.__repr__ else brief(value)
+    shown = brief(value)
+    return f"<{type(value).__name__}>" if " object at 0x" in shown else shown
 
 
 def tuple_of(parts: list[str]) -> str:

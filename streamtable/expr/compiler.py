@@ -191,9 +191,9 @@ class Compiler:
         if takes in (ANY, CONDITION) or not (in_doubt or extreme):
             return value
         value, bind = self.store(value), self._code.bind
-        tests = (
-            [f"not isinstance({value.code}, {bind(takes.classes, 'types')})"] if in_doubt else []
-        )
+        tests = []
+        if in_doubt:
+            tests.append(f"not isinstance({value.code}, {bind(takes.classes, 'types')})")
         if extreme:
             decimal = bind(Decimal, "decimal") if "{Decimal}" in extreme else ""
             tests.append(extreme.format(value.code, Decimal=decimal))
@@ -259,7 +259,7 @@ class Compiler:
     def _logic(self, logic: tree.Logic) -> Value:
         decisive = logic.symbol == "|"
         first = self._value(logic.args[0])
-        truth = first.code if first.type is bool else f"bool({first.code})"
+        truth = f"bool({_bare(first.code)})"  # NumPy's comparisons give bools of their own
         result = self._assign(replace(first, code=truth), True).code
         for arg in logic.args[1:]:
             with self.branch(f"if {result} is not {decisive}"):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from streamtable.errors import PlanError, brief, whole_number
-from streamtable.expr import folds, operations, tree
+from streamtable.expr import folds, library, operations, tree
 
 
 class Expr:
@@ -85,6 +85,9 @@ class Expr:
 
     def __abs__(self) -> "Expr":
         return call(operations.ABS, self)
+
+    def __round__(self, digits: int = 0) -> "Expr":
+        return call(library.ROUND, self, digits)
 
     def __eq__(self, other: Any) -> "Expr":  # type: ignore[override]
         return call(operations.EQUAL, self, other)

@@ -85,6 +85,7 @@ class Fold:
         helpers: Objects that the templates name.
         running: It depends on the order of rows, so it cannot be used in windows.
         sees_nulls: Rows with a null input are added too.
+        user_state: Makes a fresh state of a user's aggregate, whose class only that can tell.
     """
 
     name: str
@@ -100,6 +101,7 @@ class Fold:
     helpers: Mapping[str, Any] = field(default_factory=dict)
     running: bool = False
     sees_nulls: bool = False
+    user_state: Callable[[], Any] | None = None
 
 
 # These values raise only when they meet another, for which an innocent row would be blamed.

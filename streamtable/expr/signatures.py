@@ -34,7 +34,7 @@ class Takes:
     """The values that an argument may have.
 
     Attributes:
-        extremes: For a column type, a Python test of `{0}` for values that are refused all the same.
+        extremes: For a column type, a Python test of `{0}` for values that are refused even so.
     """
 
     words: str

@@ -123,6 +123,7 @@ class Aggregate:
             result="{states}.result({box})",
             returns=object,
             helpers={"states": states},
+            user_state=self.create,
         )
         return aggregate(fold, *args, where=where)
 

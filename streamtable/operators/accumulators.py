@@ -4,7 +4,8 @@ A state is a tuple that is replaced, never changed, so a row that fails half way
 trace. Only bags are changed in place: they come last, after everything that can fail.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, TypeAlias, TypeVar
@@ -15,11 +16,12 @@ from streamtable.expr.compiler import Value
 from streamtable.expr.folds import Bag
 from streamtable.operators.base import Operator
 from streamtable.operators.chain import PAUSE, guarded
-from streamtable.operators.peers import write_peer_check
+from streamtable.operators.peers import checking_peers
 from streamtable.operators.scope import Scope
 from streamtable.plan.groups import Aggregating
 
 State: TypeAlias = tuple[Any, ...]
+_Inputs: TypeAlias = tuple[list[str], list[Value]]
 AggregatingT = TypeVar("AggregatingT", bound=Aggregating)
 
 
@@ -27,20 +29,21 @@ class Aggregator(Operator[AggregatingT]):
     """An operator with a state for each group.
 
     Attributes:
+        terms: Its aggregations, in the order of their slots.
         empty: The state of a group with no rows.
         slots: Code for the tuple of variables that hold a state while a kernel works on it.
         fixed: The number of slots before the bags.
     """
 
     def setup(self) -> None:
-        self._terms = sorted(self.node.aggregations, key=lambda term: term.fold.bag is not None)
+        self.terms = sorted(self.node.aggregations, key=lambda term: term.fold.bag is not None)
         self._names = {
             term: {slot: self.code.variable(slot) for slot in term.fold.start}
-            for term in self._terms
+            for term in self.terms
         }
-        self._bags = [term.fold.bag for term in self._terms if term.fold.bag is not None]
+        self._bags = [term.fold.bag for term in self.terms if term.fold.bag is not None]
         self._variables = [name for names in self._names.values() for name in names.values()]
-        self.empty: State = tuple(v for term in self._terms for v in term.fold.start.values())
+        self.empty: State = tuple(v for term in self.terms for v in term.fold.start.values())
         self.fixed = len(self.empty) - len(self._bags)
         self.slots = tuple_of(self._variables)
 
@@ -55,11 +58,7 @@ class Aggregator(Operator[AggregatingT]):
         return sum(1 + sum(len(bag or ()) for bag in state[self.fixed :]) for state in states)
 
     def sample_states(self) -> list[Any]:
-        return [
-            term.fold.helpers["states"]._open(None)
-            for term in self._terms
-            if "states" in term.fold.helpers
-        ]
+        return [term.fold.user_state() for term in self.terms if term.fold.user_state]
 
     def combine(self, *states: State) -> State:
         """Return one state for all of `states`, oldest first. It may take over the first's bags."""
@@ -73,8 +72,6 @@ class Aggregator(Operator[AggregatingT]):
         return (*total[: self.fixed], *bags)
 
     def write_helpers(self) -> None:
-        if not self.node.merges:
-            return
         with self.code.function("merge(older, newer)"):
             newer = tuple_of([f"newer_{name}" for name in self._variables])
             self.code.add(f"{self.slots} = older\n{newer} = newer")
@@ -89,11 +86,39 @@ class Aggregator(Operator[AggregatingT]):
 
     def write_add(self, row: Scope, state: str, by_time: bool) -> None:
         """Write the adding of the row to `state`. The outcome is in `slots`, not yet stored."""
-        inputs = {term: self._write_inputs(row, term) for term in self._terms}
-        for term, (_, values) in inputs.items():
-            if term.fold.mixes is not None:
-                write_peer_check(self, values[0], term.fold.mixes, str(term))
-        self.code.add(f"{self.slots} = {state}")
+        with self._adding(row, state, by_time, undo_bags=False):
+            pass
+
+    def adding(self, row: Scope, state: str, by_time: bool) -> AbstractContextManager[None]:
+        """As `write_add`, around a block whose failure also leaves no trace of the row."""
+        return self._adding(row, state, by_time, undo_bags=True)
+
+    @contextmanager
+    def _adding(self, row: Scope, state: str, by_time: bool, undo_bags: bool) -> Iterator[None]:
+        code = self.code
+        row.compiler.share(*self.terms)
+        inputs = {term: self._write_inputs(row, term) for term in self.terms}
+        mixed = [
+            (values[0], term.fold.mixes, str(term))
+            for term, (_, values) in inputs.items()
+            if term.fold.mixes is not None
+        ]
+        with checking_peers(self, mixed):
+            code.add(f"{self.slots} = {state}")
+            bags = self._variables[self.fixed :] if undo_bags else []
+            sizes = {bag: code.assign(f"len({bag} or ())", "size") for bag in bags}
+            self._write_folds(row, inputs, by_time)
+            with code.block("try") if sizes else nullcontext():
+                yield
+            if sizes:
+                with code.block("except Exception"):
+                    for bag, size in sizes.items():
+                        code.add(f"if {bag}: {bag}.truncate({size})")
+                    code.add("raise")
+
+    def _write_folds(
+        self, row: Scope, inputs: Mapping[tree.Aggregation, _Inputs], by_time: bool
+    ) -> None:
         for term, (conditions, values) in inputs.items():
             x = ", ".join(value.code for value in values)
             lines = self._fill(term, term.fold.add, x=x, time=row.time if by_time else "0")
@@ -115,7 +140,7 @@ class Aggregator(Operator[AggregatingT]):
     def write_outputs(self, row: Scope, keep: bool = False) -> Scope:
         """Write the computation of the result's columns from the state in `slots`."""
         known = dict(row.known)
-        for term in self._terms:
+        for term in self.terms:
             result = self._fill(term, term.fold.result)
             name = result if result.isidentifier() else self.code.assign(result)
             known[term] = Value.nullable(name, self.node.checker.type_of(term))
@@ -148,7 +173,7 @@ class Aggregator(Operator[AggregatingT]):
                 self.write_result(self.write_outputs(group))
             code.add(PAUSE)
 
-    def _write_inputs(self, row: Scope, term: tree.Aggregation) -> tuple[list[str], list[Value]]:
+    def _write_inputs(self, row: Scope, term: tree.Aggregation) -> _Inputs:
         """Return the conditions on which the row counts, and the values to add."""
         fold, inputs = term.fold, term.inputs
         if term.where != tree.TRUE:  # a row that does not count gives null, whatever it holds

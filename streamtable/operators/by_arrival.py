@@ -25,8 +25,9 @@ class Running(Expiring[groups.Running]):
         code.prologue("groups = self.groups")
         key = self.write_key(row)
         self.write_expire(key, row)
-        self.write_add(row, f"groups.get({key}, {code.bind(self.empty, 'empty')})", by_time=False)
-        result = self.write_outputs(self.with_keys(row))
+        state = f"groups.get({key}, {code.bind(self.empty, 'empty')})"
+        with self.adding(row, state, by_time=False):
+            result = self.write_outputs(self.with_keys(row))
         code.add(f"groups[{key}] = {self.slots}")
         self.write_renew(key, row)
         self.write_result(row.with_values(result.columns) if self.node.keep else result)

@@ -73,8 +73,8 @@ class Scope:
     def key(self, terms: Iterable[tree.Term]) -> Value:
         """Compute a dict key: the only term's value, or a tuple. It is null if any part is."""
         parts = [self._one_nan(self.compiler.stored(term)) for term in terms]
-        if len(parts) == 1:
-            return parts[0]
+        if len(parts) <= 1:
+            return parts[0] if parts else Value("()", tuple)
         nulls = tuple(name for part in parts for name in part.nulls)
         return Value(self.code.assign(tuple_of([part.code for part in parts]), "key"), tuple, nulls)
 
