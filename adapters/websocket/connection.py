@@ -13,7 +13,7 @@ from streamtable.adapters.websocket.frames import Frame, too_large
 from streamtable.adapters.websocket.target import Target
 
 _TEXT = WSMsgType.TEXT
-_NORMAL_CODES = (WSCloseCode.OK, WSCloseCode.NO_INFO)
+_NORMAL_CODES = (1000, 0)  # 0 when none is given
 _GOODBYE_SECONDS = 0.25
 _MOST_UNSENT_BYTES = 64 * 1024 * 1024
 
@@ -123,7 +123,7 @@ class Connection(WSListener):
         elif kind is WSMsgType.PONG:
             self.on_pong(payload)
         elif kind is WSMsgType.CLOSE:
-            self._take_close(int(frame.get_close_code()), frame.get_close_reason())
+            self._take_close(int.from_bytes(payload[:2]), payload[2:].decode(errors="replace"))
         elif (kind is WSMsgType.CONTINUATION) != (self._fragments is not None):
             self.give_up("broke the websocket protocol: a message's fragments are out of order")
         elif self._fragments is None and frame.fin:
@@ -146,7 +146,7 @@ class Connection(WSListener):
             self._messages.append(message)
             self._fragments = None
 
-    def _take_close(self, code: int, reason: str | None) -> None:
+    def _take_close(self, code: int, reason: str) -> None:
         said = f": {self.target.quote(reason)}" if reason else "."
         error = DisconnectedError(f"{self.target.name} closed with code {code}{said}")
         self._end(None if code in _NORMAL_CODES else error, WSCloseCode.OK)
@@ -163,11 +163,9 @@ class Connection(WSListener):
     def _end(
         self, outcome: DisconnectedError | None, code: WSCloseCode = WSCloseCode.GOING_AWAY
     ) -> None:
-        if self.transport.is_close_frame_sent and not self.transport.is_disconnected:
-            outcome = outcome or self._refusal()
         self._hand_over()
         if not self.ended.done():
-            self.ended.set_result(outcome)
+            self.ended.set_result(self._refusal() or outcome)
             self.transport.send_close(code)
         self.transport.disconnect(graceful=False)
 
@@ -208,4 +206,4 @@ class Connection(WSListener):
             pass
         except Exception as error:
             lost.__cause__ = error
-        self._end(self._refusal() or lost)
+        self._end(lost)

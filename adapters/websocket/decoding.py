@@ -82,17 +82,16 @@ class Intake:
             try:
                 decoded, origin = self._decode(frame)
             except Exception as error:
-                if not isinstance(error, _ServerError) and (
-                    frame in arrival.answered or _is_keepalive(frame)
-                ):
-                    continue
+                fault = error
+            else:
+                records += decoded
+                last = origin if decoded else last
+                continue
+            excused = frame in arrival.answered or _is_keepalive(frame)
+            if isinstance(fault, _ServerError) or not excused:
                 await self._send(records, last, arrival.time)
                 records = []
-                await self._report(frame, error, target)
-            else:
-                if decoded:
-                    records += decoded
-                    last = origin
+                await self._report(frame, fault, target)
         await self._send(records, last, arrival.time)
 
     def _decode_together(self, frames: list[Frame]) -> list[Any] | None:
@@ -100,7 +99,7 @@ class Intake:
         format = self._format
         if format.decode is None:
             with contextlib.suppress(Exception):
-                if not (format.fail_on and any(map(format.fail_on.marks_frame, frames))):
+                if not (format.fail_on and format.fail_on.marks_any(frames)):
                     return self._feed.decoder.json_objects(frames)
         return None
 
@@ -125,7 +124,7 @@ class Intake:
     async def _send(self, records: list[Any], last: Frame | Row | None, time: float) -> None:
         if not records or last is None:
             return
-        position = self._whole and _whole_row(last, self._whole)
+        position = None if self._whole is None else _whole_row(last, self._whole)
         if (column := self._format.received_at) is not None:
             moment, read = datetime.fromtimestamp(time, UTC), self._feed.decoder.schema
             if read is None:
@@ -142,24 +141,23 @@ class Intake:
     async def _report(self, frame: Frame, error: Exception, target: Target | None) -> None:
         if isinstance(error, _ServerError):
             assert target is not None
-            said = error.frame if isinstance(error.frame, str) else _as_text(error.frame)
-            raise Error(f"{target.name} sent an error message: {target.quote(said)}") from None
+            raise Error(f"{target.name} sent an error message: {target.quote(error.text)}")
         if isinstance(error, RecursionError):
             error = UnfitValueError("it is nested deeper than Python's recursion limit")
-        if target is not None and isinstance(frame, str):
-            frame = target.hide(frame)
-        elif target is not None:
-            frame = target.hide(frame.decode("latin-1")).encode("latin-1")
+        if target is not None:
+            frame = _hidden(frame, target)
         await self._feed.reject(frame, error)
 
 
 class _ServerError(Exception):
     def __init__(self, frame: Frame) -> None:
-        self.frame = frame
+        self.text = frame if isinstance(frame, str) else frame.decode(errors="replace")
 
 
-def _as_text(frame: bytes) -> str:
-    return frame.decode(errors="replace")
+def _hidden(frame: Frame, target: Target) -> Frame:
+    if isinstance(frame, str):
+        return target.hide(frame)
+    return target.hide(frame.decode("latin-1")).encode("latin-1")
 
 
 def _is_keepalive(frame: Frame) -> bool:

@@ -16,6 +16,7 @@ from streamtable.adapters.websocket.connection import Connection
 from streamtable.adapters.websocket.frames import SILENT
 from streamtable.adapters.websocket.target import Target
 from streamtable.errors import Error
+from streamtable.runtime.tasks import wait_out
 
 OPEN_SECONDS = 10.0
 
@@ -69,7 +70,7 @@ async def _shake_hands(
     sock: socket.socket, connection: Connection, context: ssl.SSLContext | None, max_size: int
 ) -> None:
     # Cancelling picows during its handshake would leave its socket open. So it gets a duplicate,
-    # and is interrupted by shutting down the original.
+    # and is interrupted by an end of input on the original.
     opening = asyncio.create_task(
         picows.ws_connect(
             lambda: connection,
@@ -82,14 +83,17 @@ async def _shake_hands(
             enable_auto_pong=False,
             websocket_handshake_timeout=None,
             logger_name=SILENT,
+            # Its plain transport can leave a closed socket registered with the event loop if the
+            # first write fails. For TLS it is the one that keeps unread data after a reset.
+            use_aiofastnet=None if connection.target.secure else False,
         )
     )
     try:
         _, listener = await asyncio.shield(opening)
     except BaseException:
         with contextlib.suppress(OSError):
-            sock.shutdown(socket.SHUT_RDWR)
-        await asyncio.gather(opening, return_exceptions=True)
+            sock.shutdown(socket.SHUT_RD)
+        await wait_out([opening], patience=1)
         await asyncio.sleep(0)  # in which its transport closes
         raise
     if listener is None:

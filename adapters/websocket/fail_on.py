@@ -45,6 +45,10 @@ class FailOn:
         self._holds: Callable[[Any], object] = code.run()["holds"]
         self._decoder = Decoder(fields)
 
+    def marks_any(self, objects: list[Frame]) -> bool:
+        """Tell whether any of these JSON objects is an error message. Other frames raise."""
+        return any(map(self._holds, self._decoder.json_objects(objects)))
+
     def marks_frame(self, frame: Frame) -> bool:
         """Tell whether a frame is an error message. One that is not JSON is none."""
         try:
@@ -54,7 +58,7 @@ class FailOn:
         return any(map(self._holds, records))
 
     def marks_row(self, row: object) -> bool:
-        """Tell the same of a row that `decode=` has made."""
+        """Tell whether a row that `decode=` has made is an error message."""
         with contextlib.suppress(ValueError):
             return bool(self._holds(self._decoder.convert(row)))
         return False

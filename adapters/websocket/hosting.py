@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from websockets import http11
+from websockets.asyncio.server import Server as Listener
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 
@@ -132,23 +133,38 @@ class Server:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Listen, and at the end leave no connection open, however far it had come."""
-        host, outer = self._host, self
+        listener = await self._bind()
+        try:
+            await listener.start_serving()
+            self.url = self._host.url(next(iter(listener.sockets)).getsockname()[1])
+            yield
+        finally:
+            self._closing = True
+            for connection in self._connections.copy():
+                connection.transport.abort()
+            try:
+                await _stop_accepting(listener)
+            finally:
+                listener.close(close_connections=False)
+                await cancel_and_wait([*self.handlers, *self._checks])
+            await listener.wait_closed()
+
+    async def _bind(self) -> Listener:
+        host, server = self._host, self
 
         class Tracked(ServerConnection):
             def connection_made(self, transport: asyncio.BaseTransport) -> None:
                 super().connection_made(transport)
-                outer._connections.add(self)
-                if outer._closing:
+                server._connections.add(self)
+                if server._closing:
                     self.transport.abort()
 
             def connection_lost(self, exc: Exception | None) -> None:
-                outer._connections.discard(self)
+                server._connections.discard(self)
                 super().connection_lost(exc)
 
         try:
-            # No ping or close timeouts: a peer under backpressure answers nothing for as long as
-            # it likes. The pings still make TCP notice one that is gone.
-            listener = await serve(
+            return await serve(
                 self._run_handler,
                 host.host,
                 host.port,
@@ -157,27 +173,20 @@ class Server:
                 create_connection=Tracked,
                 compression=None,
                 max_size=host.max_size,
+                # A peer under backpressure answers nothing, for as long as it likes. The pings
+                # still make TCP notice one that is gone.
                 ping_timeout=None,
                 close_timeout=None,
                 server_header=None,
                 logger=SILENT,
+                start_serving=False,  # which awaits, and if cancelled would lose the socket
             )
         except OSError as error:
-            why = os.strerror(error.errno) if (error.errno or 0) > 0 else error
+            why = os.strerror(error.errno) if error.errno and error.errno > 0 else error
             raise Error(
                 f"Cannot listen on {host.url(host.port)} ({why}). Choose another host or port; "
                 "port 0 takes any that is free."
             ) from error
-        try:
-            self.url = host.url(next(iter(listener.sockets)).getsockname()[1])
-            yield
-        finally:
-            self._closing = True
-            listener.close(close_connections=False)
-            for connection in self._connections.copy():
-                connection.transport.abort()
-            await cancel_and_wait([*self.handlers, *self._checks])
-            await listener.wait_closed()
 
     async def _run_handler(self, client: ServerConnection) -> None:
         if self._closing:
@@ -237,6 +246,15 @@ async def send_while_connected(client: ServerConnection, sending: Awaitable[None
             tasks[0].result()
     finally:
         await cancel_and_wait(tasks)
+
+
+async def _stop_accepting(listener: Listener) -> None:
+    """Let clients that were just accepted arrive: asyncio would leak them if it closed first."""
+    for sock in listener.sockets:
+        with contextlib.suppress(RuntimeError):  # another event loop, which has no such need
+            asyncio.get_running_loop().remove_reader(sock.fileno())
+    for _ in range(2):
+        await asyncio.sleep(0)
 
 
 async def _called(function: Callable[[Any], object], argument: object) -> object:

@@ -17,6 +17,7 @@ from typing import TypeAlias
 
 from streamtable.adapters.websocket.frames import Frame
 from streamtable.errors import Error
+from streamtable.runtime.tasks import wait_out
 
 # When a frame came, in seconds from any origin; None if that is not known.
 Timed: TypeAlias = tuple[float | None, Frame]
@@ -62,9 +63,10 @@ async def read_recording(path: str | os.PathLike[str]) -> AsyncGenerator[Timed, 
             for timed in block:
                 yield timed
     finally:
-        if reading is not None:
-            await asyncio.gather(reading, return_exceptions=True)  # a thread cannot be cancelled
-        blocks.close()
+        try:
+            await wait_out([] if reading is None else [reading])  # a thread cannot be cancelled
+        finally:
+            blocks.close()
 
 
 def _text_if_possible(payload: bytes) -> Frame:

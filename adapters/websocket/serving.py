@@ -1,0 +1,106 @@
+"""`serve`: a sink that sends each row to every client of a server of ours."""
+
+import asyncio
+import contextlib
+import dataclasses
+from collections.abc import AsyncIterator, Callable, Iterable
+from ssl import SSLContext
+from typing import Literal
+
+from websockets.asyncio.server import ServerConnection
+
+from streamtable import Sink, SinkContext, outbox, to_json
+from streamtable.adapters.websocket.hosting import (
+    LOOPBACK,
+    MAX_CLIENTS,
+    Host,
+    Request,
+    send_while_connected,
+)
+from streamtable.errors import one_of, whole_number
+from streamtable.runtime.sinks import Write
+from streamtable.schema import Row
+
+FAREWELL_SECONDS = 2.0
+
+_LARGEST_IGNORED_MESSAGE = 64 * 1024
+
+
+def serve(
+    port: int,
+    *,
+    host: str = LOOPBACK,
+    buffer_size: int = 10_000,
+    overflow: Literal["drop_oldest", "drop_newest"] = "drop_oldest",
+    origins: Iterable[str] | None = None,
+    authorize: Callable[[Request], object] | None = None,
+    on_listen: Callable[[str], object] | None = None,
+    ssl: SSLContext | None = None,
+    max_clients: int = MAX_CLIENTS,
+) -> Sink:
+    """Make a sink that sends each row, as a JSON object, to every client connected at the time.
+
+    No client can hold up the job or another client: each has its own queue, and drops are counted.
+
+    Args:
+        port: 0 takes any that is free.
+        buffer_size: The most rows in a client's queue.
+        overflow: Which rows a client misses when its queue is full.
+        origins: The web pages that may connect, such as "https://example.com", or "*" for any.
+            By default, those on localhost. A client that is no browser sends no origin, and may.
+        authorize: A function, plain or async, of a `Request`. A false result refuses the client.
+        on_listen: A function, plain or async, that gets the server's URL once it is listening.
+        ssl: A context with the server's certificate, to serve wss://.
+    """
+    one_of(overflow, "overflow", ("drop_oldest", "drop_newest"))
+    options = Host(
+        port, host, origins, authorize, on_listen, ssl, max_clients, _LARGEST_IGNORED_MESSAGE
+    )
+    return _Broadcast(options, whole_number(buffer_size, "buffer_size"), overflow)
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class _Broadcast:
+    host: Host
+    buffer_size: int
+    overflow: Literal["drop_oldest", "drop_newest"]
+
+    def __str__(self) -> str:
+        return f"websocket.serve({self.host.port})"
+
+    @contextlib.asynccontextmanager
+    async def open(self, context: SinkContext) -> AsyncIterator[Write]:
+        queues = outbox(self.buffer_size, self.overflow)
+
+        def warn_of_drops(topic: str, _: str) -> None:
+            missed = context.counters["dropped"]
+            context.warn(topic, f"A slow client of {self} has missed rows: {missed:,} in all.")
+
+        async def handle(client: ServerConnection) -> None:
+            context.counters["connections"] += 1
+            async with queues.subscribe() as texts:
+                await send_while_connected(client, _send_all(texts, client))
+
+        async with self.host.serving(handle, context.warn) as server:
+            async with queues.open(dataclasses.replace(context, warn=warn_of_drops)) as publish:
+
+                async def write(rows: list[Row]) -> None:
+                    if server.handlers:  # encoded once, however many there are
+                        await publish([{"text": to_json(row)} for row in rows])
+
+                yield write
+            if server.handlers:
+                _, behind = await asyncio.wait(server.handlers, timeout=FAREWELL_SECONDS)
+                if behind:
+                    context.counters["cut_off"] += len(behind)
+                    context.warn(
+                        "cut off",
+                        f"{self} has ended, and cut off clients that had not read to the end "
+                        f"within {FAREWELL_SECONDS:g} s: {len(behind):,}.",
+                    )
+
+
+async def _send_all(texts: AsyncIterator[Row], client: ServerConnection) -> None:
+    async for row in texts:
+        await client.send(row["text"])
+    await client.close()
