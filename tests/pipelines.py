@@ -46,15 +46,18 @@ class Pipeline:
         ]
         return "\n".join([*map(repr, self.inputs), *steps])
 
-    def table(self, read=lambda number, rows: st.from_rows(rows, KVT), on_late=None):
+    def table(self, read=lambda number, rows: st.from_rows(rows, KVT), on_late=None, **timing):
         """Return the query, whose columns are k, v and the event time t.
 
         Args:
             read: Makes a table with the schema `KVT` of an input's number and its dicts.
+            timing: More arguments for each `event_time`.
         """
         tables = {}
         for number, (step, given) in enumerate(zip(self.steps, self.inputs, strict=False)):
-            timed = read(number, given.dicts).event_time("ts", unit="ms", delay=f"{given.delay}ms")
+            timed = read(number, given.dicts).event_time(
+                "ts", unit="ms", delay=f"{given.delay}ms", **timing
+            )
             tables[step] = timed.select("k", "v")
         for step in self._used():
             if step.inputs:
@@ -94,7 +97,7 @@ def _duckdb():
 
 
 @some.composite
-def _inputs(draw, most_rows, punctual):
+def inputs(draw, most_rows, punctual=False):
     """Draw rows that drift forwards in time. If `punctual`, all are ahead of the watermark."""
     keys, values = some.sampled_from(["a", "a", "b", "b", "c", None]), [*range(10), None]
     row = some.tuples(keys, some.sampled_from(values), some.integers(0, 4), some.integers(0, 7))
@@ -110,7 +113,7 @@ def _inputs(draw, most_rows, punctual):
 def pipelines(draw, most_rows=24, most_steps=5):
     """Draw a `Pipeline`. A step may feed several others, which makes self-joins and diamonds."""
     punctual = draw(some.booleans())
-    pipeline = Pipeline(draw(some.lists(_inputs(most_rows, punctual), min_size=1, max_size=3)))
+    pipeline = Pipeline(draw(some.lists(inputs(most_rows, punctual), min_size=1, max_size=3)))
     steps = pipeline.steps
     joins = 0
     for _ in range(draw(some.integers(1, most_steps))):

@@ -206,6 +206,26 @@ async def test_limit_ends_a_source_that_has_no_end(table, source):
     assert source.released
 
 
+async def test_a_program_that_ends_straight_after_break_still_lets_its_source_clean_up():
+    released = []
+
+    async def rows():
+        try:
+            yield row(0)
+            await asyncio.Event().wait()
+        finally:
+            await turns()
+            released.append(True)
+
+    async def main():
+        async for _ in st.from_rows(rows()):
+            break
+
+    for _ in range(20):  # asyncio.run cancels the tasks that are left in no fixed order
+        await asyncio.to_thread(asyncio.run, main())
+    assert len(released) == 20
+
+
 SCRIPT = """
 import asyncio, streamtable as st
 

@@ -182,3 +182,16 @@ def test_to_json_writes_every_kind_of_result():
         "x": "0.10",
         "y": None,
     }
+
+
+async def test_reading_ends_when_the_job_fails_before_it_has_opened_the_outbox():
+    class Broken:
+        def open(self, context):
+            raise OSError("no room")
+
+    outbox, table = st.outbox(), st.from_rows([row(0)])
+    async with outbox.subscribe() as rows, asyncio.timeout(3):
+        job = st.start(table.into(Broken()), table.into(outbox))
+        assert await values(rows) == []
+    with pytest.raises(OSError, match="no room"):
+        await job

@@ -231,7 +231,7 @@ async def test_stats_name_the_input_that_holds_a_union_up():
         await talker.send(row(1))
         await talker.send(row(20))
         await run.clock.advance("7s")
-        assert "from stage 2 " in run.job.stats().stages[2].waiting_for
+        assert "from stage 2 (silent for 7s" in run.job.stats().stages[2].waiting_for
 
 
 async def test_stats_show_a_full_queue_behind_a_slow_sink():
@@ -244,3 +244,24 @@ async def test_stats_show_a_full_queue_behind_a_slow_sink():
         gate.opened.set()
     assert source.waiting_for == "stage 2 to catch up"
     assert (sink.queue_depth, sink.waiting_for) == (3, "the sink")
+
+
+class Echo:
+    def on_row(self, row, context):
+        return row
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        lambda table: table.group_by("k").process(Echo),
+        lambda table: table.rolling("1s").select("v"),
+        lambda table: table.asof_join(table, on="k"),
+    ],
+    ids=["process", "rolling", "asof_join"],
+)
+async def test_stop_finishes_the_rows_that_wait_for_their_instant_of_arrival_to_pass(inbox, query):
+    rows = []
+    async with st.start(query(inbox.table).into(rows.append)):
+        await inbox.send(row(0, 7))
+    assert [item["v"] for item in rows] == [7]

@@ -6,7 +6,8 @@ import pytest
 
 import streamtable as st
 from streamtable import col
-from tests.runtime.live import Gate, Running, row, totals
+from streamtable.testing import ManualClock
+from tests.runtime.live import NOON, Gate, Running, after, row, totals
 from tests.support import KVT, events, eventually
 
 
@@ -188,3 +189,24 @@ async def test_a_skipped_row_leaves_no_trace_in_any_aggregate(window):
     rows = await query([*good[:2], *bad, *good[2:]]).collect(on_error=errors.append)
     assert [error.row for error in errors] == bad
     assert rows == await query(good)
+
+
+async def test_an_input_that_advance_keeps_moving_is_not_warned_of(caplog):
+    inbox = st.inbox(KVT)
+    async with Running(totals(inbox.table.event_time("ts"), "1h")) as run:
+        await inbox.send(row(0))
+        for seconds in range(10, 60, 10):
+            await run.clock.advance("10s")
+            await inbox.advance(after(seconds))
+    assert caplog.messages == []
+
+
+async def test_a_silent_input_that_is_ahead_is_not_blamed_although_two_flows_share_it(caplog):
+    ahead, behind = st.inbox(KVT), st.inbox(KVT)
+    a, b = ahead.table.event_time("ts", delay="1s"), behind.table.event_time("ts", delay="2s")
+    clock = ManualClock(NOON)
+    async with st.start(totals(a.union(b)).into(print), a.into(lambda row: None), clock=clock):
+        await ahead.send(row(100))
+        await clock.advance("30s")
+    [warning] = caplog.messages
+    assert "delay=2s" in warning
