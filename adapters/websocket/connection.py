@@ -10,6 +10,7 @@ from picows import WSCloseCode, WSFrame, WSListener, WSMsgType, WSProtocolError,
 
 from streamtable.adapters._reconnect import DisconnectedError
 from streamtable.adapters.websocket.frames import Frame, too_large
+from streamtable.adapters.websocket.short_reads import shorten_reads
 from streamtable.adapters.websocket.target import Target
 
 _TEXT = WSMsgType.TEXT
@@ -54,6 +55,7 @@ class Connection(WSListener):
     def on_ws_connected(self, transport: WSTransport) -> None:
         """Begin. Frames may follow before `ws_connect` has returned."""
         self.transport = transport
+        shorten_reads(transport.underlying_transport)
         self.last_message = self.last_frame = time.monotonic()
         self._watcher = asyncio.create_task(self._watch())
 
@@ -68,12 +70,6 @@ class Connection(WSListener):
             self._take_other(frame)
         if frame.last_in_buffer:
             self._hand_over()
-
-    def pause_writing(self) -> None:
-        """Do nothing: `send` bounds the unsent bytes itself."""
-
-    def resume_writing(self) -> None:
-        """Do nothing, as for `pause_writing`."""
 
     def pause(self, paused: bool) -> None:
         """Stop or resume reading the socket. The time in between is not the server's silence."""

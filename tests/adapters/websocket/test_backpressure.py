@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from itertools import pairwise
 
 import pytest
 
@@ -132,16 +133,16 @@ async def test_dropping_reads_on_and_replies_and_counts_each_drop(overflow, kept
     assert "has dropped messages" in caplog.text
 
 
-async def test_a_flood_leaves_other_tasks_their_turns():
-    decoded, turns = [], set()
-
-    async with server([raw(text_frames(numbered(*range(100_000)))), stay]) as peer:
-        table = websocket.read(peer.url, decode=decoded.append)
-        async with st.start(table.into(print)):
-            while len(decoded) < 100_000:
-                turns.add(len(decoded))
+async def test_a_flood_is_taken_a_little_at_each_turn_of_the_loop():
+    received, counts = [], [0]
+    async with server([raw(text_frames([{"n": 1234567}]) * 200_000), stay]) as peer:
+        table = websocket.read(peer.url, reply=received.append, buffer_size=1000)
+        async with st.start(table.into(lambda row: None)):
+            while counts[-1] < 100_000:
                 await asyncio.sleep(0)
-    assert len(turns) > 10
+                counts.append(len(received))
+    most_in_a_read = 64 * 1024 // 16
+    assert max(after - before for before, after in pairwise(counts)) <= 1000 + most_in_a_read
 
 
 @pytest.mark.parametrize(("overflow", "first"), [("drop_oldest", "b"), ("drop_newest", "a")])
