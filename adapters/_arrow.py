@@ -4,11 +4,17 @@ import importlib.util
 from collections import Counter
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from streamtable.errors import PlanError, require
+from streamtable.operators.batch import Columnar
 from streamtable.records import Decoder
+from streamtable.runtime.feed import Feed
 from streamtable.schema import Field, Schema
+
+_COLUMNAR_BATCH_ROWS = 131_072
+_FEWEST_COLUMNAR_ROWS = 4096
 
 # Each is the rest of the name of a `pyarrow.types.is_...`.
 _TYPES: dict[type, tuple[str, ...]] = {
@@ -40,6 +46,22 @@ def records(batch: Any, decoder: Decoder) -> list[Any]:
     if not columns:
         return [decoder.record() for _ in range(batch.num_rows)]
     return list(map(decoder.record, *columns))
+
+
+def batch_rows(feed: Feed) -> int:
+    """Return how many rows to `send` at once."""
+    return _COLUMNAR_BATCH_ROWS if feed._takes_columns else feed.batch_size
+
+
+async def send(feed: Feed, batch: Any, position: Any) -> None:
+    """Hand over a `RecordBatch` whose types need no conversion; as columns, if that pays.
+
+    The source must have the attribute `gives_columns`, for the planner to see.
+    """
+    if feed._takes_columns and batch.num_rows >= _FEWEST_COLUMNAR_ROWS:
+        await feed._send_columns(Columnar(batch, partial(records, decoder=feed.decoder)), position)
+    else:
+        await feed.send_records(records(batch, feed.decoder), position)
 
 
 def _python_type(arrow_type: Any) -> type:

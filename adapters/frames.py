@@ -25,14 +25,16 @@ def read(frame: Any) -> st.Table:
 
 
 class _Frame:
+    gives_columns = True
+
     def __init__(self, table: Any) -> None:
         self._table = table
 
     async def run(self, feed: st.Feed) -> None:
         sent = feed.position or 0
-        for batch in self._table.slice(sent).to_reader(feed.batch_size):
+        for batch in self._table.slice(sent).to_reader(_arrow.batch_rows(feed)):
             sent += batch.num_rows
-            await feed.send_records(_arrow.records(batch, feed.decoder), position=sent)
+            await _arrow.send(feed, batch, sent)
             await asyncio.sleep(0)
 
 

@@ -27,12 +27,13 @@ from streamtable.runtime.job import Job
 from streamtable.runtime.sinks import Sink, SinkContext
 from streamtable.runtime.stats import StageStats, Stats
 from streamtable.sources import from_rows, from_source
+from streamtable.sql import sql
 from streamtable.table import Table
 
 __all__ = [
     "UDF", "Aggregate", "Error", "Expr", "Feed", "Flow", "Inbox", "Job", "JoinContext",
     "KeyContext", "Outbox", "PlanError", "RowError", "Sink", "SinkContext", "Source", "StageStats",
     "Stats", "Table", "col", "count", "from_rows", "from_source", "inbox", "is_final", "lit",
-    "outbox", "row_time", "run", "run_sync", "start", "to_json", "udf", "when", "window_end",
+    "outbox", "row_time", "run", "run_sync", "sql", "start", "to_json", "udf", "when", "window_end",
     "window_start",
 ]  # fmt: skip

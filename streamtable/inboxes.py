@@ -7,10 +7,12 @@ from streamtable.arguments import optional_schema
 from streamtable.errors import Error, RowError, UnfitValueError, brief
 from streamtable.plan.flow import Scan
 from streamtable.records import Decoder
+from streamtable.runtime import reporter
 from streamtable.runtime.feed import Feed
 from streamtable.runtime.tasks import Bell
 from streamtable.schema import SchemaLike
 from streamtable.table import Table
+from streamtable.timestamps import to_nanoseconds
 
 INBOX_ROWS = 1024
 
@@ -45,7 +47,7 @@ class Inbox:
         """Move the watermark: promise that no later row has an event time before this."""
         if not isinstance(watermark, datetime):
             raise Error(f"advance takes a datetime, not {brief(watermark)}.")
-        await self._source.put(watermark)
+        await self._source.put(to_nanoseconds(watermark))
 
     def close(self) -> None:
         """End the input, after the rows sent so far. That closes every window."""
@@ -56,7 +58,7 @@ class _InboxSource:
     """Keeps what is sent until a job attaches, and from then on adds it straight to the feed."""
 
     def __init__(self) -> None:
-        self._early: list[list[Any] | datetime] = []
+        self._early: list[Any] = []
         self._feed: Feed | None = None
         self._closed = False
         self._changed = Bell()
@@ -65,11 +67,12 @@ class _InboxSource:
         while not self._closed:
             await self._changed.rung()
 
-    async def put(self, item: list[Any] | datetime) -> None:
+    async def put(self, item: list[Any] | int) -> None:
         while self._feed is None and len(self._early) >= INBOX_ROWS and not self._closed:
             await self._changed.rung()
         if self._feed is not None:
-            await self._feed._wait_for_room()
+            # A flush waits for the job's own sinks, so they must not wait for the flush.
+            await self._feed._wait_for_room(reporter.current.get() is self._feed._reporter)
         if self._closed:
             raise Error("The inbox is closed, so it takes no more rows.")
         if self._feed is not None and self._feed._closed:
@@ -78,30 +81,34 @@ class _InboxSource:
 
     def close(self) -> None:
         self._closed = True
+        if self._feed is not None:
+            self._feed._complete = True  # so even a stop that comes first is the true end
         self._changed.set()
+
+    def _check_free(self) -> None:
+        if self._feed is not None and not self._feed._closed:
+            raise Error(
+                "This inbox already feeds a job. To use its rows twice, start both flows "
+                "together: st.start(a.into(x), b.into(y))."
+            )
+        if self._feed is not None and self._closed and not self._feed._waiting:
+            raise Error("This inbox is closed and has been read by an earlier run. Make a new one.")
 
     def _attach(self, feed: Feed) -> None:
         if self._feed is not None:
-            if not self._feed._closed:
-                raise Error(
-                    "This inbox already feeds a job. To use its rows twice, start both flows "
-                    "together: st.start(a.into(x), b.into(y))."
-                )
-            if self._closed:
-                raise Error(
-                    "This inbox is closed and has been read by an earlier run. Make a new one."
-                )
-            self._changed = Bell()  # the new job may be on another event loop
+            self._early = list(self._feed._waiting)  # what the last job never took
+            self._changed = Bell()  # the new one may be on another event loop
         self._feed, feed._capacity = feed, max(feed._capacity, INBOX_ROWS)
+        feed._complete = self._closed
         for item in self._early:
             self._add(item)
         self._early.clear()
         self._changed.set()
 
-    def _add(self, item: list[Any] | datetime) -> None:
+    def _add(self, item: list[Any] | int) -> None:
         if self._feed is None:
             self._early.append(item)
-        elif isinstance(item, datetime):
+        elif isinstance(item, int):
             self._feed._add_watermark(item)
         else:
             self._feed._add(item)

@@ -121,16 +121,18 @@ class Outbox:
                     f"A slow reader of an outbox has missed rows: {self.dropped:,} in all.",
                 )
 
-        self._jobs += 1
-        self._ended = False
+        self._count_jobs(+1)
         try:
             yield write
         finally:
-            self._jobs -= 1
-            self._ended = not self._jobs
-            if self._ended:
-                for reader in self._readers:
-                    reader._end()
+            self._count_jobs(-1)
+
+    def _count_jobs(self, change: int) -> None:
+        self._jobs += change
+        self._ended = not self._jobs
+        if self._ended:
+            for reader in self._readers:
+                reader._end()
 
     async def _give(self, reader: Subscription, rows: list[Row]) -> None:
         queue = reader._rows

@@ -5,7 +5,7 @@ from datetime import tzinfo
 from types import EllipsisType
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, get_args
 
-from streamtable import arguments, joining
+from streamtable import arguments, diagram, joining
 from streamtable.arguments import ColumnLike, ColumnsLike
 from streamtable.durations import MINUTE, Duration, parse_duration
 from streamtable.errors import PlanError, brief, one_of, whole_number
@@ -16,6 +16,7 @@ from streamtable.joining import How, IntervalJoin, Join, JoinContext, On
 from streamtable.plan import flow, groups, joins, prepare, steps
 from streamtable.plan.base import Node
 from streamtable.running import Runnable
+from streamtable.runtime.graph import build_graph
 from streamtable.runtime.sinks import SinkLike
 from streamtable.schema import Row, SchemaLike
 from streamtable.timestamps import UNITS, parse_zone
@@ -45,6 +46,10 @@ class Table(Runnable, Windowable):
             return "<Table with open columns>"
         shown = (f"{tree.Column(name)}: {kind.__name__}" for name, kind in columns.items())
         return f"<Table {', '.join(shown)}>"
+
+    def _repr_html_(self) -> str:
+        stages = build_graph([flow.Output(self._node, None, "results")])
+        return diagram.table_html(self._node.shape.columns, stages)
 
     @property
     def columns(self) -> list[str] | None:

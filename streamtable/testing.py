@@ -44,7 +44,8 @@ class ManualClock(Clock):
         await self._flush()
 
     async def _flush(self) -> None:
-        for flush in self._flushes.copy():
+        # Round and round, as any job may feed any other.
+        for flush in self._flushes * len(self._flushes):
             await flush()
 
     def _instant(self) -> int:

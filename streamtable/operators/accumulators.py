@@ -31,7 +31,8 @@ class Aggregator(Operator[AggregatingT]):
     Attributes:
         terms: Its aggregations, in the order of their slots.
         empty: The state of a group with no rows.
-        slots: Code for the tuple of variables that hold a state while a kernel works on it.
+        variables: Those that hold a state while a kernel works on it.
+        slots: Code for the tuple of them.
         fixed: The number of slots before the bags.
     """
 
@@ -42,10 +43,10 @@ class Aggregator(Operator[AggregatingT]):
             for term in self.terms
         }
         self._bags = [term.fold.bag for term in self.terms if term.fold.bag is not None]
-        self._variables = [name for names in self._names.values() for name in names.values()]
+        self.variables = [name for names in self._names.values() for name in names.values()]
         self.empty: State = tuple(v for term in self.terms for v in term.fold.start.values())
         self.fixed = len(self.empty) - len(self._bags)
-        self.slots = tuple_of(self._variables)
+        self.slots = tuple_of(self.variables)
 
     def new_bags(self) -> tuple[Bag, ...]:
         """Return an empty bag for each slot that holds one."""
@@ -73,7 +74,7 @@ class Aggregator(Operator[AggregatingT]):
 
     def write_helpers(self) -> None:
         with self.code.function("merge(older, newer)"):
-            newer = tuple_of([f"newer_{name}" for name in self._variables])
+            newer = tuple_of([f"newer_{name}" for name in self.variables])
             self.code.add(f"{self.slots} = older\n{newer} = newer")
             for term, names in self._names.items():
                 others = {f"newer_{slot}": f"newer_{name}" for slot, name in names.items()}
@@ -84,17 +85,21 @@ class Aggregator(Operator[AggregatingT]):
         """Write the computation of the row's group, and return its variable."""
         return row.key(self.node.keys.values()).code
 
-    def write_add(self, row: Scope, state: str, by_time: bool) -> None:
-        """Write the adding of the row to `state`. The outcome is in `slots`, not yet stored."""
-        with self._adding(row, state, by_time, undo_bags=False):
+    def write_add(self, row: Scope, state: str, by_time: bool, target: str | None = None) -> None:
+        """Write the adding of the row to `state`. The outcome is in `slots`, not yet stored.
+
+        Args:
+            target: What to unpack `state` into, if it holds more than the slots.
+        """
+        with self._adding(row, f"{target or self.slots} = {state}", by_time, undo_bags=False):
             pass
 
     def adding(self, row: Scope, state: str, by_time: bool) -> AbstractContextManager[None]:
         """As `write_add`, around a block whose failure also leaves no trace of the row."""
-        return self._adding(row, state, by_time, undo_bags=True)
+        return self._adding(row, f"{self.slots} = {state}", by_time, undo_bags=True)
 
     @contextmanager
-    def _adding(self, row: Scope, state: str, by_time: bool, undo_bags: bool) -> Iterator[None]:
+    def _adding(self, row: Scope, load: str, by_time: bool, undo_bags: bool) -> Iterator[None]:
         code = self.code
         row.compiler.share(*self.terms)
         inputs = {term: self._write_inputs(row, term) for term in self.terms}
@@ -104,8 +109,8 @@ class Aggregator(Operator[AggregatingT]):
             if term.fold.mixes is not None
         ]
         with checking_peers(self, mixed):
-            code.add(f"{self.slots} = {state}")
-            bags = self._variables[self.fixed :] if undo_bags else []
+            code.add(load)
+            bags = self.variables[self.fixed :] if undo_bags else []
             sizes = {bag: code.assign(f"len({bag} or ())", "size") for bag in bags}
             self._write_folds(row, inputs, by_time)
             with code.block("try") if sizes else nullcontext():

@@ -26,6 +26,7 @@ class AsofJoin(Joiner[joins.AsofJoin]):
 
     def setup(self) -> None:
         super().setup()
+        self._wait = self.tie_wait if self.node.exact else 0
         self.waiting: dict[int, list[tuple[Any, Any]]] = {}
         self.history: dict[Any, tuple[list[int], list[Any]]] = {}
 
@@ -49,7 +50,7 @@ class AsofJoin(Joiner[joins.AsofJoin]):
     def hold_left(self, key: Any, time: int, row: Any) -> None:
         """Keep a left row until no better partner can come."""
         self.waiting.setdefault(time, []).append((key, row))
-        self.timers.set(time + self.node.exact, None, LEFT)
+        self.timers.set(time + self._wait, None, LEFT)
 
     def hold_right(self, key: Any, time: int, row: Any) -> None:
         """Add a right row to its key's history."""
@@ -71,7 +72,7 @@ class AsofJoin(Joiner[joins.AsofJoin]):
 
     def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
         if namespace == LEFT:
-            time -= self.node.exact
+            time -= self._wait
             yield from self.functions["emit"](self, self.waiting.pop(time), time)
             return
         tolerance = self.node.tolerance

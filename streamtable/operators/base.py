@@ -11,7 +11,9 @@ from streamtable.operators.chain import PAUSE_ROWS, Chain
 from streamtable.operators.progress import Port
 from streamtable.operators.scope import Layout, Scope
 from streamtable.operators.timers import Timers
-from streamtable.plan.base import Node
+from streamtable.plan.base import Node, Time
+from streamtable.plan.flow import AsyncCall
+from streamtable.plan.steps import ArrivalTime
 from streamtable.schema import Row
 from streamtable.timestamps import END, START
 
@@ -112,7 +114,16 @@ class Operator(Generic[NodeT]):
     @property
     def watermark(self) -> int:
         """The smallest of its inputs' watermarks."""
-        return min([port.watermark for port in self.ports])
+        ports = self.ports
+        return ports[0].watermark if len(ports) == 1 else min([port.watermark for port in ports])
+
+    @property
+    def tie_wait(self) -> int:
+        """How far past an instant the watermark must be for all of its rows to be in.
+
+        Arrival time need not wait: a row that shares the instant did come later.
+        """
+        return 0 if self.ports[0].shape.time is Time.ARRIVAL else 1
 
     @property
     def ended(self) -> bool:
@@ -123,10 +134,16 @@ class Operator(Generic[NodeT]):
         """Take a batch of one input: first its rows, then the time that has passed."""
         self.provisional = batch.provisional and not self.node.counts_rows
         if batch.rows and batch.provisional == self.provisional:
-            yield from self._take[side](self, batch)
+            yield from self.take(side, batch)
         self.ports[side].observe(batch)
-        self._share_time()
-        yield from self._fire()
+        if batch.quiet or batch.idle or len(self.ports) > 1 or self.idle:
+            self._share_time()
+        if any(self.timers.heaps):
+            yield from self._fire()
+
+    def take(self, side: int, batch: Batch) -> Work:
+        """Put a batch's rows through the input's kernel."""
+        return self._take[side](self, batch)
 
     def snapshot(self) -> dict[str, Any]:
         """Return all that it remembers between batches, uncopied."""
@@ -186,26 +203,34 @@ class Operator(Generic[NodeT]):
         """Write the emission of a row."""
         self.code.add(f"out.append({self.output.pack(row)})")
 
+    def users_dict(self, side: int, row: Scope) -> str:
+        """Return code for an input's row, without the results of this step's own async calls."""
+        node, added = self.node.inputs[side], []
+        while isinstance(node, AsyncCall | ArrivalTime):
+            added += [node.column] if isinstance(node, AsyncCall) else []
+            node = node.input
+        return row.drop(added).as_dict()
+
     def write_late(self, side: int, row: Scope) -> str:
         """Return the statement that sets the row aside as late."""
-        kept = "None" if self.on_late is None else row.as_dict()
+        kept = "None" if self.on_late is None else self.users_dict(side, row)
         return f"self.set_late({side}, {row.time}, {row.mark_or_start}, {kept})"
 
     def write_skip_if_behind(self, side: int, row: Scope) -> None:
         """Write the rule that a row behind its input's watermark is late."""
-        self.code.prologue(f"floor = self.ports[{side}].watermark")
-        behind = " or ".join(f"{row.time} < {mark}" for mark in (row.mark, "floor") if mark)
+        self.code.prologue(f"floor = self.ports[{side}].floor")
+        behind = " or ".join(
+            filter(None, [row.is_behind, f"floor is not None and {row.time} < floor"])
+        )
         self.code.add(f"if {behind}: {self.write_late(side, row)}; continue")
 
     def _fire(self) -> Work:
-        if not any(self.timers.heaps):
-            return
         watermarks = self.timer_watermarks()
         fired = 0
         while due := self.timers.pop_due(watermarks):
             yield from self.on_timer(*due)
             fired += 1
-            if fired % _TIMERS_PER_PAUSE == 0 or len(self.out) > PAUSE_ROWS:
+            if fired % _TIMERS_PER_PAUSE == 0 or len(self.out) >= PAUSE_ROWS:
                 yield
 
     def _share_time(self) -> None:

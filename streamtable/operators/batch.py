@@ -1,9 +1,21 @@
 """The one kind of message that passes between stages."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from streamtable.timestamps import START
+
+
+@dataclass(frozen=True)
+class Columnar:
+    """Rows that are still an Arrow record batch, and how to make records of a slice of it."""
+
+    table: Any
+    records: Callable[[Any], list[Any]]
+
+    def __len__(self) -> int:
+        return len(self.table)
 
 
 @dataclass(slots=True)
@@ -11,6 +23,7 @@ class Batch:
     """Rows, perhaps none, and how far time has come. A receiver never changes it.
 
     Attributes:
+        rows: A list; from a source to stages that all take columns, perhaps a `Columnar`.
         watermark: No later row is on time with a time before this. `END` ends the input.
         now: The wall clock when its source sent it.
         quiet: How long the sources had listened, with nothing to read, since the batch before.
@@ -19,7 +32,7 @@ class Batch:
         error: A stage before has failed, and nothing follows.
     """
 
-    rows: list[Any]
+    rows: Any
     watermark: int = START
     now: int = START
     quiet: int = 0
@@ -29,7 +42,7 @@ class Batch:
 
     def split(self, size: int) -> list["Batch"]:
         """Return batches of at most `size` rows that together say the same."""
-        if len(self.rows) <= size:
+        if len(self.rows) <= size or isinstance(self.rows, Columnar):
             return [self]
         parts = [
             Batch(self.rows[at : at + size], START, self.now, provisional=self.provisional)

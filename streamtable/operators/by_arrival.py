@@ -1,13 +1,17 @@
 """Aggregates that go by the order of arrival: running values and count windows."""
 
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
+from streamtable.expr.code import tuple_of
 from streamtable.operators.accumulators import State
 from streamtable.operators.expiry import Expiring
 from streamtable.operators.scope import Scope
 from streamtable.operators.slider import Slider
 from streamtable.plan import groups
+
+_FEW_PANES = 3
 
 
 class Running(Expiring[groups.Running]):
@@ -43,41 +47,55 @@ class CountWindow(Expiring[groups.CountWindow]):
     """Cuts a group's rows into panes wherever a window starts or ends.
 
     Attributes:
-        groups: For each key, its number of rows so far and the state of its open pane.
-        sliders: Its closed panes, labelled by their last rows' numbers, if windows overlap.
+        groups: For each key, the slots of its open pane, and then its number of rows so far.
+        recent: Its closed panes, if windows overlap and so few make one that all are merged anew.
+        sliders: Its closed panes otherwise, labelled by their last rows' numbers.
     """
 
-    STATE = ("groups", "sliders")
+    STATE = ("groups", "recent", "sliders")
 
     def setup(self) -> None:
         super().setup()
         self.ttl = self.node.ttl
-        self.groups: dict[Any, tuple[int, State]] = {}
+        self.groups: dict[Any, tuple[Any, ...]] = {}
+        self.recent: dict[Any, tuple[State, ...]] = {}
         self.sliders: dict[Any, Slider] = {}
 
     def write(self, side: int, row: Scope) -> None:
         code, node = self.code, self.node
         size, slide = code.bind(node.size, "size"), code.bind(node.slide, "slide")
-        empty = code.bind(self.empty, "empty")
-        code.prologue("groups = self.groups")
+        code.prologue("groups, recent = self.groups, self.recent")
         key = self.write_key(row)
         self.write_expire(key, row)
-        code.add(f"seen, state = groups.get({key}, {code.bind((0, self.empty), 'unseen')})")
-        self.write_add(row, "state", by_time=False)
+        counted = tuple_of([*self.variables, "seen"])
+        self.write_add(
+            row, f"groups.get({key}, {code.bind((*self.empty, 0), 'unseen')})", False, counted
+        )
         self.write_renew(key, row)
         code.add("seen += 1")
         starts = f" and (seen + {size}) % {slide}" if node.size % node.slide else ""
-        code.add(f"if seen % {slide}{starts}: groups[{key}] = seen, {self.slots}; continue")
-        if node.merges:
-            code.add(f"groups[{key}] = seen, {empty}")
-            code.add(f"slider = self.close_pane({key}, seen, {self.slots})")
-        else:
-            code.add(f"groups.pop({key}, None)")
+        code.add(f"if seen % {slide}{starts}: groups[{key}] = {counted}; continue")
+        fresh = tuple_of([*map(code.bind, self.empty), "seen"])
+        restart = f"groups[{key}] = {fresh}"
+        code.add(restart if node.merges else f"groups.pop({key}, None)")
+        total = self._write_close_pane(key) if node.merges else None
         if starts:
-            code.add(f"if seen % {slide}: groups[{key}] = seen, {empty}; continue")
-        if node.merges:
-            code.add(f"{self.slots} = slider.total()")
+            code.add(f"if seen % {slide}: {restart}; continue")
+        if total is not None:
+            code.add(f"{self.slots} = {total}")
         self.write_result(self.write_outputs(replace(self.with_keys(row), windows=None)))
+
+    def _write_close_pane(self, key: str) -> str:
+        """Write the keeping of the pane in `slots`, and return code for the window's state."""
+        whole, rest = divmod(self.node.size, self.node.slide)
+        panes = 2 * whole + 1 if rest else whole
+        if panes > _FEW_PANES or self.new_bags():
+            self.code.add(f"slider = self.close_pane({key}, seen, {self.slots})")
+            return "slider.total()"
+        self.code.add(
+            f"panes = recent[{key}] = recent.get({key}, ())[{1 - panes}:] + ({self.slots},)"
+        )
+        return f"{self.code.bind(reduce, 'reduce')}(merge, panes)"
 
     def close_pane(self, key: Any, seen: int, state: State) -> Slider:
         """Move a pane to its group's slider, and drop the panes that it pushes out."""
@@ -90,8 +108,13 @@ class CountWindow(Expiring[groups.CountWindow]):
 
     def forget(self, key: Any) -> None:
         self.groups.pop(key, None)
+        self.recent.pop(key, None)
         self.sliders.pop(key, None)
 
     def state_size(self) -> int:
-        open_panes = self.weigh([state for _, state in self.groups.values()])
-        return open_panes + sum(map(Slider.size, self.sliders.values()))
+        open_panes = self.weigh([counted[:-1] for counted in self.groups.values()])
+        return (
+            open_panes
+            + sum(map(len, self.recent.values()))
+            + sum(map(Slider.size, self.sliders.values()))
+        )

@@ -17,7 +17,7 @@ from streamtable.schema import types_of
 
 # A kernel hands over its results at this many, so that no one row or window can pile them up.
 PAUSE_ROWS = 1024
-PAUSE = f"if len(out) > {PAUSE_ROWS}: yield"
+PAUSE = f"if len(out) >= {PAUSE_ROWS}: yield"
 
 
 @contextmanager
@@ -119,13 +119,13 @@ class Chain:
         item = code.variable("item")
         self._repeat(f"for {item} in {records}({call})", pausing=True)
         made = Layout(types_of(step.schema), from_source=True).unpack(code, item)
-        return replace(made, time=scope.time, mark=scope.mark)
+        return replace(made, time=scope.time, mark=scope.mark, behind=scope.behind)
 
     def _arrival_time(self, step: steps.ArrivalTime, scope: Scope) -> Scope:
         progress = self._code.bind(self._port.progress[step], "progress")
         time = self._code.variable("time")
         self._code.prologue(f"{time} = max({progress}.watermark, batch.now)")
-        return replace(scope, time=time, mark=None)
+        return replace(scope, time=time, mark=None, behind=None)
 
     def _event_time(self, step: steps.EventTime, scope: Scope) -> Scope:
         code, value = self._code, scope.column(step.column)
@@ -142,19 +142,32 @@ class Chain:
         ]
 
         read = f"{progress}.reader.read({value.code})"
-        if value.type not in (str, datetime, date):
-            scale, low, high = map(code.variable, ("scale", "earliest", "latest"))
+        scale, low, high = map(code.variable, ("scale", "earliest", "latest"))
+        guesses = value.type not in (str, datetime, date)
+        if guesses:
             code.prologue(f"{scale}, {low}, {high} = {progress}.reader.shortcut")
-            plain = f"type({value.code}) is int and {low} < {value.code} < {high}"
-            read = f"{value.code} * {scale} if {plain} else {read}"
-        code.add(f"{time} = {read}\n{mark} = {watermark}")
-        with code.block(f"if {time} > {largest}"):
-            if step.max_ahead is not None:
-                horizon = code.variable("horizon")
-                code.prologue(f"{horizon} = batch.now + {code.bind(step.max_ahead)}")
-                refuse = f"{progress}.refuse_ahead({value.code}, {time}, batch.now)"
-                code.add(f"if {time} > {horizon}: {refuse}")
-            code.add(f"{largest} = {time}")
-            reached = f"{time} - {code.bind(step.delay, 'delay')}" if step.delay else time
-            code.add(f"if {reached} > {watermark}: {watermark} = {reached}")
-        return replace(scope, time=time, mark=mark)
+        guess = f"{value.code} * {scale} if type({value.code}) is int else " if guesses else ""
+        behind = code.variable("behind")
+        code.add(f"{time} = {guess}{read}\n{mark}, {behind} = {watermark}, False")
+        # A time among those already seen is plausible, on time, and moves nothing.
+        with code.block(f"if not {mark} <= {time} <= {largest}"):
+            if guesses:
+                unlikely = f"type({value.code}) is int and not {low} < {value.code} < {high}"
+                code.add(f"if {unlikely}: {time} = {read}")
+            with code.block(f"if {time} > {largest} and not batch.provisional"):
+                self._write_new_largest(step, value, time, largest, watermark)
+            code.add(f"{behind} = {time} < {mark}")
+        return replace(scope, time=time, mark=mark, behind=behind)
+
+    def _write_new_largest(
+        self, step: steps.EventTime, value: Value, time: str, largest: str, watermark: str
+    ) -> None:
+        code = self._code
+        if step.max_ahead is not None:
+            progress, horizon = code.bind(self._port.progress[step]), code.variable("horizon")
+            code.prologue(f"{horizon} = batch.now + {code.bind(step.max_ahead)}")
+            refuse = f"{progress}.refuse_ahead({value.code}, {time}, batch.now)"
+            code.add(f"if {time} > {horizon}: {refuse}")
+        code.add(f"{largest} = {time}")
+        reached = f"{time} - {code.bind(step.delay, 'delay')}" if step.delay else time
+        code.add(f"if {reached} > {watermark}: {watermark} = {reached}")

@@ -5,6 +5,7 @@ touched once however many windows overlap. One that has missed some of its windo
 has a later `first`.
 """
 
+from collections import deque
 from typing import Any, ClassVar, TypeAlias
 
 from streamtable.operators.base import NodeT, Operator, Work
@@ -13,6 +14,7 @@ from streamtable.plan.grid import Grid
 
 Groups: TypeAlias = dict[Any, Any]
 Pane: TypeAlias = tuple[int, Groups]  # with its last window
+Located: TypeAlias = tuple[Groups | None, int, int, int]
 
 FIRE = 0
 
@@ -31,6 +33,8 @@ class Paned(Operator[NodeT]):
     def setup(self) -> None:
         super().setup()
         self.panes: dict[int, dict[int, Groups]] = {}
+        # Near a boundary, rows that are out of order go back and forth between two panes.
+        self._recent: deque[Located] = deque(maxlen=2)
 
     def close(self, window: int, fresh: list[Pane]) -> Work:
         """Give a window's results. `fresh` are the panes whose first window it is."""
@@ -41,6 +45,7 @@ class Paned(Operator[NodeT]):
         self.timers.set(self.grid.end(window), window, FIRE)
 
     def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
+        self._recent.clear()
         for window in keys:
             yield from self.close(window, sorted(self.panes.pop(window, {}).items()))
 
@@ -48,8 +53,8 @@ class Paned(Operator[NodeT]):
         """Write the code that makes `groups` the row's pane, or skips a row that has none."""
         code, time, mark = self.code, row.time, row.mark_or_start
         code.prologue("low = high = 0")
-        still_open = f" and {mark} < closes" if row.mark else ""
-        with code.block(f"if not (low <= {time} < high{still_open})"):
+        missed = f" or {row.is_behind} and {mark} >= closes" if row.mark else ""
+        with code.block(f"if not low <= {time} < high{missed}"):
             code.add(f"groups, low, high, closes = self.locate({side}, {time}, {mark})")
             with code.block("if groups is None"):
                 self.write_missed(side, row)
@@ -63,9 +68,12 @@ class Paned(Operator[NodeT]):
         """Tell a late row from one that falls between windows."""
         return time + self.lateness < max(mark, self.ports[side].watermark)
 
-    def locate(self, side: int, time: int, mark: int) -> tuple[Groups | None, int, int, int]:
+    def locate(self, side: int, time: int, mark: int) -> Located:
         """Return a row's pane, and the times and the watermark up to which it is others' too."""
         grid, watermark = self.grid, max(mark, self.ports[side].watermark)
+        for located in self._recent:
+            if located[1] <= time < located[2] and watermark < located[3]:
+                return located
         first, last = grid.span(time)
         closes = grid.end(first)
         if watermark >= closes:
@@ -73,7 +81,9 @@ class Paned(Operator[NodeT]):
         if first > last:
             return None, 0, 0, 0
         low = max(grid.start(last), grid.end(first - 1))
-        return self.pane(first, last), low, min(grid.start(last + 1), closes), closes
+        located = self.pane(first, last), low, min(grid.start(last + 1), closes), closes
+        self._recent.appendleft(located)
+        return located
 
     def pane(self, first: int, last: int) -> Groups | None:
         """Return the pane for a run of windows, or None if the run is empty."""

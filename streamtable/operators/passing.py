@@ -10,6 +10,7 @@ from streamtable.operators.base import Operator, Work
 from streamtable.operators.batch import Batch
 from streamtable.operators.scope import Layout, Scope
 from streamtable.plan import flow
+from streamtable.plan.steps import Project, Step
 from streamtable.timestamps import START
 
 
@@ -98,15 +99,29 @@ class Calls(Operator[flow.AsyncCall]):
 class Output(Operator[flow.Output]):
     """Gives rows in the form that a sink takes."""
 
+    def setup(self) -> None:
+        layout, steps = self.ports[0].layout, self.ports[0].steps
+        self._as_they_are = (
+            self.node.tuples
+            and not (layout.timed or layout.from_source)
+            and list(layout.columns or ()) == list(self.output.columns or ())
+            and all(map(_only_picks_columns, steps))
+        )
+
     def write(self, side: int, row: Scope) -> None:
         if self.node.tuples:
             self.write_result(row)
         else:
             self.code.add(f"out.append({row.as_dict(self.output.columns)})")
 
-    def process(self, side: int, batch: Batch) -> Work:
-        port = self.ports[side]
-        if self.node.tuples and not port.steps and port.layout == self.output:
-            self.out += batch.rows
-            batch = Batch([], batch.watermark)
-        return super().process(side, batch)
+    def take(self, side: int, batch: Batch) -> Work:
+        if not self._as_they_are:
+            return super().take(side, batch)
+        self.out += batch.rows
+        return iter(())
+
+
+def _only_picks_columns(step: Step) -> bool:
+    return isinstance(step, Project) and all(
+        term == tree.Column(name) for name, term in step.outputs.items()
+    )

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+from streamtable.durations import MICROSECOND
 from streamtable.errors import UnfitValueError, brief
 from streamtable.operators.base import Operator, Work
 from streamtable.operators.chain import PAUSE
@@ -26,6 +27,7 @@ class Machine:
         timer: The time that it has asked for, if any.
         wake: The scheduler's timer for it. That is not moved to a later time until it fires.
         overtime: How often it has fired after the input's last row.
+        overdue: Its `ttl` has run out, and only its timer keeps it.
     """
 
     instance: Any
@@ -33,6 +35,7 @@ class Machine:
     timer: int | None = None
     wake: int | None = None
     overtime: int = 0
+    overdue: bool = False
 
     @classmethod
     def restored(cls, instance: Any, state: Any, *times: Any) -> "Machine":
@@ -47,7 +50,14 @@ class Machine:
 
     def snapshot(self) -> tuple[Any, ...]:
         """Return the instance's attributes, and the times."""
-        return self.instance.__getstate__(), self.last_row, self.timer, self.wake, self.overtime
+        return (
+            self.instance.__getstate__(),
+            self.last_row,
+            self.timer,
+            self.wake,
+            self.overtime,
+            self.overdue,
+        )
 
 
 class KeyContext:
@@ -77,6 +87,8 @@ class KeyContext:
                 f"or None, not {brief(when)}"
             )
         time = None if when is None else to_nanoseconds(when)
+        if time is not None and not time % MICROSECOND:
+            time += self._time % MICROSECOND  # what a datetime made from `time` has lost
         if time is not None and time < self._earliest:
             raise UnfitValueError("a timer set in on_timer must be later than context.time")
         self._timer = None if time is None else max(time, self._time)
@@ -97,7 +109,7 @@ class Process(Operator[groups.Process]):
     def write(self, side: int, row: Scope) -> None:
         self.write_skip_if_behind(side, row)
         key = row.key(self.node.keys.values()).code
-        self.code.add(f"hash({key})\nself.hold({row.time}, {key}, {row.as_dict()})")
+        self.code.add(f"hash({key})\nself.hold({row.time}, {key}, {self.users_dict(side, row)})")
 
     def write_helpers(self) -> None:
         with self.kernel("emit", "records, time"), self.code.block("for record in records"):
@@ -108,12 +120,12 @@ class Process(Operator[groups.Process]):
     def hold(self, time: int, key: Any, row: Row) -> None:
         """Keep a row until no earlier one can come."""
         self.waiting.setdefault(time, []).append((key, row))
-        self.timers.set(time + 1, None, _ROWS)
+        self.timers.set(time + self.tie_wait, None, _ROWS)
 
     def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
         if namespace == _ROWS:
-            for key, row in self.waiting.pop(time - 1):
-                yield from self._call(key, time - 1, row)
+            for key, row in self.waiting.pop(time - self.tie_wait):
+                yield from self._call(key, time - self.tie_wait, row)
         elif namespace == _TIMER:
             for key in keys:
                 yield from self._wake(key, time)
@@ -135,13 +147,13 @@ class Process(Operator[groups.Process]):
         if machine is None or machine.wake != time:
             return
         machine.wake = None
-        if machine.timer != time - 1:
+        if machine.timer != time - self.tie_wait:
             self._schedule(key, machine)
             return
         machine.timer = None
         machine.overtime += self.watermark == END and not self.waiting
         if machine.overtime <= MOST_TIMERS_AFTER_END:
-            yield from self._call(key, time - 1, None)
+            yield from self._call(key, time - self.tie_wait, None)
         else:
             self.notices.append(
                 f"{self.node.place} kept setting timers after the end of its input, and was "
@@ -161,11 +173,14 @@ class Process(Operator[groups.Process]):
         except Exception as error:
             self.reject({"key": key} if row is None else row, error)
             yield
-            return
-        machine.timer = context._timer
-        self._schedule(key, machine)
-        if records:
-            yield from self.functions["emit"](self, records, time)
+        else:
+            machine.timer = context._timer
+            self._schedule(key, machine)
+            if records:
+                yield from self.functions["emit"](self, records, time)
+        if key in self.machines and self.machines[key].overdue:
+            self.machines[key].overdue = False
+            self.timers.set(time + 1, key, _FORGET)
 
     def _begin(self, key: Any, time: int) -> Machine:
         machine = self.machines[key] = Machine(self.node.cls(), time)
@@ -174,16 +189,18 @@ class Process(Operator[groups.Process]):
         return machine
 
     def _schedule(self, key: Any, machine: Machine) -> None:
-        if machine.timer is not None and (machine.wake is None or machine.timer < machine.wake - 1):
-            machine.wake = machine.timer + 1
+        if machine.timer is not None and (
+            machine.wake is None or machine.timer < machine.wake - self.tie_wait
+        ):
+            machine.wake = machine.timer + self.tie_wait
             self.timers.set(machine.wake, key, _TIMER)
 
     def _forget(self, key: Any, time: int) -> None:
         machine = self.machines[key]
         expires = machine.last_row + (self.node.ttl or 0) + 1
-        if machine.timer is not None and machine.wake is not None:
-            expires = max(expires, machine.wake)
-        if expires <= time:
+        if expires > time:
+            self.timers.set(expires, key, _FORGET)
+        elif machine.timer is None:
             del self.machines[key]
         else:
-            self.timers.set(expires, key, _FORGET)
+            machine.overdue = True

@@ -96,6 +96,14 @@ class Port:
         """Whether the input has come to its true end."""
         return self.watermark == END
 
+    @property
+    def floor(self) -> int | None:
+        """Its watermark, unless no row can be behind that without being behind its own.
+
+        They differ only where an input that had never spoken was lent one.
+        """
+        return self.watermark if self.shape.live or self.watermark > self.reached else None
+
     def snapshot(self) -> list[tuple[int, int]]:
         """Return its times and those of its steps. Silence starts again after a restore."""
         steps = [(progress.watermark, progress.largest) for progress in self.progress.values()]

@@ -20,6 +20,20 @@ _RUN_ROWS = 8192
 _by_order = operator.itemgetter(0)
 
 
+def any_order(values: Any) -> list[tuple[bool, str, Any]]:
+    """Order any value or tuple of them: nulls last, and values of unlike types apart."""
+    return [
+        (False, "", value)
+        if isinstance(value, int | float)
+        else (
+            value is None,
+            type(value).__name__,
+            value if isinstance(value, ORDERED.classes) else repr(value),
+        )
+        for value in (values if isinstance(values, tuple) else (values,))
+    ]
+
+
 def _write_order(
     owner: Operator[Any], row: Scope, terms: tuple[tree.Term, ...], descending: bool
 ) -> str:
@@ -60,7 +74,7 @@ class Sort(Operator[flow.Sort]):
         runs, self.runs = self.runs, []
         for _, row in heapq.merge(*runs, key=_by_order, reverse=self.node.descending):
             self.out.append(row)
-            if len(self.out) > PAUSE_ROWS:
+            if len(self.out) >= PAUSE_ROWS:
                 yield
 
     def output_watermark(self) -> int:
@@ -121,4 +135,6 @@ class Top(Operator[groups.Top]):
         return sum(len(rows) for by_key in self.leaders.values() for rows in by_key.values())
 
     def _best(self, rows: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+        if self.ports[0].shape.merged:  # then the order of arrival is a matter of chance
+            rows = sorted(rows, key=lambda item: any_order(item[1]))
         return sorted(rows, key=_by_order, reverse=True)[: self.node.rows]

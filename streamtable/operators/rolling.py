@@ -51,12 +51,12 @@ class Rolling(Aggregator[groups.Rolling]):
         """Return the states and rows that wait at a time."""
         if time not in self.waiting:
             self.waiting[time] = {}, []
-            self.timers.set(time + 1, None, _ROWS)
+            self.timers.set(time + self.tie_wait, None, _ROWS)
         return self.waiting[time]
 
     def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
         if namespace == _ROWS:
-            yield from self._release(time - 1)
+            yield from self._release(time - self.tie_wait)
             return
         for key in keys:
             if self.sliders[key].evict(time - self.node.period):

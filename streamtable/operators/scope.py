@@ -26,6 +26,7 @@ class Scope:
         rest: In an open table, the dict that holds all others, apart from those `dropped`.
         time: The variable with the row's time.
         mark: The variable with its input's watermark as it arrived; None for a result.
+        behind: A variable that says whether `time` is before `mark`, if there is one.
         known: The values of aggregations and context terms, where the operator has them.
         windows: The windows whose last instants are the rows' times.
     """
@@ -36,6 +37,7 @@ class Scope:
     dropped: frozenset[str] = frozenset()
     time: str = ""
     mark: str | None = None
+    behind: str | None = None
     known: Mapping[tree.Term, Value] = field(default_factory=dict)
     windows: Grid | None = None
 
@@ -48,6 +50,11 @@ class Scope:
     def mark_or_start(self) -> str:
         """Code for the row's watermark; a result is judged by the operator's alone."""
         return self.mark or self.code.bind(START, "start")
+
+    @property
+    def is_behind(self) -> str | None:
+        """Code that tests whether the row is behind its watermark, unless it cannot be."""
+        return self.mark and (self.behind or f"{self.time} < {self.mark}")
 
     def column(self, name: str) -> Value:
         """Return a column's value."""

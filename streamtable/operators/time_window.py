@@ -8,6 +8,7 @@ from streamtable.operators.base import Work
 from streamtable.operators.batch import Batch
 from streamtable.operators.chain import PAUSE_ROWS
 from streamtable.operators.panes import FIRE, Groups, Pane, Paned
+from streamtable.operators.ranking import any_order
 from streamtable.operators.scope import Scope
 from streamtable.operators.slider import Slider
 from streamtable.plan import groups
@@ -46,7 +47,7 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
             return
         code = self.code
         if row.mark and not self.ports[side].shape.merged:
-            code.add(f"if {row.time} < {row.mark}: yield from self.catch_up({row.mark})")
+            code.add(f"if {row.is_behind}: yield from self.catch_up({row.mark})")
         code.add(f"targets = self.targets({row.time}, {row.mark_or_start})")
         with code.block("if not targets"):
             self.write_missed(side, row)
@@ -95,7 +96,7 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
             kept.update((key, self.combine(self.empty, s) if copy else s) for key, s in states)
             states = kept.items()
         if self.in_key_order:
-            states = sorted(states, key=lambda item: _key_order(item[0]))
+            states = sorted(states, key=lambda item: any_order(item[0]))
         yield from self.emit(window, states)
         if self.sliders:
             self.await_window(window + 1)
@@ -184,12 +185,3 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
             yield from self._push(trial, sorted(self.panes.get(window, {}).items()), keys)
             shown = [key for key in changed.get(window, ()) if trial[key].evict(window - 1)]
             yield from self.emit(window, ((key, trial[key].total()) for key in shown))
-
-
-def _key_order(key: Any) -> list[tuple[bool, str, Any]]:
-    """Order group keys with nulls last, and values of unlike types apart."""
-    parts = key if isinstance(key, tuple) else (key,)
-    return [
-        (part is None, "" if isinstance(part, int | float) else type(part).__name__, part)
-        for part in parts
-    ]

@@ -64,7 +64,8 @@ class CallStage(OperatorStage):
             self.blocked_by = ""
 
     async def deliver(self, batch: Batch) -> None:
-        longest = max(self._limits.calls, self.shared.options.batch_size)
+        # Twice, as each row may have come in a batch of its own.
+        longest = 2 * max(self._limits.calls, self.shared.options.batch_size)
         for row, args in batch.rows:
             while len(self._running) >= self._limits.calls or len(self._line) > longest:
                 if not self.wanted:

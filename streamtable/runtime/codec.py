@@ -5,6 +5,7 @@ tuple. Anything else is a map of one entry, from a tag to what the value is made
 collection's items are in runs, so that no one call into msgspec keeps other threads waiting.
 """
 
+import math
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import date, datetime, time, timedelta, timezone
@@ -135,7 +136,7 @@ class Codec:
         if type(stored) is dict:
             [(tag, runs)] = stored.items()
             return self._joins[tag]([self._rebuild(item) for run in runs for item in run])
-        return stored
+        return stored if stored == stored else math.nan  # as a key, only this one NaN is found
 
 
 def _fits(value: Any) -> bool:

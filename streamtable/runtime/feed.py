@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, Protocol, runtime_checkable
 
 from streamtable.errors import RowError
+from streamtable.operators.batch import Columnar
 from streamtable.records import Decoder
 from streamtable.runtime.reporter import Reporter
 from streamtable.runtime.tasks import Bell
@@ -49,11 +50,11 @@ class Feed:
         self.position: Any = None
         self._name, self._reporter, self._bell = name, reporter, bell
         self._capacity = batch_size
-        self._waiting: deque[list[Any] | int] = deque()  # runs of records, and watermarks
+        self._waiting: deque[list[Any] | Columnar | int] = deque()  # rows, and watermarks
         self._size = 0
         self._room = Bell()
         self._connected = True
-        self._held = self._closed = False
+        self._held = self._closed = self._complete = self._takes_columns = False
 
     @property
     def connected(self) -> bool:
@@ -87,9 +88,16 @@ class Feed:
             self.position = position
         await self._wait_for_room()
 
+    async def _send_columns(self, rows: Columnar, position: Any) -> None:
+        """Hand over an Arrow batch, which `_takes_columns` says that every reader can use."""
+        self._waiting.append(rows)
+        self._size += len(rows)
+        self._bell.set()
+        await self.send_records([], position)
+
     async def advance(self, watermark: datetime) -> None:
         """Promise that no later row has an event time before `watermark`."""
-        self._add_watermark(watermark)
+        self._add_watermark(to_nanoseconds(watermark))
         await self._wait_for_room()
 
     async def reject(self, row: object, cause: Exception, place: str | None = None) -> None:
@@ -128,12 +136,12 @@ class Feed:
         self._size += len(records)
         self._bell.set()
 
-    def _add_watermark(self, watermark: datetime) -> None:
-        self._waiting.append(to_nanoseconds(watermark))
+    def _add_watermark(self, watermark: int) -> None:
+        self._waiting.append(watermark)
         self._size += 1
         self._bell.set()
 
-    def _take(self) -> list[Any] | int:
+    def _take(self) -> list[Any] | Columnar | int:
         """Remove the next batch of records, or the next watermark."""
         taken = self._waiting[0]
         if isinstance(taken, list) and len(taken) > self.batch_size:
@@ -141,12 +149,14 @@ class Feed:
             del rest[: self.batch_size]
         else:
             self._waiting.popleft()
-        self._size -= len(taken) if isinstance(taken, list) else 1
+        self._size -= 1 if isinstance(taken, int) else len(taken)
         self._room.set()
         return taken
 
-    async def _wait_for_room(self) -> None:
-        while (self._held or self._size >= self._capacity) and not self._closed:
+    async def _wait_for_room(self, despite_hold: bool = False) -> None:
+        while not self._closed and (
+            self._size >= self._capacity or (self._held and not despite_hold)
+        ):
             await self._room.rung()
 
     def _hold(self, held: bool) -> None:

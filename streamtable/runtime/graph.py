@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamtable.expr.checking import Columns
-from streamtable.operators import by_arrival, passing, ranking
+from streamtable.operators import by_arrival, columnar, passing, ranking
 from streamtable.operators.asof_join import AsofJoin
 from streamtable.operators.base import Operator
 from streamtable.operators.interval_join import IntervalJoin
@@ -98,7 +98,7 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
                     feeds, shapes, node.needs(usages[node]), strict=True
                 )
             ]
-            operator = _OPERATORS.get(type(node), Operator)(node, ports, output)
+            operator = _operator_class(node, inputs, ports)(node, ports, output)
         if isinstance(operator, TimeWindow):
             operator.in_key_order = node in ranked
         finite = all(v.finite for v in inputs) if inputs else not node.shape.live
@@ -109,6 +109,18 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
         vertices.append(vertex)
         ends[node] = vertex, ()
     return vertices
+
+
+def _operator_class(node: Node, inputs: list[Vertex], ports: list[Port]) -> type[Operator[Any]]:
+    source = inputs[0].node
+    if (
+        isinstance(node, groups.TimeWindow)
+        and isinstance(source, flow.Scan)
+        and getattr(source.source, "gives_columns", False)
+        and columnar.suits(node, ports[0])
+    ):
+        return columnar.ColumnarTimeWindow
+    return _OPERATORS.get(type(node), Operator)
 
 
 def _usages(nodes: list[Node]) -> dict[Node, Usage]:
@@ -149,6 +161,8 @@ def explain(vertices: list[Vertex], code: bool) -> str:
         for before, port in zip(vertex.inputs, vertex.operator.ports, strict=True):
             lines.append(f"     from {before.number}")
             lines += [f"       | {step}" for step in port.steps]
+        if isinstance(vertex.operator, columnar.ColumnarTimeWindow):
+            lines.append("     takes large batches as Arrow columns")
         if code:
             listing = vertex.operator.code.listing().splitlines()
             lines += ["", *(f"     {line}".rstrip() for line in listing), ""]

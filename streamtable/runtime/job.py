@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import sys
 from collections.abc import Callable, Generator, Sequence
 from types import TracebackType
 from typing import Any, Self
@@ -12,6 +13,7 @@ from streamtable.errors import hide_secrets
 from streamtable.plan import flow, joins, steps
 from streamtable.plan.base import Node, upstream_first
 from streamtable.plan.prepare import reads_network
+from streamtable.runtime import reporter
 from streamtable.runtime.awaiting_stages import CallStage, LookupStage
 from streamtable.runtime.checkpoints import Checkpoints
 from streamtable.runtime.clock import Clock, Pacer
@@ -35,6 +37,7 @@ _STAGES: dict[type[Node], type[Stage]] = {
     joins.Lookup: LookupStage,
 }
 _TURNS_TO_HAND_OVER = 8
+_INTERRUPT_SECONDS = 0.25
 
 # The event loop holds its tasks only weakly.
 _running: set["Job"] = set()
@@ -68,9 +71,12 @@ class Job:
         try:
             if (path := options.checkpoint) is not None:
                 self._checkpoints = Checkpoints(path, self._stages, self._outlets, self._shared)
-            for stage in self._sources:
-                # An inbox takes rows from now on, not from when its task first runs.
-                getattr(stage.scan.source, "_attach", lambda feed: None)(stage.feed)
+            # An inbox takes rows from now on, not from when its task first runs.
+            inboxes = [stage for stage in self._sources if hasattr(stage.scan.source, "_attach")]
+            for stage in inboxes:
+                stage.scan.source._check_free()
+            for stage in inboxes:
+                stage.scan.source._attach(stage.feed)
         except Exception:
             self._close_stages()
             raise
@@ -80,7 +86,10 @@ class Job:
         self._task = loop.create_task(self._supervise(), name="streamtable job")
         self._task.add_done_callback(self._clean_up)
         options.clock._flushes.append(self._settle)
+        self._outlets.announce(+1)
         _running.add(self)
+        if "ipykernel" in sys.modules:
+            self._keep_loop_turning()
 
     def __repr__(self) -> str:
         state = "failed" if self._error else "ended" if self.done else "running"
@@ -153,6 +162,11 @@ class Job:
             stage.halt(as_end=True)
         await self
 
+    def _keep_loop_turning(self) -> None:
+        # Jupyter's kernel notices Interrupt only when its event loop wakes for something else.
+        if not self.done:
+            asyncio.get_running_loop().call_later(_INTERRUPT_SECONDS, self._keep_loop_turning)
+
     def _connect_stages(self, outputs: Sequence[flow.Output]) -> list[Stage]:
         options = self._shared.options
         stages: list[Stage] = []
@@ -166,6 +180,7 @@ class Job:
         return stages
 
     async def _supervise(self) -> None:
+        reporter.current.set(self._shared.reporter)
         try:
             if self._checkpoints is None:
                 async with self._outlets.opened():
@@ -216,6 +231,7 @@ class Job:
     def _clean_up(self, _: object) -> None:
         # Not in the supervisor's `finally`, which never runs if it is cancelled before it starts.
         self._close_stages()
+        self._outlets.announce(-1)
         self._shared.pacer.cancel()
         self._shared.reporter.finish()
         self._shared.options.clock._flushes.remove(self._settle)
@@ -267,8 +283,9 @@ class Job:
         finally:
             await self._abort()
 
-    async def _read_into(self, table: Node, function: Callable[[Row], None]) -> Stats:
+    async def _read_into(self, table: Node, function: Callable[[Row], None]) -> None:
         options = self._shared.options
         own = dataclasses.replace(options, checkpoint=None, clock=Clock())
         output = flow.Output(table, FunctionSink(function), "lookup")
-        return await Job([output], own)._finish_or_abort()
+        stats = await Job([output], own)._finish_or_abort()
+        self._shared.reporter.bad_rows += stats.bad_rows

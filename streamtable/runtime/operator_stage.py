@@ -7,6 +7,7 @@ from typing import Any
 from streamtable.errors import Error
 from streamtable.operators.base import Operator
 from streamtable.operators.batch import Batch
+from streamtable.operators.progress import Port
 from streamtable.plan.flow import Output
 from streamtable.runtime.graph import Vertex
 from streamtable.runtime.stage import Phase, Shared, Stage
@@ -26,17 +27,20 @@ class OperatorStage(Stage):
         super().__init__(vertex, shared)
         assert vertex.operator is not None
         self.operator: Operator[Any] = vertex.operator
-        self._timekeeper = Timekeeper(self.operator, shared, self.results_wait)
+        self._timekeeper = Timekeeper(self.operator, shared, self.holds_up)
         self._watermark = self._now = START
         self._late_seen = self._last_side = 0
         self._slice_rows = _FIRST_SLICE_ROWS
         self._rows_to_next_weighing = 0
 
-    def results_wait(self) -> bool:
-        """Tell whether this stage or a later one holds results back for the watermark."""
-        later = (queue.reader for queue in self.outputs)
+    def holds_up(self, port: Port) -> bool:
+        """Tell whether results here or in a later stage wait for this input's watermark."""
+        if port.watermark > self.operator.watermark:
+            return False
         return self.operator.holds_results() or any(
-            stage.results_wait() for stage in later if isinstance(stage, OperatorStage)
+            queue.reader.holds_up(queue.reader.operator.ports[queue.reader.inputs.index(queue)])
+            for queue in self.outputs
+            if isinstance(queue.reader, OperatorStage)
         )
 
     async def work(self) -> None:
@@ -104,6 +108,9 @@ class OperatorStage(Stage):
 
     def _receive(self) -> tuple[int, Batch] | None:
         """Take a batch from an input that may be read, if one is waiting."""
+        if len(self.inputs) == 1:
+            batch = self.inputs[0].take() if self.inputs[0].open else None
+            return None if batch is None else (0, batch)
         while True:
             sides = self._readable()
             for side in sides:
@@ -167,19 +174,17 @@ class OperatorStage(Stage):
             await self.deliver(
                 Batch(rows, self._watermark, self._now, quiet, operator.idle, operator.provisional)
             )
-        for error in _drain(operator.bad):
+        while operator.bad:
+            error = operator.bad.pop(0)
             await reporter.bad_row(error, error.place)
-        for notice in _drain(operator.notices):
+        while operator.notices:
+            notice = operator.notices.pop(0)
             reporter.warn(notice, notice)
         await self.share_loop()
 
 
 class SinkStage(OperatorStage):
     """The last stage of a flow. An error that reaches it ends the job."""
-
-    @property
-    def wanted(self) -> bool:
-        return True
 
     async def deliver(self, batch: Batch) -> None:
         assert isinstance(self.vertex.node, Output)

@@ -55,6 +55,12 @@ class Outlets:
                 self._shared.writers[id(sink)] = write if len(uses) == 1 else _in_turns(write)
             yield
 
+    def announce(self, change: int) -> None:
+        """Tell outboxes that a job has begun (+1) or ended (-1), even one that never opens them."""
+        for [(sink, _, _), *_] in self._uses.values():
+            if hasattr(sink, "_count_jobs"):
+                sink._count_jobs(change)
+
     async def save(self) -> None:
         """Have each sink make its writes durable, and note its position."""
         self.positions = [

@@ -5,6 +5,7 @@ import inspect
 import logging
 from collections import Counter
 from collections.abc import Hashable
+from contextvars import ContextVar
 from typing import Any
 
 from streamtable.durations import MILLISECOND, MINUTE, format_duration
@@ -17,6 +18,9 @@ logger = logging.getLogger("streamtable")
 
 _REPEAT_AFTER = MINUTE
 _GATHER_LATE_SECONDS = 1.0
+
+# In the tasks of a job, and so in its sinks and functions: that job's reporter.
+current: ContextVar["Reporter | None"] = ContextVar("streamtable job", default=None)
 
 
 class Reporter:

@@ -38,4 +38,4 @@ class Rest:
         for stage in self._stages:
             stage.bell.set()
             if isinstance(stage, SourceStage):
-                stage.feed._hold(phase is Phase.SETTLING)
+                stage.follow_phase()

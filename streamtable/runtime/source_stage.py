@@ -4,7 +4,8 @@ import asyncio
 from typing import Any
 
 from streamtable.errors import brief
-from streamtable.operators.batch import Batch
+from streamtable.operators.batch import Batch, Columnar
+from streamtable.operators.columnar import ColumnarTimeWindow
 from streamtable.plan.flow import Scan
 from streamtable.records import Decoder
 from streamtable.runtime.feed import Feed
@@ -34,16 +35,23 @@ class SourceStage(Stage):
         self._tick_due = False
         self.watermark = START
         self._quiet = 0
+        self._listening_since: int | None = None
         self._unseen = set(vertex.usage.names) if schema is None else set()
         shared.pacer.listeners.append(self._tick)
 
     def halt(self, as_end: bool) -> None:
         """Take no more rows. Those already accepted are still sent."""
         if self._ends is None:
-            self._ends = as_end
+            self._ends = as_end or self.feed._complete
             self.feed._close()
             if self._reader is not None:
                 self._reader.cancel()
+
+    def follow_phase(self) -> None:
+        """Hold the source while the job settles. That time, too, is not silence."""
+        self.feed._hold(self.shared.phase is Phase.SETTLING)
+        if self._listening_since is None:
+            self._start_listening()
 
     def close(self) -> None:
         self.feed._close()
@@ -60,6 +68,8 @@ class SourceStage(Stage):
     async def work(self) -> None:
         if self.watermark == END:
             return
+        readers = (queue.reader.vertex.operator for queue in self.outputs)
+        self.feed._takes_columns = all(isinstance(reader, ColumnarTimeWindow) for reader in readers)
         self._reader = reader = asyncio.ensure_future(self.scan.source.run(self.feed))
         reader.add_done_callback(lambda _: self.bell.set())
         if self._ends is not None:
@@ -68,7 +78,7 @@ class SourceStage(Stage):
             self._tick_due = self.vertex.node.shape.live  # so that silence counts from the start
             while self.wanted:
                 if self.shared.phase is Phase.STILL:
-                    await self.sleep()
+                    await self._listen()
                 elif self.feed._waiting:
                     await self._send_next(self.feed._take())
                 elif reader.done():
@@ -101,17 +111,24 @@ class SourceStage(Stage):
         self._tick_due = True
         self.bell.set()
 
+    def _start_listening(self) -> None:
+        can_hear = self.scan.kind != "finite" and self.feed.connected
+        running = self.shared.phase is Phase.RUNNING
+        self._listening_since = (
+            self.shared.options.clock._elapsed() if can_hear and running else None
+        )
+
     async def _listen(self) -> None:
         """Wait, and count the time as quiet if rows could have come and would have been seen."""
-        clock, feed = self.shared.options.clock, self.feed
-        since, was_connected = clock._elapsed(), feed.connected
+        self._start_listening()
         await self.sleep()
         # Rows that turn up together with a tick may have been waiting behind a blocked loop.
-        suspect = feed._waiting and (self._tick_due or self.shared.pacer.overdue)
-        if self.scan.kind != "finite" and was_connected and feed.connected and not suspect:
-            self._quiet += clock._elapsed() - since
+        suspect = self.feed._waiting and (self._tick_due or self.shared.pacer.overdue)
+        if self._listening_since is not None and self.feed.connected and not suspect:
+            self._quiet += self.shared.options.clock._elapsed() - self._listening_since
 
-    async def _send_next(self, item: list[Any] | int) -> None:
+    async def _send_next(self, item: list[Any] | Columnar | int) -> None:
+        rows: Any
         if isinstance(item, int):
             rows, self.watermark = [], max(self.watermark, item)
         else:
@@ -129,8 +146,7 @@ class SourceStage(Stage):
             raise stray_cancellation(self)
         if not reader.cancelled() and (error := reader.exception()) is not None:
             raise sole_cause(error)
-        if self._ends is not False:
-            await self._send_next(END)
+        await self._send_next([] if self._ends is False else END)
 
     def _look_for_columns(self, rows: list[dict[str, Any]]) -> None:
         """Warn once of columns of an open table that are named but never there."""

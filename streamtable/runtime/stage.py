@@ -102,6 +102,7 @@ class Queue:
         """Say that no more is wanted."""
         self._receiving.close()
         self.wanted = self.open = False
+        self.writer.wanted = any(queue.wanted for queue in self.writer.outputs)
         self.writer.bell.set()
 
 
@@ -111,6 +112,7 @@ class Stage:
     A failure travels in line like a batch, so that the rows before it are delivered.
 
     Attributes:
+        wanted: Some stage still reads from it, or it is the last.
         blocked_by: What it is waiting for, when that is not its input.
     """
 
@@ -120,6 +122,7 @@ class Stage:
         self.outputs: list[Queue] = []
         self.bell = Bell()
         self.rows_in = self.rows_out = 0
+        self.wanted = True
         self.counters: Counter[str] = Counter()
         self.blocked_by = ""
         self.done = self.failed = self._asleep = False
@@ -129,11 +132,6 @@ class Stage:
     def at_rest(self) -> bool:
         """Whether it will do nothing until another batch comes."""
         return self.done or (self._asleep and not self.bell.is_set())
-
-    @property
-    def wanted(self) -> bool:
-        """Whether any stage still reads from it."""
-        return any(queue.wanted for queue in self.outputs)
 
     async def run(self) -> None:
         """Do the stage's work, then close its queues."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
+from streamtable import diagram
 from streamtable.timestamps import EARLIEST, LATEST, to_datetime
 
 _WIDEST_NAME = 44
@@ -61,6 +62,9 @@ class Stats:
             for row in table
         )
         return "\n".join([self._summary(), *lines])
+
+    def _repr_html_(self) -> str:
+        return diagram.stats_html(self._summary(), self._table())
 
     def _summary(self) -> str:
         return (

@@ -19,14 +19,15 @@ class Bell(asyncio.Event):
         await self.wait()
 
 
-async def cancel_and_wait(tasks: Collection[asyncio.Future[Any]]) -> None:
+async def cancel_and_wait(tasks: Collection[asyncio.Task[Any]]) -> None:
     """End tasks and wait until they have ended, even if the caller is cancelled meanwhile.
 
     The cancellation is asyncio's own rather than a cancel scope's, so that users' `finally`
     blocks can still await. A task that swallows it is cancelled again.
     """
     for task in tasks:
-        task.cancel()
+        if not task.cancelling():  # or its clean-up would be cut short
+            task.cancel()
     await wait_out(tasks, _CANCEL_AGAIN_SECONDS)
 
 

@@ -8,6 +8,7 @@ from streamtable.operators.base import Operator
 from streamtable.operators.progress import EventProgress, Port
 from streamtable.runtime.stage import Shared
 from streamtable.runtime.stats import real_time, show_time
+from streamtable.timestamps import START
 
 _PATIENCE = 30 * SECOND
 
@@ -16,13 +17,13 @@ class Timekeeper:
     """The wall clock's part in one stage.
 
     Args:
-        results_wait: Tells whether any results here or further on wait for the watermark.
+        holds_up: Tells whether any results here or further on wait for an input's watermark.
     """
 
     def __init__(
-        self, operator: Operator[Any], shared: Shared, results_wait: Callable[[], bool]
+        self, operator: Operator[Any], shared: Shared, holds_up: Callable[[Port], bool]
     ) -> None:
-        self._operator, self._shared, self._results_wait = operator, shared, results_wait
+        self._operator, self._shared, self._holds_up = operator, shared, holds_up
         self._live = [
             (port, progress)
             for port in operator.ports
@@ -31,6 +32,7 @@ class Timekeeper:
         ]
         # For each input not yet warned of, how much of its silence kept nothing waiting.
         self._harmless = {progress: 0 for _, progress in self._live}
+        self._watermarks = dict.fromkeys(self._harmless, START)
 
     def after_batch(self, now: int) -> None:
         """Ask for a tick by the time that anything here can next happen without a row."""
@@ -53,21 +55,23 @@ class Timekeeper:
     def waiting_for(self, input_numbers: Sequence[int]) -> str:
         """Say what would let the operator give its next result."""
         operator = self._operator
-        if not operator.holds_results():
-            return "rows"
         marks, heaps = operator.timer_watermarks(), operator.timers.heaps
         gaps = [
             (heap[0] - mark, heap[0], mark) for heap, mark in zip(heaps, marks, strict=True) if heap
         ]
-        if not gaps:
+        if gaps and operator.holds_results():
+            _, time, mark = min(gaps)
+        elif (len(operator.ports) > 1 or self._live) and (
+            gaps or any(map(self._holds_up, operator.ports))
+        ):
+            time, mark = None, operator.watermark  # state here, or results further on
+        else:
             return "rows"
-        _, time, mark = min(gaps)
         side, port = min(enumerate(operator.ports), key=lambda item: abs(item[1].watermark - mark))
-        source = f"stage {input_numbers[side]}"
-        moment = real_time(time)
-        if moment is None:
-            return f"the end of {source}"
-        wait = f"the watermark from {source} to reach {show_time(moment)}"
+        wait = f"the watermark from stage {input_numbers[side]}"
+        if time is not None:
+            moment = real_time(time)
+            wait += f" to reach {show_time(moment) if moment else 'the end'}"
         for progress in (progress for owner, progress in self._live if owner is port):
             if progress.silence >= SECOND:
                 wait += f" (silent for {format_duration(progress.silence // SECOND * SECOND)}"
@@ -76,9 +80,11 @@ class Timekeeper:
 
     def _watch_silence(self, port: Port, progress: EventProgress) -> None:
         harmless = min(self._harmless[progress], progress.silence)
-        if progress.silence > harmless and not (
-            port.watermark == self._operator.watermark and self._results_wait()
-        ):
+        moved, self._watermarks[progress] = (
+            port.watermark > self._watermarks[progress],
+            port.watermark,
+        )
+        if progress.silence > harmless and (moved or not self._holds_up(port)):
             harmless = progress.silence
         self._harmless[progress] = harmless
         waited = progress.silence - harmless

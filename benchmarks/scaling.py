@@ -1,0 +1,67 @@
+"""Pairs of jobs whose cost for each row, in or out, should not depend on their shape."""
+
+import random
+from collections.abc import Callable
+
+import streamtable as st
+from benchmarks import workloads
+from benchmarks.common import START_MS, Result, timed
+from streamtable import col
+
+
+class Generated:
+    """A source of ready-made lines, so that making them is not part of the time."""
+
+    def __init__(self, rows: int, keys: int, step_us: int) -> None:
+        pick = random.Random(rows + keys).randrange
+        line = b'{"symbol":"S%d","price":%d.5,"qty":%d,"ts":%d}\n'
+        lines = [
+            line % (pick(keys), pick(500), pick(100), START_MS + n * step_us // 1000)
+            for n in range(rows)
+        ]
+        self.rows = rows
+        self._blocks = [b"".join(lines[at : at + 1000]) for at in range(0, rows, 1000)]
+
+    async def run(self, feed: st.Feed) -> None:
+        for block in self._blocks:
+            await feed.send_records(feed.decoder.json_lines(block))
+
+    def table(self) -> st.Table:
+        schema = {"symbol": str, "price": float, "qty": int, "ts": int}
+        return workloads.with_time(st.from_source(self, schema, kind="finite"))
+
+
+def per_row(table: st.Table, rows_in: int) -> Callable[[], Result]:
+    """Return a run whose `seconds` are for one row, in or out."""
+
+    def run() -> Result:
+        result = timed(lambda: st.run_sync(workloads.tally(table)))
+        return result._replace(seconds=result.seconds / (rows_in + result.rows_out))
+
+    return run
+
+
+def _windows(source: Generated, size: str, slide: str) -> Callable[[], Result]:
+    groups = source.table().group_by("symbol").time_window(size, slide)
+    return per_row(
+        groups.select("symbol", st.window_start(), col("qty").sum(), col("price").min()),
+        source.rows,
+    )
+
+
+def overlapping(windows: int) -> Callable[[], Result]:
+    """Three hours of 20 keys, each with a row in most seconds."""
+    return _windows(Generated(540_000, keys=20, step_us=20_000), f"{windows}s", "1s")
+
+
+def keyed(keys: int) -> Callable[[], Result]:
+    return _windows(Generated(2_000_000, keys, step_us=100), "1h", "1h")
+
+
+def joined(keys: int) -> Callable[[], Result]:
+    trades, quotes = (
+        Generated(400_000, keys, step_us=5_000),
+        Generated(200_000, keys, step_us=10_000),
+    )
+    join = trades.table().interval_join(quotes.table(), on="symbol", how="left")
+    return per_row(join.between("-10ms", "10ms"), trades.rows + quotes.rows)
