@@ -1,99 +1,139 @@
-"""Tables from files, and files as sinks."""
+"""Tables from files, and files as sinks: CSV, TSV, JSON Lines, JSON, plain lines and Parquet."""
 
-import asyncio
-import csv
-import gzip
-import io
+import glob
 import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from itertools import islice
+import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-import msgspec
+from streamtable import Table, from_source
+from streamtable.adapters.files.options import (
+    MAX_EXPANSION,
+    MAX_LINE_BYTES,
+    Format,
+    ReadOptions,
+    check_delimiter,
+    check_format,
+    format_by_name,
+)
+from streamtable.adapters.files.sink import FileSink
+from streamtable.adapters.files.source import FileSource
+from streamtable.errors import PlanError, brief
+from streamtable.schema import SchemaLike, parse_schema
 
-import streamtable as st
-from streamtable.schema import Field, Row, SchemaLike, infer_schema
+__all__ = ["FileSink", "FileSource", "read", "write"]
 
-__all__ = ["read", "write"]
-
-_NULLS = ("", "NA", "N/A", "NULL", "\\N")
-
-
-def _open(path: Path, mode: str) -> Any:
-    return gzip.open(path, mode) if path.suffix == ".gz" else path.open(mode)
-
-
-def _cell(text: str) -> Any:
-    for kind in (int, float):
-        try:
-            return kind(text)
-        except ValueError:
-            pass
-    return None if text in _NULLS else text
+_NOT_WRITTEN = (".xlsx", ".xls", ".zip", ".zst", ".bz2", ".xz", ".arrow", ".feather", ".xml")
 
 
-class FileSource:
-    """Reads one file."""
-
-    def __init__(self, path: Path, format: str) -> None:
-        self.paths, self.format = [path], format
-
-    async def run(self, feed: st.Feed) -> None:
-        """Send the file's rows."""
-        with _open(self.paths[0], "rb") as file:
-            rows = self._rows(file)
-            while batch := await asyncio.to_thread(list, islice(rows, 1024)):
-                await feed.send(batch)
-
-    def _rows(self, file: Any) -> Any:
-        if self.format == "jsonl":
-            return (msgspec.json.decode(line) for line in file if line.strip())
-        rows = csv.DictReader(line.decode() for line in file)
-        return ({name: _cell(text) for name, text in row.items()} for row in rows)
-
-
-class FileSink:
-    """Writes one file."""
-
-    def __init__(self, path: Path, format: str) -> None:
-        self.path, self.format = path, format
-
-    @asynccontextmanager
-    async def open(self, context: st.SinkContext) -> AsyncIterator[Any]:
-        """Give the function that writes rows."""
-        with _open(self.path, "wb") as file:
-            names = list(context.columns or ())
-
-            def put(rows: list[Row]) -> None:
-                text = io.StringIO()
-                if self.format == "jsonl":
-                    text.writelines(st.to_json(row) + "\n" for row in rows)
-                else:
-                    csv.DictWriter(text, names, lineterminator="\n").writerows(rows)
-                file.write(text.getvalue().encode())
-                file.flush()
-
-            if self.format != "jsonl":
-                put([{name: name for name in names}])
-            yield lambda rows: asyncio.to_thread(put, rows)
+class _NoSuchFileError(PlanError, FileNotFoundError):
+    """A path that names no file."""
 
 
 def read(
-    path: str | os.PathLike[str], *, format: str | None = None, schema: SchemaLike | None = None
-) -> st.Table:
-    """Make a table of a JSON Lines or CSV file."""
-    path = Path(path)
-    source = FileSource(path, format or ("csv" if ".csv" in path.suffixes else "jsonl"))
-    if schema is None:
-        with _open(path, "rb") as file:
-            fields = infer_schema(list(islice(source._rows(file), 1000)))
-        schema = fields and {name: Field(field.type) for name, field in fields.items()}
-    return st.from_source(source, schema, kind="finite", name=str(path))
+    path: str | os.PathLike[str],
+    *,
+    format: Format | None = None,
+    schema: SchemaLike | None = None,
+    follow: bool = False,
+    delimiter: str | None = None,
+    null_values: str | Iterable[str] | None = None,
+    header: int | bool | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    day_first: bool | None = None,
+    max_line_bytes: int = MAX_LINE_BYTES,
+    max_expansion: int = MAX_EXPANSION,
+) -> Table:
+    """Make a table of a file, of the files that match a glob, or of standard input ("-").
+
+    This call reads up to a megabyte, to find whatever is not given. Gzip is always detected.
+
+    Args:
+        format: "csv", "tsv", "jsonl", "json" (an array), "lines" or "parquet".
+        schema: The columns to read, and their types.
+        follow: Go on reading what is appended, through rotation and truncation. The table is live.
+        null_values: The cells that are null in any CSV column, as an empty one always is. By
+            default NA, N/A, NULL, \\N and the like are, but not in a column of text.
+        header: The number of the line that names the columns, or False if none does.
+        decimal: The decimal mark, "." or ",".
+        day_first: Whether 03/04/2024 is in April.
+        max_line_bytes: The longest row.
+        max_expansion: How many times its size a gzip file may decompress to, beyond 32 MiB.
+    """
+    if isinstance(null_values, str) or not isinstance(null_values, Iterable | None):
+        null_values = [null_values]
+    options = ReadOptions(
+        format=format,
+        schema=None if schema is None else parse_schema(schema),
+        follow=follow,
+        delimiter=delimiter,
+        null_values=None if null_values is None else tuple(null_values),
+        header=int(header) if isinstance(header, bool) else header,
+        encoding=encoding,
+        decimal=decimal,
+        day_first=day_first,
+        max_line_bytes=max_line_bytes,
+        max_expansion=max_expansion,
+    )
+    named = _path(path)
+    source = FileSource([] if named is None else _matching(named, follow), options)
+    name = f"files.read({os.fspath(path)!r})"
+    return from_source(source, source.schema, kind="live" if follow else "finite", name=name)
 
 
-def write(path: str | os.PathLike[str], *, format: str | None = None) -> FileSink:
-    """Make a sink that writes a JSON Lines or CSV file."""
-    path = Path(path)
-    return FileSink(path, format or ("csv" if ".csv" in path.suffixes else "jsonl"))
+def write(
+    path: str | os.PathLike[str],
+    *,
+    format: Format | None = None,
+    delimiter: str | None = None,
+    escape_formulas: bool = True,
+) -> FileSink:
+    """Make a sink that writes a file, or standard output ("-"). A name with ".gz" is gzipped.
+
+    A file that is already there is replaced, unless the job fails.
+
+    Args:
+        format: As in `read`. By default the name tells, and else it is JSON Lines.
+        escape_formulas: In CSV, put ' before text that a spreadsheet would run as a formula.
+    """
+    check_format(format)
+    check_delimiter(delimiter)
+    named = _path(path)
+    if named is not None and format is None and named.suffix.lower() in _NOT_WRITTEN:
+        raise PlanError(
+            f"files.write cannot make a {named.suffix} file. End the name with .csv, .tsv, "
+            ".jsonl, .json or .parquet, and then .gz to compress text."
+        )
+    by_name = format_by_name(named)
+    format = (
+        format or (by_name if by_name != "lines" else None) or ("csv" if delimiter else "jsonl")
+    )
+    return FileSink(named, format, delimiter, escape_formulas)
+
+
+def _path(path: object) -> Path | None:
+    """Return a path argument as a `Path`, or None for a standard stream."""
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in str(path):
+        raise PlanError(f'A path must be text or a Path, such as "trades.csv", not {brief(path)}.')
+    if re.match(r"[a-z][a-z0-9+]+://", str(path)):
+        raise PlanError("The files adapter takes a path on this machine, not a URL.")
+    return None if os.fspath(path) == "-" else Path(path).expanduser()
+
+
+def _matching(path: Path, follow: bool) -> list[Path]:
+    """Return the files that a path or a glob names, with numbers in names in their order."""
+    if path.is_dir():
+        raise PlanError(f"{path} is a folder. Name its files with a glob: {str(path / '*.csv')!r}.")
+    is_glob = not path.exists() and re.search(r"[*?[]", str(path))
+    if follow and is_glob and re.search(r"[*?]", str(path)):
+        raise PlanError(
+            "follow=True takes one file, not a glob. Follow each, and union the tables."
+        )
+    if follow or path.exists():
+        return [path]
+    found = [Path(name) for name in glob.glob(str(path), recursive=True) if os.path.isfile(name)]
+    if not found:
+        missing = f"No file matches {path}" if is_glob else f"There is no file {path}"
+        raise _NoSuchFileError(missing + ("." if path.is_absolute() else f" in {Path.cwd()}."))
+    return sorted(found, key=lambda each: re.sub(r"[0-9]+", lambda n: n[0].zfill(30), str(each)))

@@ -1,0 +1,114 @@
+"""Rows as the text of each format that can be appended to."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from streamtable import to_json
+from streamtable.errors import Error, brief
+from streamtable.schema import Row
+
+_json = msgspec.json.Encoder(enc_hook=lambda value: msgspec.Raw(to_json(value).encode()))
+_FORMULA = re.compile(r"[\t\r]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+
+
+class Encoder:
+    """Writes JSON Lines, and is the base of the other formats.
+
+    Attributes:
+        state: Plain data that a resumed job needs in order to go on.
+    """
+
+    state: Any = None
+
+    def opening(self) -> bytes:
+        """Return what a new file starts with."""
+        return b""
+
+    def encode(self, rows: list[Row]) -> bytes:
+        """Return the text of some rows."""
+        return _json.encode_lines(rows)
+
+    def closing(self) -> bytes:
+        """Return what the file ends with."""
+        return b""
+
+
+class JsonArrayEncoder(Encoder):
+    """Writes one array, with an object on each line. Its state is whether it has any."""
+
+    def opening(self) -> bytes:
+        """Open the array."""
+        return b"["
+
+    def encode(self, rows: list[Row]) -> bytes:
+        """Return the rows, each after its comma."""
+        lead, self.state = b",\n" if self.state else b"\n", True
+        return lead + super().encode(rows)[:-1].replace(b"\n", b",\n")
+
+    def closing(self) -> bytes:
+        """Close the array."""
+        return b"\n]\n"
+
+
+class LinesEncoder(Encoder):
+    """Writes the one column of each row as a line."""
+
+    def encode(self, rows: list[Row]) -> bytes:
+        """Return the lines."""
+        if odd := next((row for row in rows if len(row) != 1), None):
+            raise Error(f'format="lines" writes one column, and a row has {brief(list(odd))}.')
+        return "".join(f"{_text(value)}\n" for row in rows for value in row.values()).encode()
+
+
+class CsvEncoder(Encoder):
+    """Writes delimited text. Its state is the columns: for an open table, the first rows'."""
+
+    def __init__(self, names: Iterable[str] | None, delimiter: str, escape_formulas: bool) -> None:
+        self.state = None if names is None else list(names)
+        self._open, self._delimiter, self._escape = names is None, delimiter, escape_formulas
+        # Any usual delimiter is quoted, as a spreadsheet may be set to split at another.
+        self._needs_quotes = re.compile(rf'["\r\n,;\t|{re.escape(delimiter)}]|^\s|\s$').search
+
+    def opening(self) -> bytes:
+        """Return the header, if the columns are known."""
+        return b"" if self.state is None else self._line(self.state).encode()
+
+    def encode(self, rows: list[Row]) -> bytes:
+        """Return the rows' lines."""
+        header = b""
+        if self._open:
+            names = dict.fromkeys(name for row in rows for name in row)
+            if self.state is None:
+                self.state = list(names)
+                header = self.opening()
+            if new := [name for name in names if name not in self.state]:
+                raise Error(
+                    f"A row has columns that the CSV header lacks: {brief(new)}. "
+                    "Fix the columns with select, or write JSON Lines."
+                )
+        return header + "".join([self._line(map(row.get, self.state)) for row in rows]).encode()
+
+    def _line(self, values: Iterable[Any]) -> str:
+        # A lone null is quoted, or it would be a blank line.
+        return (self._delimiter.join(map(self._cell, values)) or '""') + "\n"
+
+    def _cell(self, value: Any) -> str:
+        if type(value) in (int, float) and self._delimiter not in "+-.":
+            return repr(value)
+        text = _text(value)
+        if self._escape and _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text):
+            text = "'" + text
+        return '"' + text.replace('"', '""') + '"' if self._needs_quotes(text) else text
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    encoded = _json.encode(value)
+    return str(msgspec.json.decode(encoded)) if encoded.startswith(b'"') else encoded.decode()

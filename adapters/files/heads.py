@@ -1,0 +1,131 @@
+"""The start of an input, and what it shows: the format, the line ends and the encoding."""
+
+import re
+import threading
+
+from streamtable.adapters.files.inputs import Input
+from streamtable.adapters.files.options import Format, ReadOptions, format_by_name
+from streamtable.errors import PlanError, UnfitValueError
+
+SAMPLE_BYTES = 2**20
+
+_OTHER_FILES = {
+    b"PK\x03\x04": "a ZIP archive or an Excel workbook. Unpack it, or save it as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save it as CSV",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it, or use gzip",
+    b"\xfd7zXZ\0": "compressed with xz. Unpack it, or use gzip",
+    b"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
+    b"SQLite format 3\0": "an SQLite database. Export a table as CSV",
+    b"ARROW1\0": "an Arrow file. Open it with pyarrow, and use frames.read",
+    b"PAR1\x15": "Parquet, which cannot be piped, followed or gzipped. Read the file itself",
+}
+_JSON_ARRAY = re.compile(rb"\s*\[\s*([{\]]|\Z)")
+_JSON_LINE = re.compile(rb"\s*\{[^\n]*\}[ \t\r]*(\n|\Z)")
+_JSON_OBJECT = re.compile(rb'\s*\{\s*["}]')
+_LINE = re.compile(rb"\S[^\r\n]*+[\r\n]")
+_NOT_ASCII = re.compile(rb"[\x80-\xff]+")
+
+
+class Head:
+    """The first megabyte or so of an input, or as much as has been written.
+
+    Attributes:
+        data: Its text, with a line feed at the end of each line.
+        complete: There is no more after it.
+        encoding: What the input is in, as far as this shows.
+    """
+
+    def __init__(
+        self, source: Input, options: ReadOptions, patience: threading.Event | None = None
+    ) -> None:
+        """Read it. With `patience`, wait for a first row until that is set."""
+        self.name, self.complete = source.name, False
+        self._named = options.format or format_by_name(source.path)
+        if self._named == "lines" and options.schema and "line" not in options.schema:
+            self._named = "jsonl"
+        self._options = options
+        self.data = data = self._gather(source, patience)
+        for magic, what in _OTHER_FILES.items():
+            if data.startswith(magic):
+                raise PlanError(f"{self.name} is {what}.")
+        self._ends_with_cr = data.count(b"\r") > 2 * data.count(b"\n")
+        self.data = self.with_line_feeds(data)
+        self.format = self._format_of(self.data)
+        self.encoding = source.encoding
+        self._may_be_windows = options.encoding is None and source.encoding == "utf-8"
+        if self._may_be_windows and not data.isascii():
+            self._weigh_encodings()
+
+    def with_line_feeds(self, block: bytes) -> bytes:
+        """Return a block of this input with its line ends as in `data`."""
+        return block.replace(b"\r", b"\n") if self._ends_with_cr else block
+
+    def text(self, data: bytes) -> str:
+        """Decode part of this input. Windows-1252 may first show long after the head."""
+        try:
+            return data.decode()
+        except UnicodeDecodeError:
+            if not self._may_be_windows:
+                raise UnfitValueError("it is not UTF-8, as the rest of the file is") from None
+        if b"\n" in data:
+            return "\n".join(map(self.text, data.split(b"\n")))
+        try:
+            return data.decode("cp1252")
+        except UnicodeDecodeError:
+            raise UnfitValueError(
+                "it is neither UTF-8 nor Windows-1252; name the encoding with encoding="
+            ) from None
+
+    def _gather(self, source: Input, patience: threading.Event | None) -> bytes:
+        data = bytearray()
+        while len(data) < SAMPLE_BYTES or not self._has_a_row(data):
+            block = source.read()
+            if block is None:
+                self.complete = not source.truncated
+                break
+            data += block
+            paused = not block and (patience is None or self._has_a_row(data))
+            too_long = len(data) > max(SAMPLE_BYTES, self._options.max_line_bytes)
+            if paused or too_long or (patience is not None and patience.is_set()):
+                break
+        return bytes(data)
+
+    def _has_a_row(self, data: bytearray) -> bool:
+        format = self._format_of(bytes(data[:1000]))
+        if format == "json":
+            return b"}" in data
+        start = len(data) - len(data.lstrip())
+        first = _LINE.match(data, start)
+        if first is None or format not in ("csv", "tsv") or self._options.header == 0:
+            return first is not None
+        return _LINE.match(data[first.end() :].lstrip()) is not None
+
+    def _format_of(self, data: bytes) -> Format:
+        if self._options.format not in (None, "json", "jsonl"):
+            return self._options.format
+        if self._options.format is None and self._options.delimiter is not None:
+            return "tsv" if self._options.delimiter == "\t" else "csv"
+        if self._named in ("csv", "tsv"):
+            return self._named
+        if _JSON_ARRAY.match(data):
+            return "json"
+        if self._named == "jsonl" or _JSON_LINE.match(data):
+            return "jsonl"
+        if _JSON_OBJECT.match(data):
+            return "jsonl" if self._named == "lines" else "json"
+        return "csv" if self._named in (None, "parquet") else self._named
+
+    def _weigh_encodings(self) -> None:
+        runs = _NOT_ASCII.findall(self.data.rstrip(bytes(range(128, 256))))
+        invalid = [run for run in runs if run.decode(errors="ignore").encode() != run]
+        if len(invalid) * 2 < len(runs):
+            self._may_be_windows = False
+        elif invalid:
+            self.encoding = "cp1252"
+            # Western text has an accent here and there; other scripts have whole words of them.
+            words = [run for run in invalid if len(run) > 3]
+            if len(words) > 1 and sum(map(len, words)) * 2 > sum(map(len, invalid)):
+                raise PlanError(
+                    f"{self.name} is neither UTF-8 nor Windows-1252 text. Name its encoding, "
+                    'such as encoding="cp1251", "shift_jis" or "gbk".'
+                )

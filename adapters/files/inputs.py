@@ -1,0 +1,229 @@
+"""One input as blocks of text: read, followed, decompressed and turned into UTF-8.
+
+The steps are generators of bytes, in which an empty block means that nothing more has come yet.
+"""
+
+import codecs
+import os
+import stat
+import sys
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import IO, TypeAlias
+
+from streamtable.adapters.files.disk import (
+    BLOCK_BYTES,
+    POLL_SECONDS,
+    Mark,
+    explained,
+    ready,
+)
+from streamtable.adapters.files.options import ReadOptions
+from streamtable.errors import Error
+
+Blocks: TypeAlias = Iterator[bytes]
+
+_FREE_EXPANSION_BYTES = 32 * 2**20
+_REMEMBERED_BYTES = 1024  # of a followed file, to tell that it has been rewritten
+_GZIP = b"\x1f\x8b"
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def is_pipe(path: Path | None) -> bool:
+    """Tell whether this is a standard stream (None), a pipe or a device: usable only once."""
+    return path is None or (path.exists() and not path.is_file() and not path.is_dir())
+
+
+class Input:
+    """One reading of a file or of standard input. Its methods block.
+
+    Attributes:
+        mark: Of the bytes read so far. Its checksum is kept only on request.
+        status: What the system last said of the open file.
+        truncated: It ended because the followed file was emptied or rewritten.
+        encoding: What the text is turned into UTF-8 from.
+    """
+
+    def __init__(
+        self,
+        path: Path | None,
+        options: ReadOptions,
+        stopping: threading.Event,
+        *,
+        follow: bool = False,
+        checksum: bool = False,
+    ) -> None:
+        self.path = path
+        self.name = "standard input" if path is None else str(path)
+        self.mark: Mark = (0, 0)
+        self.status: os.stat_result | None = None
+        self.compressed = self.truncated = False
+        self.encoding = "utf-8"
+        self._options, self._stopping = options, stopping
+        self._follow, self._checksum = follow, checksum
+        self._opened = ExitStack()
+        self._blocks = self._as_utf8(self._decompressed(self._counted()))
+
+    def read(self) -> bytes | None:
+        """Return the next block, which is empty after a short wait in vain, or None at the end."""
+        with explained("read", self.name):
+            return next(self._blocks, None)
+
+    def close(self) -> None:
+        """Release the file."""
+        self._opened.close()
+
+    def _counted(self) -> Blocks:
+        for block in self._raw():
+            size, checksum = self.mark
+            self.mark = size + len(block), zlib.crc32(block, checksum) if self._checksum else 0
+            yield block
+
+    def _raw(self) -> Blocks:
+        if self.path is None:
+            yield from self._piped(sys.stdin.buffer)
+            return
+        while self._follow and not self.path.exists():
+            yield from self._pause()
+        file = self._opened.enter_context(open(self.path, "rb", 0, opener=_without_waiting))  # noqa: SIM115
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            yield from self._piped(file)
+            return
+        if self._follow:
+            yield from self._followed(file, self.path)
+        while not self.truncated and (block := file.read(BLOCK_BYTES)):
+            yield block
+        self.status = os.fstat(file.fileno())
+
+    def _piped(self, file: IO[bytes]) -> Blocks:
+        read = getattr(file, "read1", file.read)
+        while True:
+            if not ready(file):
+                yield b""
+            elif block := read(BLOCK_BYTES):
+                yield block
+            elif block is not None:
+                return
+
+    def _followed(self, file: IO[bytes], path: Path) -> Blocks:
+        """Yield what is appended, until the file is truncated or another takes its name."""
+        last = b""
+        while True:
+            file.seek(self.mark[0] - len(last))
+            data = file.read(len(last) + BLOCK_BYTES)
+            if not data.startswith(last):
+                self.truncated = True
+                return
+            if len(data) > len(last):
+                yield data[len(last) :]
+                last = data[-_REMEMBERED_BYTES:]
+            elif _has_successor(file, path):
+                return
+            else:
+                yield from self._pause()
+
+    def _pause(self) -> Blocks:
+        yield b""
+        self._stopping.wait(POLL_SECONDS)
+
+    def _decompressed(self, blocks: Blocks) -> Blocks:
+        start = b""
+        for block in blocks:
+            if len(start := start + block) >= len(_GZIP):
+                break
+            yield b""
+        self.compressed = start.startswith(_GZIP)
+        blocks = chain([start], blocks)
+        try:
+            yield from self._gunzipped(blocks) if self.compressed else blocks
+        except zlib.error as error:
+            raise Error(f"{self.name} is a damaged gzip file ({error}).") from None
+
+    def _gunzipped(self, blocks: Blocks) -> Blocks:
+        member, produced = None, 0
+        for block in blocks:
+            if not block:
+                yield b""
+            full = False
+            while block or full:
+                if member is None:
+                    if not (block := block.lstrip(b"\0")):  # some writers pad the end
+                        break
+                    member = zlib.decompressobj(16 + zlib.MAX_WBITS)
+                text = member.decompress(block, BLOCK_BYTES)
+                block, full = member.unconsumed_tail, len(text) == BLOCK_BYTES
+                if member.eof:
+                    block, full, member = member.unused_data, False, None
+                produced += len(text)
+                self._check_expansion(produced, self.mark[0] - len(block))
+                if text:
+                    yield text
+        if member is not None:
+            raise Error(f"{self.name} is cut short: its gzip data stops in the middle.")
+
+    def _check_expansion(self, produced: int, consumed: int) -> None:
+        most = self._options.max_expansion
+        if produced > max(_FREE_EXPANSION_BYTES, most * consumed):
+            raise Error(
+                f"{self.name} decompresses to more than {most:,} times its size, which is the "
+                "limit. If that is as it should be, pass a larger max_expansion=."
+            )
+
+    def _as_utf8(self, blocks: Blocks) -> Blocks:
+        start = b""
+        for block in blocks:
+            if len(start := start + block) >= len(codecs.BOM_UTF32):
+                break
+            if not block:
+                yield b""
+        self.encoding = codecs.lookup(self._options.encoding or _encoding_of(start)).name
+        if self.encoding == "utf-8":
+            yield start.removeprefix(codecs.BOM_UTF8)
+            yield from blocks
+            return
+        decoder = codecs.getincrementaldecoder(self.encoding)()
+        try:
+            yield decoder.decode(start).removeprefix("\ufeff").encode()
+            for block in blocks:
+                yield decoder.decode(block).encode()
+            decoder.decode(b"", final=True)
+        except UnicodeError as error:
+            raise Error(
+                f"{self.name} is not valid {self.encoding} text ({error}). "
+                "Name its encoding with encoding=."
+            ) from None
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    # Opening a named pipe would otherwise block until it has a writer.
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
+def _has_successor(file: IO[bytes], path: Path) -> bool:
+    """Tell whether a new file has the name. While that is empty, the writer may be on the old."""
+    try:
+        named = path.stat()
+    except FileNotFoundError:
+        return False
+    return named.st_size > 0 and not os.path.samestat(named, os.fstat(file.fileno()))
+
+
+def _encoding_of(start: bytes) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if start.startswith(mark):
+            return encoding
+    # With no mark, UTF-16 shows by the zero half of each Latin letter.
+    even, odd = start[:200:2], start[1:200:2]
+    for zeros, letters, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
+        if zeros.count(0) > len(zeros) / 2 and 0 not in letters:
+            return encoding
+    return "utf-8"

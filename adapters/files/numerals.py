@@ -1,0 +1,64 @@
+"""Numbers as people write them: with either decimal mark, and with thousands set apart."""
+
+import re
+from collections.abc import Collection
+
+from streamtable.errors import UnfitValueError, brief
+
+_SPACERS = " \u00a0\u202f\u2009'\u2019"
+_MINUS = "\u2212"
+
+
+def _pattern(mark: str, spacer: str) -> re.Pattern[str]:
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{spacer}{_SPACERS}][0-9]{{3}})+"
+    return re.compile(
+        rf"[-+{_MINUS}]?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]{{1,3}})?"
+        r"|[-+]?(?i:nan|inf|infinity)"
+    )
+
+
+_WITH_MARK = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_TO_PLAIN = {
+    ".": str.maketrans(_MINUS, "-", "," + _SPACERS),
+    ",": str.maketrans(_MINUS + ",", "-.", "." + _SPACERS),
+}
+# Leading zeros, a telephone number, or more digits than Python will convert.
+_CODE = re.compile(r"-?0[0-9]|\+[0-9]{7,}$|.{4000}")
+
+
+def is_number(cell: str) -> bool:
+    """Tell whether a cell is a number with either mark, and is not a code such as 01234."""
+    return not is_code(cell) and any(pattern.fullmatch(cell) for pattern in _WITH_MARK.values())
+
+
+def is_code(cell: str) -> bool:
+    """Tell whether reading a cell as a number would lose some of it."""
+    return _CODE.match(cell) is not None
+
+
+def marks_that_fit(cells: Collection[str]) -> list[str]:
+    """Return the decimal marks with which all of `cells` are numbers."""
+    return [mark for mark, pattern in _WITH_MARK.items() if all(map(pattern.fullmatch, cells))]
+
+
+def plain_number(cell: str, mark: str | None) -> str:
+    """Return a number as Python spells it. With no `mark`, the cell itself must show which."""
+    readings = {
+        cell.translate(_TO_PLAIN[each])
+        for each in (mark or _WITH_MARK)
+        if _WITH_MARK[each].fullmatch(cell)
+    }
+    if len(readings) > 1:
+        raise UnfitValueError(
+            f"{brief(cell)} is ambiguous: it may be {' or '.join(sorted(readings))}; "
+            'say which mark is the decimal one with decimal="." or decimal=","'
+        )
+    if not readings:
+        other_mark = f" with decimal={mark!r}" if marks_that_fit([cell]) else ""
+        raise UnfitValueError(f"{brief(cell)} is not a number{other_mark}")
+    return readings.pop()
+
+
+def to_number(plain: str) -> int | float:
+    """Return the integer, or else the float, that `plain_number` spelled."""
+    return int(plain) if plain.lstrip("+-").isdigit() else float(plain)

@@ -1,0 +1,160 @@
+"""Cuts text into slices for a format's parser, which answers with rows and faults."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from streamtable.adapters.files.heads import Head
+from streamtable.adapters.files.options import ReadOptions
+from streamtable.errors import UnfitValueError
+from streamtable.records import Decoder
+from streamtable.schema import Field, Schema
+
+SLICE_BYTES = 48 * 1024  # decoding is fastest while it stays in the processor's cache
+_SHOWN_BYTES = 1000
+
+
+@dataclass(slots=True)
+class Piece:
+    """The next `size` bytes of an input, which hold `lines` line ends.
+
+    Attributes:
+        fault: The piece is a bad row: its text, and what is wrong.
+        remark: A warning about its first line.
+    """
+
+    size: int
+    lines: int
+    records: list[Any] = field(default_factory=list)
+    fault: tuple[object, Exception] | None = None
+    remark: str | None = None
+
+    @classmethod
+    def of(cls, data: bytes, read: Callable[[bytes], list[Any]]) -> "Piece":
+        """Return the piece for one row's text, with what `read` gives or raises."""
+        try:
+            return cls(len(data), data.count(b"\n"), read(data))
+        except ValueError as error:
+            return cls.bad(data, error)
+
+    @classmethod
+    def bad(cls, data: bytes, error: Exception) -> "Piece":
+        """Return the piece for a bad row's text."""
+        text = data.decode(errors="replace").rstrip("\r\n")
+        return cls(len(data), data.count(b"\n"), fault=(text, error))
+
+
+class Parser:
+    """Reads one file's rows in one format.
+
+    Attributes:
+        start: How many bytes come before the first row.
+        remarks: Warnings about the file as a whole.
+        decoder: Makes the records.
+    """
+
+    def __init__(self, head: Head, options: ReadOptions) -> None:
+        self.head, self.options = head, options
+        self.start = 0
+        self.remarks: list[str] = []
+        self.decoder = Decoder(None)
+
+    def infer(self) -> Schema | None:
+        """Return the columns that the head shows, if it shows any."""
+        raise NotImplementedError
+
+    def prepare(self, decoder: Decoder, schema: Schema | None) -> None:
+        """Get ready to make `decoder`'s records, for a table that has all of `schema`."""
+        self.decoder = decoder
+
+    def pieces(self, data: bytes, final: bool) -> Iterator[Piece]:
+        """Yield pieces for the whole rows that `data` starts with; if `final`, for all of it."""
+        raise NotImplementedError
+
+    def too_long(self) -> Exception:
+        """Return the fault of a row past the limit, whose first line will be passed over."""
+        return UnfitValueError(
+            f"it is longer than the limit of {self.options.max_line_bytes:,} bytes; "
+            "pass a larger max_line_bytes= if that is as it should be"
+        )
+
+
+class LinesParser(Parser):
+    """Gives each line that is not blank as the column "line"."""
+
+    def infer(self) -> Schema | None:
+        """Return the one column, unless this is an empty log that may yet prove to be JSON."""
+        known = self.options.format is not None or self.head.data.strip()
+        return {"line": Field(str, str | None)} if known else None
+
+    def pieces(self, data: bytes, final: bool) -> Iterator[Piece]:
+        """Yield a piece for each line."""
+        for line in lines_of(data[: end_of_lines(data, final)]):
+            yield Piece.of(line, self._read)
+
+    def _read(self, line: bytes) -> list[Any]:
+        text = self.head.text(line).rstrip("\r\n")
+        return [self.decoder.convert({"line": text})] if text.strip() else []
+
+
+class Cutter:
+    """Keeps the text that has not been parsed yet, which is at most a block and a line."""
+
+    def __init__(self, parser: Parser) -> None:
+        self._parser = parser
+        self._limit = parser.options.max_line_bytes
+        self._text, self._at = b"", 0
+        self._passed_over: int | None = None  # how much so far, of a line that is too long
+
+    @property
+    def rest(self) -> bytes:
+        """The start of a row whose end has not come."""
+        return self._text[self._at :]
+
+    def pieces(self, block: bytes, final: bool = False) -> Iterator[Piece]:
+        """Add a block, and yield the pieces that are now complete."""
+        self._text, self._at = self.rest + block, 0
+        width = usual_width = min(SLICE_BYTES, self._limit + 1)
+        while self._at < len(self._text):
+            if self._passed_over is not None:
+                yield from self._pass_over_line(self._passed_over)
+                continue
+            start = self._at
+            data = self._text[start : start + width]
+            is_all = start + width >= len(self._text)
+            for piece in self._parser.pieces(data, final and is_all):
+                self._at += piece.size
+                yield piece
+            if self._at > start:
+                width = usual_width
+            elif len(data) > self._limit:
+                shown = data[:_SHOWN_BYTES].decode(errors="replace")
+                yield Piece(0, 0, fault=(shown, self._parser.too_long()))
+                self._passed_over, width = 0, usual_width
+            elif is_all:
+                return
+            else:
+                width = min(width * 4, self._limit + 1)
+
+    def _pass_over_line(self, so_far: int) -> Iterator[Piece]:
+        end = self._text.find(b"\n", self._at) + 1
+        size = so_far + (end or len(self._text)) - self._at
+        self._at, self._passed_over = (end, None) if end else (len(self._text), size)
+        if end:
+            yield Piece(size, 1)
+
+
+def end_of_lines(data: bytes, final: bool) -> int:
+    """Return where the whole lines in `data` end."""
+    return len(data) if final else data.rfind(b"\n") + 1
+
+
+def lines_of(data: bytes) -> Iterator[bytes]:
+    """Yield each line with its end, and a run of blank lines as one."""
+    if data.isspace():
+        yield data
+        return
+    *lines, last = data.split(b"\n")
+    yield from (line + b"\n" for line in lines)
+    if last:
+        yield last

@@ -1,0 +1,93 @@
+"""Where a job has got to in its files, and whether they are still the same files."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from streamtable.adapters.files.disk import Mark, explained, mark_of
+from streamtable.errors import Error
+
+_ADVICE = "Put it back as it was, or delete the checkpoint to start again."
+
+
+@dataclass
+class Position:
+    """A place in a list of files.
+
+    Attributes:
+        files: How many there are.
+        done: The marks of those that have been read to their end.
+        mark: Of what has been fetched of the next, which reaches at least to `offset`.
+        offset: How much of it has been sent: bytes of its text, or rows of a Parquet file.
+        line: The number of the line at `offset`.
+    """
+
+    files: int
+    done: tuple[Mark, ...] = ()
+    mark: Mark = (0, 0)
+    offset: int = 0
+    line: int = 1
+
+    @classmethod
+    def load(cls, stored: Any) -> "Position":
+        """Return the position that `plain` gave, whose tuples may have become lists."""
+        files, done, mark, offset, line = stored
+        return cls(files, tuple(map(tuple, done)), tuple(mark), offset, line)
+
+    def plain(self) -> tuple[Any, ...]:
+        """Return this as plain data, which later steps leave as it is."""
+        return self.files, self.done, self.mark, self.offset, self.line
+
+    def start_afresh(self) -> None:
+        """Move to the start of a file."""
+        self.mark, self.offset, self.line = (0, 0), 0, 1
+
+    def next_file(self) -> None:
+        """Count the current file as read."""
+        self.done += (self.mark,)
+        self.start_afresh()
+
+    def verify(self, paths: list[Path]) -> None:
+        """Raise unless `paths` hold what had been read. This reads it all again."""
+        if len(paths) != self.files:
+            raise Error(
+                f"The input has changed since the checkpoint: it was {self.files} files, and is "
+                f"now {len(paths)}. {_ADVICE}"
+            )
+        marks = [*((mark, None) for mark in self.done), (self.mark, self.mark[0])]
+        for path, (mark, size) in zip(paths, marks, strict=False):
+            with explained("read", path):
+                if mark_of(path, size) != mark:
+                    raise _changed(path)
+
+    def find_followed(self, path: Path) -> Path:
+        """Return the file that was being read as `path`, which may have been rotated since."""
+        with explained("read", path):
+            for candidate in [path, *reversed(_rotated(path))]:
+                if self.mark == (0, 0) or mark_of(candidate, self.mark[0]) == self.mark:
+                    return candidate
+        raise _changed(path)
+
+
+def next_followed(path: Path, finished: os.stat_result | None) -> Path:
+    """Return the file that came after a rotated one: `path`, unless it was rotated again."""
+    with explained("read", path):
+        for candidate in _rotated(path) if finished else ():
+            status = candidate.stat()
+            assert finished is not None
+            if status.st_mtime_ns > finished.st_mtime_ns and not os.path.samestat(status, finished):
+                return candidate
+    return path
+
+
+def _rotated(path: Path) -> list[Path]:
+    """Return the files named like app.log.1 or app.log-20240131, oldest first."""
+    pattern = re.compile(re.escape(path.name) + r"[-._][0-9][-._0-9]*")
+    found = [other for other in path.parent.glob("*") if pattern.fullmatch(other.name)]
+    return sorted(found, key=lambda other: other.stat().st_mtime_ns)
+
+
+def _changed(path: Path) -> Error:
+    return Error(f"The input {path} has changed or been replaced since the checkpoint. {_ADVICE}")

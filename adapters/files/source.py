@@ -1,0 +1,141 @@
+"""The source behind `read`: which files it has, and the order in which it reads them."""
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from streamtable import Feed
+from streamtable.adapters.files.csv_parser import CsvParser
+from streamtable.adapters.files.disk import Worker, explained
+from streamtable.adapters.files.inputs import Input, is_pipe
+from streamtable.adapters.files.options import NULL_VALUES, Format, ReadOptions, format_by_name
+from streamtable.adapters.files.parquet_reader import parquet_schema, read_parquet
+from streamtable.adapters.files.positions import Position, next_followed
+from streamtable.adapters.files.survey import survey
+from streamtable.adapters.files.text_reader import TextReader
+from streamtable.errors import PlanError
+from streamtable.schema import Schema
+
+
+class FileSource:
+    """The files of a table, and what was given or found of the first.
+
+    Attributes:
+        paths: In the order of reading; none for standard input.
+        piped: It is standard input or a named pipe, of which nothing is known until it is read.
+        header: The number of the line that names a delimited file's columns, or 0.
+        names: A delimited file's columns in order, with "" for one that is only padding.
+        schema: The table's columns, or None if it is open.
+    """
+
+    def __init__(self, paths: list[Path], options: ReadOptions) -> None:
+        self.paths = paths
+        self.follow = options.follow
+        self.piped = not paths or any(map(is_pipe, paths))
+        self.format: Format | None = options.format
+        self.schema: Schema | None = options.schema
+        self.compressed = self.gives_columns = False
+        self.encoding = options.encoding
+        self.delimiter = options.delimiter
+        self.header = options.header
+        self.names: list[str] = []
+        self.decimal = options.decimal
+        self.null_values = NULL_VALUES if options.null_values is None else options.null_values
+        self._options = options
+        if options.format == "parquet" or (not self.piped and self._looks_like_parquet()):
+            if self.piped or self.follow:
+                raise PlanError("Parquet cannot be piped or followed, as it is read from its end.")
+            self.gives_columns = True
+            self.format, self.schema = "parquet", parquet_schema(paths[0], options.schema)
+        elif not self.piped:
+            self._survey()
+
+    async def run(self, feed: Feed) -> None:
+        """Send the rows of each file in turn."""
+        resumes = feed.position is not None
+        position = Position.load(feed.position) if resumes else Position(len(self.paths))
+        async with Worker() as worker:
+            reader = TextReader(
+                feed, worker, position, self._options, self.schema, resumable=not self.piped
+            )
+            if self.piped:
+                for path in self.paths or [None]:
+                    await reader.read(Input(path, self._options, worker.stopping))
+                    position.start_afresh()
+            elif self.follow:
+                await self._follow(feed, worker, reader, position)
+            else:
+                await self._read_each(feed, worker, reader, position)
+
+    async def verify(self, position: Any) -> None:
+        """Raise unless the files still hold what had been read at a checkpoint."""
+        if position is None or self.piped:
+            return
+        if self.follow:
+            await asyncio.to_thread(Position.load(position).find_followed, self.paths[0])
+        else:
+            await asyncio.to_thread(Position.load(position).verify, self.paths)
+
+    async def _read_each(
+        self, feed: Feed, worker: Worker, reader: TextReader, position: Position
+    ) -> None:
+        sizes = await worker.call(list, map(_size, self.paths))
+        feed.counters["total bytes"] = sum(sizes)
+        feed.counters["bytes"] = sum(sizes[: len(position.done)])
+        for path in self.paths[len(position.done) :]:
+            if self.format == "parquet":
+                inferred = None if self._options.schema else self.schema
+                await read_parquet(path, feed, worker, position, inferred)
+            else:
+                source = Input(path, self._options, worker.stopping, checksum=feed.checkpointed)
+                await reader.read(source)
+            position.next_file()
+            await reader.send([])
+
+    async def _follow(
+        self, feed: Feed, worker: Worker, reader: TextReader, position: Position
+    ) -> None:
+        [path] = self.paths
+        current = await worker.call(position.find_followed, path)
+        while True:
+            source = Input(
+                current,
+                self._options,
+                worker.stopping,
+                follow=current == path,
+                checksum=feed.checkpointed,
+            )
+            await reader.read(source)
+            current = await worker.call(
+                next_followed, path, None if source.truncated else source.status
+            )
+            position.start_afresh()
+            if current == path:
+                await reader.send([])
+
+    def _looks_like_parquet(self) -> bool:
+        first = self.paths[0]
+        if self.format is not None or format_by_name(first) == "parquet":
+            return self.format is None
+        if self.follow:
+            return False
+        with explained("read", first), first.open("rb") as file:
+            return file.read(5) == b"PAR1\x15"
+
+    def _survey(self) -> None:
+        source, parser, self.schema = survey(self.paths, self._options)
+        self.format, self.encoding = parser.head.format, parser.head.encoding
+        self.compressed = source.compressed
+        if self.follow and parser.head.data.strip():  # whatever the next file starts with
+            self._options = replace(self._options, format=self.format)
+        if isinstance(parser, CsvParser):
+            self.delimiter, self.header = parser.layout.delimiter, parser.layout.header
+            by_place = {at: name for name, at in parser.places.items()}
+            self.names = [by_place.get(at, "") for at in range(len(parser.layout.names))]
+            self.decimal = parser.sample.decimal or "."
+
+
+def _size(path: Path) -> int:
+    with explained("read", path):
+        return path.stat().st_size

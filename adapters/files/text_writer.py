@@ -1,0 +1,63 @@
+"""Writes rows as text, gzipped or not. All of this blocks."""
+
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from streamtable.adapters.files.encoders import Encoder
+from streamtable.adapters.files.outputs import Output
+from streamtable.schema import Row
+
+
+class TextWriter:
+    """Writes one file. Each checkpoint ends a gzip member, so the file can be cut there."""
+
+    def __init__(self, output: Output, encoder: Encoder, *, compressed: bool, live: bool) -> None:
+        self._output, self._encoder = output, encoder
+        self._compressed, self._live = compressed, live
+        self._member: Any = None
+
+    def open(self, position: Any) -> None:
+        """Start the file, or go on from what `save` returned."""
+        if position is None:
+            self._output.open(None)
+            self._output.write(self._compress(self._encoder.opening()))
+        else:
+            mark, self._encoder.state = position
+            self._output.open(mark and tuple(mark))
+
+    def write(self, rows: list[Row]) -> None:
+        """Add rows."""
+        data = self._compress(self._encoder.encode(rows))
+        if self._live and self._compressed:
+            data += self._member.flush(zlib.Z_SYNC_FLUSH)
+        self._output.write(data)
+
+    def save(self) -> Any:
+        """Make the rows durable, and return the position after them."""
+        if self._member is not None:
+            self._output.write(self._end_member())
+        return self._output.save(), self._encoder.state
+
+    def commit(self) -> None:
+        """End the file."""
+        closing = self._encoder.closing()
+        self._output.commit((closing and self._compress(closing)) + self._end_member())
+
+    def abandon(self) -> Path | None:
+        """Close after a failure, and return where the rows are if they had to be set aside."""
+        if self._member is not None:
+            with suppress(OSError, ValueError):  # the failure may be this file's own
+                self._output.write(self._end_member())
+        return self._output.abandon()
+
+    def _compress(self, data: bytes) -> bytes:
+        if not self._compressed:
+            return data
+        self._member = self._member or zlib.compressobj(wbits=16 + zlib.MAX_WBITS)
+        return bytes(self._member.compress(data))
+
+    def _end_member(self) -> bytes:
+        member, self._member = self._member, None
+        return b"" if member is None else bytes(member.flush())
