@@ -7,6 +7,7 @@ from sqlglot import errors, exp, parser, tokens
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.tokenizer_core import Token, TokenType
 
+from streamtable.errors import Error
 from streamtable.sql.intervals import unit_named
 from streamtable.sql.refusals import RefusalError
 
@@ -89,6 +90,8 @@ class _Parser(parser.Parser):
             partition = (
                 self._parse_wrapped_csv(self._parse_column) if several else [self._parse_column()]
             )
+            if not (partition and all(partition)):
+                self.raise_error("PARTITION BY needs a column")
         rest = self._parse_csv(self._window_argument) if self._match(TokenType.COMMA) else []
         if self._curr.token_type != TokenType.R_PAREN:
             self.raise_error("Expecting )")
@@ -125,16 +128,23 @@ def parse(query: str) -> exp.Expr:
         raise RefusalError((start, len(query)), "This quote or comment is never closed.") from None
     while words and words[-1].token_type == TokenType.SEMICOLON:
         words.pop()
-    _check_words(words)
+    _check_words(words, query)
     try:
-        [tree] = dialect.parser().parse(words, query)
+        reader = dialect.parser()
+    except TypeError as error:
+        raise Error(
+            "SQL needs a dialect of its own, which the compiled build of sqlglot does not allow: "
+            "pip uninstall sqlglotc"
+        ) from error
+    try:
+        [tree] = reader.parse(words, query)
     except errors.ParseError as error:
         raise _syntax_error(error, words) from None
     assert tree is not None
     return tree
 
 
-def _check_words(words: list[Token]) -> None:
+def _check_words(words: list[Token], query: str) -> None:
     """Refuse the slips that sqlglot would pass over."""
     if not words or words[0].token_type not in _QUERY_STARTS:
         place = (words[0].start, words[0].end) if words else (0, 0)
@@ -142,10 +152,11 @@ def _check_words(words: list[Token]) -> None:
     opened = []
     for word, following in itertools.zip_longest(words, words[1:]):
         kind, place = word.token_type, (word.start, word.end)
+        between = query[word.end + 1 : None if following is None else following.start]
         if kind == TokenType.SEMICOLON:
             raise RefusalError(place, "Only one query can be given. Join several with WITH.")
-        if any(comment.startswith("+") for comment in word.comments):
-            raise RefusalError(place, "The hint beside this is not supported. Leave it out.")
+        if between.lstrip().startswith("/*+"):
+            raise RefusalError(place, "The hint after this is not supported. Leave it out.")
         if kind == TokenType.L_PAREN:
             opened.append(place)
         elif kind == TokenType.R_PAREN and opened:

@@ -214,6 +214,8 @@ def _unnested(relation: Relation, join: exp.Join, environment: Environment) -> R
     if len(node.expressions) != 1 or alias is None or len(alias.columns) > 1:
         raise RefusalError(node, usage)
     accept(alias, "this", "columns")
+    for element in alias.columns:
+        accept(element, "this", "quoted")
     if relation.window:
         raise RefusalError(
             node, "Use UNNEST in a subquery first, and put its rows in windows after."

@@ -9,7 +9,7 @@ from streamtable.expr import tree
 from streamtable.expr.expression import Expr, output_name
 from streamtable.expr.operations import ITEM
 from streamtable.sql.refusals import RefusalError, accept
-from streamtable.sql.relations import Relation, matching, path_of
+from streamtable.sql.relations import Relation, matching, path_of, unused_name
 from streamtable.sql.scalars import Scalars
 
 
@@ -68,6 +68,8 @@ class Outputs:
             name = right[0] if right and isinstance(term, tree.Column) else name
             if node.is_star and name in self.terms and not isinstance(term, tree.Column):
                 name = f"{name}_right"
+        if name in self.terms and node.parent and node.parent.arg_key == "expression":
+            name = unused_name(name, self.terms)  # UNION ALL takes the names of its first query
         if name in self.terms:
             raise RefusalError(node, f"Two columns would be named {name!r}. Rename one with AS.")
         self.terms[name], self.nodes[name] = term, node

@@ -18,7 +18,7 @@ from streamtable.sql.ordering import SortKey, largest_first, sort, sort_keys
 from streamtable.sql.refusals import RefusalError, accept, at
 from streamtable.sql.relations import expressions, matching
 from streamtable.sql.scalars import Scalars
-from streamtable.sql.windows import is_row_time, not_the_time
+from streamtable.sql.windows import is_row_time
 from streamtable.table import Table
 
 EVERY_RANK = sys.maxsize
@@ -110,15 +110,15 @@ class Overs:
                 table = table.select(
                     *(name for name in table.columns or sorted(used) if name in used)
                 )
-        in_order: tuple[SortKey, ...] = ()
-        # Ranks come first, as the other steps forget which window a row is the result of.
-        for frame, calls in sorted(frames.items(), key=lambda item: item[0].unit != "RANK"):
+        # Ranks within windows come first, as the other steps forget which window a row is in.
+        for frame in [frame for frame in frames if _ranks_in_windows(table, frame)]:
             with at(frame.node):
-                if frame.unit == "RANK" and (ranked := _ranked(table, frame, *calls)) is not None:
-                    table, in_order = ranked, ()
-                else:
-                    table = _framed(table, frame, calls, frame.order == in_order)
-                    in_order = frame.order or in_order
+                table = _ranked(table, frame, *frames.pop(frame))
+        in_order: tuple[SortKey, ...] = ()
+        for frame in sorted(frames, key=lambda frame: bool(frame.order)):
+            with at(frame.node):
+                table = _framed(table, frame, frames[frame], frame.order == in_order)
+            in_order = frame.order
         return table
 
     def _frame(self, node: exp.Expr, unit: str | None) -> Frame:
@@ -155,7 +155,7 @@ class Overs:
         return tree.ROW_TIME if is_row_time(node, scalars.relation) else scalars.term(node)
 
     def _reach(self, spec: exp.Expr, unit: str) -> int | None:
-        accept(spec, "kind", "start", "start_side", "end")
+        accept(spec, "kind", "start", "start_side", "end", "end_side")
         start, side = spec.args.get("start"), str(spec.args.get("start_side")).upper()
         ends_here = spec.args.get("end") in (None, "CURRENT ROW")
         starts_before = start == "CURRENT ROW" or (start and side == "PRECEDING")
@@ -172,11 +172,14 @@ class Overs:
         return span
 
 
-def _ranked(table: Table, frame: Frame, name: str) -> Table | None:
-    """Rank within each window, if the partition is one. A later `rank <= n` sets the limit."""
+def _ranks_in_windows(table: Table, frame: Frame) -> bool:
+    by_window = any(bound_of(table._node, term) for term in frame.partition)
+    return frame.unit == "RANK" and by_window and table._node.shape.windows is not None
+
+
+def _ranked(table: Table, frame: Frame, name: str) -> Table:
+    """Rank all the rows of each window. A later `rank <= n` sets the limit."""
     others = [term for term in frame.partition if not bound_of(table._node, term)]
-    if len(others) == len(frame.partition) or table._node.shape.windows is None:
-        return None
     per = [Expr(term, term.name if isinstance(term, tree.Column) else str(term)) for term in others]
     by = largest_first(list(frame.order)) if frame.order else Expr(tree.TRUE)
     return table.top(EVERY_RANK, by, per, rank=name)
@@ -241,12 +244,12 @@ def _needs_time(table: Table, frame: Frame) -> RefusalError:
             "A later row could change these ranks, and results cannot be taken back. Rank within "
             "a window, with PARTITION BY window_start, window_end, or order by the time alone.",
         )
-    if len(frame.order) > 1 or frame.order[0].descending:
-        return RefusalError(place, "This frame must be ordered by the time alone, ascending.")
-    error = not_the_time(place, table._node)
-    if table._node.shape.live:
-        return error
-    return RefusalError(place, f"{error} For another order, use a frame such as {_FRAME_EXAMPLE}.")
+    other = "" if table._node.shape.live else f" Any order works with {_FRAME_EXAMPLE}."
+    return RefusalError(
+        place,
+        "This frame goes by time alone, ascending. Order it by the column that was given to "
+        f"event_time, or by row_time.{other}",
+    )
 
 
 def _known_columns(table: Table, frame: Frame) -> list[str]:

@@ -86,7 +86,8 @@ def accept(node: exp.Expr, *understood: str) -> None:
         if key in understood or value is None or value is False or value == []:
             continue
         part = value[0] if isinstance(value, list) else value
-        name = _CLAUSE_NAMES.get(key, key.replace("_", " ").strip().upper())
+        word = part if isinstance(part, str) else key.replace("_", " ").strip()
+        name = _CLAUSE_NAMES.get(key, word.upper())
         place = part if isinstance(part, exp.Expr) else node
         raise RefusalError(place, f"{name} is not supported. Write the query without it.")
 

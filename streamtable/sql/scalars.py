@@ -1,59 +1,22 @@
 """SQL's expressions as the Table API's."""
 
-import functools
-import operator
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import datetime, timedelta
-from typing import Any, TypeAlias
+from datetime import datetime
+from typing import Any
 
 from sqlglot import exp
 
-from streamtable import functions
-from streamtable.errors import PlanError
-from streamtable.expr import folds, tree
+from streamtable.expr import tree
 from streamtable.expr.checking import Checker, Columns
-from streamtable.expr.expression import Expr, call, count, lit, when
+from streamtable.expr.expression import Expr
 from streamtable.expr.signatures import CONDITION
-from streamtable.sql import library
-from streamtable.sql.calls import call_built_in, date_part
-from streamtable.sql.casts import adapted, cast
+from streamtable.sql.casts import adapted
 from streamtable.sql.environment import Environment
-from streamtable.sql.intervals import duration_text, nanoseconds
+from streamtable.sql.intervals import duration_text
 from streamtable.sql.refusals import RefusalError, accept, at, unsupported
-from streamtable.sql.relations import WINDOW_COLUMNS, Relation, path_of
-
-Rule: TypeAlias = Callable[["Scalars", Any], Expr]
-
-_OPERATORS: dict[type, Callable[[Expr, Expr], Expr]] = {
-    exp.Add: operator.add,
-    exp.Sub: operator.sub,
-    exp.Mul: operator.mul,
-    exp.Div: operator.truediv,
-    exp.Mod: operator.mod,
-    exp.EQ: operator.eq,
-    exp.NEQ: operator.ne,
-    exp.LT: operator.lt,
-    exp.LTE: operator.le,
-    exp.GT: operator.gt,
-    exp.GTE: operator.ge,
-    exp.NullSafeEQ: lambda a, b: (a == b).fill_null(a.is_null() & b.is_null()),
-    exp.NullSafeNEQ: lambda a, b: (a != b).fill_null(a.is_not_null() | b.is_not_null()),
-}
-_NO_SUBQUERY = (
-    "A subquery can stand only in FROM or WITH. Join it, within a window or an interval of time."
-)
-_RULES: dict[type, tuple[Rule, tuple[str, ...]]] = {}
-
-
-def _rule(*kinds: type, parts: str = "this expression") -> Callable[[Rule], Rule]:
-    """Register the translation of some kinds of node, which understands only those parts."""
-
-    def register(rule: Rule) -> Rule:
-        _RULES.update(dict.fromkeys(kinds, (rule, tuple(parts.split()))))
-        return rule
-
-    return register
+from streamtable.sql.relations import WINDOW_COLUMNS, Relation
+from streamtable.sql.rules import NO_SUBQUERY, RULES
 
 
 class Scalars:
@@ -106,10 +69,10 @@ class Scalars:
     def unchecked(self, node: exp.Expr) -> Expr:
         """Translate an expression, checking only the types within its arguments."""
         if isinstance(node, exp.Query | exp.Exists | exp.Any | exp.All):
-            raise RefusalError(node, _NO_SUBQUERY)
-        if type(node) not in _RULES:
+            raise RefusalError(node, NO_SUBQUERY)
+        if type(node) not in RULES:
             raise unsupported(node, "For what is not built in, pass a function by functions=.")
-        rule, parts = _RULES[type(node)]
+        rule, parts = RULES[type(node)]
         accept(node, *parts)
         return rule(self, node)
 
@@ -148,224 +111,8 @@ class Scalars:
             return [value.cast(datetime) if _may_be_naive(value) else value for value in values]
         return values
 
-    @_rule(exp.Column, parts="this table db catalog")
-    def _column(self, node: exp.Column) -> Expr:
-        if node.is_star:
-            return self._star(node)
-        path = path_of(node)
-        term, fields = self.alias(path[0]), path[1:]
-        if term is None or (fields and self.relation.source(path[0])):
-            _, term, fields = self.relation.resolve(path)
-        return functools.reduce(operator.getitem, (field.name for field in fields), Expr(term))
-
-    @_rule(exp.Star, parts="")
-    def _star(self, node: exp.Expr) -> Expr:
-        raise PlanError("* stands alone in SELECT, or in COUNT(*). Name a column.")
-
-    @_rule(exp.Dot)
-    def _field(self, node: exp.Dot) -> Expr:
-        if not isinstance(node.expression, exp.Identifier):
-            raise PlanError("A dot is followed by the name of a field. For a list, write a[0].")
-        return self.expr(node.this)[node.expression.name]
-
-    @_rule(exp.Bracket, parts="this expressions")
-    def _item(self, node: exp.Bracket) -> Expr:
-        if len(node.expressions) != 1:
-            raise PlanError("Brackets take one name or position, as in a['b'] or a[0].")
-        return self.expr(node.this)[self.expr(node.expressions[0])]
-
-    @_rule(exp.Literal, parts="this is_string")
-    def _literal(self, node: exp.Literal) -> Expr:
-        if node.is_string:
-            return lit(node.name)
-        try:
-            return lit(int(node.name) if node.name.isdecimal() else float(node.name))
-        except ValueError:
-            raise PlanError("This cannot be read as a number.") from None
-
-    @_rule(exp.Boolean, exp.Null, parts="this")
-    def _keyword(self, node: exp.Expr) -> Expr:
-        return lit(node.this)
-
-    @_rule(exp.Placeholder, parts="this")
-    def _parameter(self, node: exp.Expr) -> Expr:
-        return lit(self.environment.value(node))
-
-    @_rule(exp.Interval, parts="this unit")
-    def _interval(self, node: exp.Expr) -> Expr:
-        microseconds, rest = divmod(nanoseconds(self.duration(node)), 1000)
-        if rest:
-            raise PlanError("An interval in an expression is a whole number of microseconds.")
-        return lit(timedelta(microseconds=microseconds))
-
-    @_rule(exp.Paren, parts="this")
-    def _parentheses(self, node: exp.Expr) -> Expr:
-        return self.expr(node.this)
-
-    @_rule(exp.Neg, parts="this")
-    def _negative(self, node: exp.Expr) -> Expr:
-        value = self.expr(node.this)
-        if isinstance(value._term, tree.Literal) and type(value._term.value) in (int, float):
-            return lit(-value._term.value)
-        return -value
-
-    @_rule(exp.Not, parts="this")
-    def _not(self, node: exp.Expr) -> Expr:
-        return ~self.expr(node.this)
-
-    @_rule(*_OPERATORS)
-    def _binary(self, node: exp.Expr) -> Expr:
-        return _OPERATORS[type(node)](*self.alike(node.this, node.expression))
-
-    @_rule(exp.And, exp.Or)
-    def _logic(self, node: exp.Connector) -> Expr:
-        terms = (self.expr(part)._term for part in node.flatten(unnest=False))
-        return Expr(tree.combine("&" if isinstance(node, exp.And) else "|", *terms))
-
-    @_rule(exp.DPipe, parts="this expression safe")
-    def _concatenation(self, node: exp.Expr) -> Expr:
-        return call(library.CONCAT, self.expr(node.this), self.expr(node.expression))
-
-    @_rule(exp.Is, parts="this expression negate")
-    def _is(self, node: exp.Expr) -> Expr:
-        value, what = self.expr(node.this), node.expression
-        if isinstance(what, exp.Boolean):
-            test = (~~value if what.this else ~value).fill_null(False)
-        elif isinstance(what, exp.Null):
-            test = value.is_null()
-        else:
-            raise PlanError("IS is followed by NULL, TRUE, FALSE or DISTINCT FROM.")
-        return ~test if node.args.get("negate") else test
-
-    @_rule(exp.Between, parts="this low high")
-    def _between(self, node: exp.Expr) -> Expr:
-        value, low, high = self.alike(node.this, node.args["low"], node.args["high"])
-        return value.between(low, high)
-
-    @_rule(exp.In, parts="this expressions field query")
-    def _in(self, node: exp.Expr) -> Expr:
-        if node.args.get("query"):
-            raise RefusalError(node.args["query"], _NO_SUBQUERY)
-        field = node.args.get("field")
-        if not (node.expressions or isinstance(field, exp.Placeholder)):
-            raise PlanError("IN takes values in parentheses, or a list from params=.")
-        value, *listed = self.alike(node.this, *([field] if field else node.expressions))
-        choices: list[Any] = []
-        for choice in listed:
-            each = choice._term.value if isinstance(choice._term, tree.Literal) else choice
-            choices += each if isinstance(each, list | tuple | set | frozenset) else [each]
-        return value.is_in(choices)
-
-    @_rule(exp.Like, exp.ILike, parts="this expression negate")
-    def _like(self, node: exp.Expr) -> Expr:
-        escape = ""
-        if isinstance(node.parent, exp.Escape):
-            escape = self.constant(node.parent.expression, "ESCAPE")
-            if not isinstance(escape, str) or len(escape) != 1:
-                raise RefusalError(node.parent.expression, "ESCAPE takes one character.")
-        text, pattern = self.expr(node.this), self.expr(node.expression)
-        test = call(library.LIKE, text, pattern, escape, isinstance(node, exp.ILike))
-        return ~test if node.args.get("negate") else test
-
-    @_rule(exp.Escape)
-    def _escape(self, node: exp.Expr) -> Expr:
-        if not isinstance(node.this, exp.Like | exp.ILike):
-            raise PlanError("ESCAPE belongs after the pattern of LIKE.")
-        return self.expr(node.this)
-
-    @_rule(exp.Case, parts="this ifs default")
-    def _case(self, node: exp.Expr) -> Expr:
-        args: list[tree.Term] = []
-        for branch in node.args["ifs"]:
-            accept(branch, "this", "true")
-            if node.this:
-                test = operator.eq(*self.alike(node.this, branch.this))._term
-            else:
-                test = self.condition(branch.this, "WHEN")
-            args += test, self.expr(branch.args["true"])._term
-        default = node.args.get("default")
-        return Expr(tree.Case(args=(*args, self.expr(default)._term if default else tree.NULL)))
-
-    @_rule(exp.If, parts="this true false")
-    def _if(self, node: exp.Expr) -> Expr:
-        choice = when(self.expr(node.this)).then(self.expr(node.args["true"]))
-        return choice.otherwise(self.expr(node.args["false"])) if node.args.get("false") else choice
-
-    @_rule(exp.Cast, exp.TryCast, parts="this to safe")
-    def _cast(self, node: exp.Expr) -> Expr:
-        return cast(self.expr(node.this), node.args["to"], isinstance(node, exp.TryCast))
-
-    @_rule(exp.Extract)
-    def _extract(self, node: exp.Expr) -> Expr:
-        return date_part(node.this.name, self.expr(node.expression))
-
-    @_rule(exp.Floor, exp.Ceil, parts="this to")
-    def _whole(self, node: exp.Expr) -> Expr:
-        if node.args.get("to"):
-            raise PlanError("A time cannot be rounded. Put rows in windows with TUMBLE instead.")
-        return self._call_named(node.key, [node.this])
-
-    @_rule(exp.Substring, parts="this start length")
-    def _substring(self, node: exp.Expr) -> Expr:
-        args = node.this, node.args.get("start"), node.args.get("length")
-        return self._call_named("substring", [arg for arg in args if arg])
-
-    @_rule(exp.StrPosition, parts="this substr")
-    def _position(self, node: exp.Expr) -> Expr:
-        return call(library.POSITION, self.expr(node.args["substr"]), self.expr(node.this))
-
-    @_rule(exp.Trim, parts="this expression position")
-    def _trim(self, node: exp.Expr) -> Expr:
-        args = [self.expr(arg) for arg in (node.this, node.expression) if arg]
-        side = {"LEADING": library.LTRIM, "TRAILING": library.RTRIM}.get(
-            str(node.args.get("position"))
-        )
-        return call(side, *args) if side else functions.trim(*args)
-
-    @_rule(exp.Anonymous, parts="this expressions")
-    def _call(self, node: exp.Anonymous) -> Expr:
-        name, args = node.name.lower(), node.expressions
-        if len(args) == 1 and isinstance(args[0], exp.Distinct):
-            accept(args[0], "expressions")
-            if name != "count":
-                raise PlanError("Only COUNT takes DISTINCT.")
-            name, args = "count_distinct", args[0].expressions
-        if name == "count" and len(args) == 1 and isinstance(args[0], exp.Star):
-            accept(args[0])
-            return count()
-        if name == "lag" and not isinstance(node.parent, exp.Window):
-            raise PlanError("LAG needs an order, as in LAG(a) OVER (PARTITION BY k ORDER BY ts).")
-        return self._call_named(name, args)
-
-    def _call_named(self, name: str, args: list[exp.Expr]) -> Expr:
-        values = list(map(self.expr, args))
-        if name in self.environment.functions:
-            return self.environment.call(name, values)
-        return call_built_in(name, values, self.environment.functions)
-
-    @_rule(exp.Filter)
-    def _filter(self, node: exp.Expr) -> Expr:
-        term = self.unchecked(node.this)._term
-        if not isinstance(term, tree.Aggregation) or term.where != tree.TRUE:
-            raise PlanError("FILTER follows an aggregate, as in COUNT(*) FILTER (WHERE a > 0).")
-        accept(node.expression, "this")
-        return Expr(
-            replace(term, args=(*term.inputs, self.condition(node.expression.this, "FILTER")))
-        )
-
-    @_rule(exp.IgnoreNulls, parts="this")
-    def _ignore_nulls(self, node: exp.Expr) -> Expr:
-        value = self.unchecked(node.this)
-        skipping = (folds.FIRST, folds.LAST, folds.COLLECT)
-        if not (isinstance(value._term, tree.Aggregation) and value._term.fold in skipping):
-            raise PlanError("IGNORE NULLS is for FIRST_VALUE, LAST_VALUE and ARRAY_AGG.")
-        return value
-
-    @_rule(exp.Window, parts="this partition_by order spec alias over")
-    def _over(self, node: exp.Window) -> Expr:
-        if self.over is None:
-            raise PlanError("OVER cannot be used here. Compute it in a subquery first.")
-        name = self.over(node)
+    def added_column(self, name: str) -> Expr:
+        """Refer to a column that a later step will add."""
         if self._columns is not None:
             self._columns[name] = object
         return Expr(tree.Column(name))

@@ -1,0 +1,1 @@
+"""Nexmark, a benchmark of queries over an online auction, through `st.sql`."""

@@ -1,0 +1,192 @@
+"""Random scalar queries give DuckDB's answers, but for the differences that the docs list."""
+
+import random
+import re
+from datetime import UTC, datetime, timedelta
+
+import duckdb
+import pytest
+
+import streamtable as st
+from tests.sql.engines import answer, database, plain
+from tests.support import ROOT
+
+VALUES = {
+    "int": [0, 1, 2, 3, 7, 25, -1, -2, -7],
+    "float": [0.0, 0.5, 1.0, 2.5, 7.25, -0.5, -2.5, 100.0],
+    "text": ["", "a", "A", "ab", "abcab", " a ", "a%b", "a_b", "it's", "é中", "12", "a.b\nc"],
+    "bool": [True, False],
+    "time": [datetime(2023, 12, 31, 22, tzinfo=UTC) + timedelta(minutes=7**n) for n in range(7)],
+}
+SQL_TYPES = {
+    "int": "BIGINT",
+    "float": "DOUBLE",
+    "text": "VARCHAR",
+    "bool": "BOOLEAN",
+    "time": "TIMESTAMPTZ",
+}
+PATTERNS = ["'a%'", "'%b'", "'%a%b%'", "'_'", "'a_b'", "'%'", "'a.b%'", "'a!%b' ESCAPE '!'"]
+
+# The forms of each type. After `=>` comes DuckDB's spelling, where the docs list a difference.
+FORMS = {
+    "int": [
+        "{int} + {int} * {int} - {int}",
+        "- {int} - {int} - {int}",
+        "ABS({int})",
+        "{int} % {int} => ({0} % NULLIF({1}, 0) + {1}) % NULLIF({1}, 0)",
+        "CAST({float} AS BIGINT) => CAST(trunc({0}) AS BIGINT)",
+        "CAST(CAST({int} AS VARCHAR) AS BIGINT)",
+        "TRY_CAST({text} AS BIGINT)",
+        "CAST({bool} AS BIGINT)",
+        "FLOOR({float}) => CAST(FLOOR({0}) AS BIGINT)",
+        "CEIL({float}) => CAST(CEIL({0}) AS BIGINT)",
+        "ROUND({int}, -1) => CAST(ROUND({0}, -1) AS BIGINT)",
+        "CHAR_LENGTH({text})",
+        "POSITION({text} IN {text})",
+        *(
+            f"EXTRACT({part} FROM {{time}})"
+            for part in ("YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "DOY", "ISODOW", "MINUTE")
+        ),
+        "HOUR({time})",
+    ],
+    "float": [
+        "{float} - {float} * {int}",
+        "{float} / {float} => {0} / NULLIF({1}, 0)",
+        "{int} / {int} => {0} / NULLIF({1}, 0)",
+        "CAST({int} AS DOUBLE)",
+        "ROUND({float})",
+        "POWER({float}, 2)",
+        "SQRT({float}) => SQRT(CASE WHEN {0} >= 0 THEN {0} END)",
+        "LN({float}) => LN(CASE WHEN {0} > 0 THEN {0} END)",
+        "LOG(2, ABS({int}) + 1)",
+        "EXP({int} % 3) => EXP(({0} % 3 + 3) % 3)",
+    ],
+    "text": [
+        "{text} || {text}",
+        "CONCAT({text}, {text}) => {0} || {1}",
+        "CONCAT_WS({text}, {text}, {text})",
+        "UPPER({text})",
+        "LOWER({text})",
+        "TRIM({text}) => TRIM({0}, ' \n')",
+        "TRIM(LEADING 'a' FROM {text})",
+        "TRIM(TRAILING 'b' FROM {text})",
+        "RTRIM({text}) => RTRIM({0}, ' \n')",
+        "MD5({text})",
+        "REPLACE({text}, 'a', {text})",
+        "SUBSTRING({text} FROM 1 + ABS({int}) FOR ABS({int}))",
+        "SUBSTR({text}, 2)",
+        "SPLIT({text}, 'b')[0] => split({0}, 'b')[1]",
+        "REGEXP_EXTRACT({text}, 'a(.)', 1) => NULLIF(REGEXP_EXTRACT({0}, 'a(.)', 1), '')",
+        "CAST({int} AS VARCHAR)",
+        "CAST({bool} AS VARCHAR)",
+    ],
+    "bool": [
+        *(
+            f"{{{kind}}} {test} {{{kind}}}"
+            for kind in ("int", "text", "time")
+            for test in ("=", "<>", "<", "<=", ">", ">=", "IS DISTINCT FROM")
+        ),
+        "{int} < {float}",
+        "{int} IS NOT DISTINCT FROM {int}",
+        "{bool} OR {bool} AND NOT {bool}",
+        "NOT {bool} AND {bool} OR {bool}",
+        "NOT {int} = {int}",
+        "{int} + {int} BETWEEN {int} AND {int} AND {bool}",
+        "{text} NOT BETWEEN {text} AND {text}",
+        "{int} IN ({int}, 2, {int})",
+        "{text} NOT IN ('a', {text})",
+        *(f"{{bool}} IS {what}" for what in ("TRUE", "NOT TRUE", "FALSE", "NOT FALSE")),
+        "{float} IS NULL",
+        "{text} IS NOT NULL",
+        *(f"{{text}} {like} {p}" for like in ("LIKE", "NOT LIKE", "ILIKE") for p in PATTERNS),
+        "{text} LIKE {text}",
+        "CONTAINS({text}, {text})",
+        "STARTS_WITH({text}, {text})",
+        "ENDS_WITH({text}, {text})",
+    ],
+    "time": ["{time} + INTERVAL '90' MINUTE", "{time} - INTERVAL '1' DAY"],
+}
+FORMS_OF_ANY_TYPE = [
+    "CASE WHEN {bool} THEN {any} WHEN {bool} THEN {any} END",
+    "CASE {int} WHEN {int} THEN {any} ELSE {any} END",
+    "IF({bool}, {any}, {any})",
+    "COALESCE({any}, {any})",
+    "NULLIF({any}, {any})",
+    "LEAST({any}, {any}) => CASE WHEN {0} < {1} THEN {0} WHEN {0} >= {1} THEN {1} END",
+]
+
+
+def leaf(rng, kind):
+    if rng.random() < 0.7:
+        return (f"{kind}{rng.randrange(2)}",) * 2
+    value = rng.choice([*VALUES[kind], None])
+    if value is None:
+        text = "NULL"
+    elif kind == "time":
+        text = f"TIMESTAMP '{value:%Y-%m-%d %H:%M:%S}'"
+    else:
+        text = "'" + value.replace("'", "''") + "'" if kind == "text" else f"({value})"
+    return text, f"CAST({text} AS {SQL_TYPES[kind]})"
+
+
+def expression(rng, kind, depth):
+    """Return a random expression of a type: in our spelling, and in DuckDB's."""
+    if depth == 0 or rng.random() < 0.1:
+        return leaf(rng, kind)
+    form = rng.choice(FORMS_OF_ANY_TYPE if rng.random() < 0.2 else FORMS[kind])
+    ours, _, theirs = form.replace("{any}", f"{{{kind}}}").partition(" => ")
+    args = [expression(rng, each, depth - 1) for each in re.findall(r"{(\w+)}", ours)]
+    ours = re.sub(r"{\w+}", "{}", ours)
+    return (
+        f"({ours.format(*(arg[0] for arg in args))})",
+        f"({(theirs or ours).format(*(arg[1] for arg in args))})",
+    )
+
+
+@pytest.fixture(scope="module")
+def sample():
+    rng = random.Random(0)
+    rows = [
+        {f"{kind}{n}": rng.choice([*some, None]) for kind, some in VALUES.items() for n in (0, 1)}
+        for _ in range(40)
+    ]
+    with database(t=rows) as duck:
+        yield rows, duck
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_a_random_query_gives_duckdbs_rows(seed, sample):
+    (rows, duck), rng = sample, random.Random(seed)
+    columns = [expression(rng, kind, rng.randint(1, 3)) for kind in (*VALUES, "bool")]
+    condition = expression(rng, "bool", 2) if seed % 3 == 0 else ("TRUE", "TRUE")
+    ours, theirs = (
+        f"SELECT {', '.join(f'{column[engine]} AS c{n}' for n, column in enumerate(columns))} "
+        f"FROM t WHERE {condition[engine]}"
+        for engine in (0, 1)
+    )
+    # An iterator makes the table open, so that types are known only as it runs.
+    table = st.from_rows(iter(rows) if seed % 2 else rows)
+    assert plain(answer(ours, t=table)) == plain(duck.execute(theirs).fetchall()), ours
+
+
+def documented_differences():
+    section = (ROOT / "docs/sql.md").read_text().partition("## Differences from DuckDB")[2]
+    return re.findall(r"^\| `(.+?)` \| `(.+?)` \| `?(.+?)`? \|", section, re.MULTILINE)
+
+
+def test_the_docs_list_differences():
+    assert len(documented_differences()) > 10
+
+
+@pytest.mark.parametrize(("text", "ours", "theirs"), documented_differences())
+def test_each_listed_difference_is_real(text, ours, theirs, sample):
+    def shown(rows):
+        [[value]] = rows
+        return "NULL" if value is None else repr(value) if isinstance(value, str) else str(value)
+
+    try:
+        in_duckdb = shown(sample[1].execute(f"SELECT {text}").fetchall())
+    except duckdb.Error:
+        in_duckdb = "an error"
+    assert (shown(answer(f"SELECT {text}")), in_duckdb) == (ours, theirs)
+    assert ours != theirs
