@@ -1,0 +1,249 @@
+"""Rows over TCP, UDP and Unix sockets, one to a line."""
+
+import asyncio
+import contextlib
+import inspect
+import socket
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from typing import get_args
+
+import anyio
+
+import streamtable as st
+from streamtable.adapters._endpoint import (
+    PACKET_BYTES,
+    Endpoint,
+    dropped_datagrams,
+    reason,
+    receive,
+)
+from streamtable.adapters._reconnect import Backoff, DisconnectedError, keep_connected
+from streamtable.adapters._wire import Dialect, Format, LineReader
+from streamtable.adapters.files.encoders import CsvEncoder, Encoder, LinesEncoder
+from streamtable.errors import brief, one_of, whole_number
+from streamtable.runtime.sinks import Write
+from streamtable.runtime.tasks import cancel_and_wait
+from streamtable.schema import Row, SchemaLike
+
+__all__ = ["listen", "read", "write"]
+
+_MAX_LINE = 1024 * 1024
+_DATAGRAMS_A_TURN = 256
+_ACCEPT_AGAIN_SECONDS = 0.1
+_LINGER_SECONDS = 1.0
+
+
+def read(
+    address: str,
+    *,
+    format: Format = "jsonl",
+    schema: SchemaLike | None = None,
+    reconnect: bool = False,
+    max_line: int = _MAX_LINE,
+) -> st.Table:
+    """Connect to `tcp://HOST:PORT` or `unix://PATH`, and make a table of what the server sends.
+
+    UDP has no connections, so for `udp://` this is `listen`.
+
+    Args:
+        format: "jsonl"; "csv", with a header unless `schema` gives the columns in order; or
+            "lines", as the one column `line`.
+        reconnect: Connect again after any close, with backoff. Otherwise a normal close ends
+            the table, and any other raises. A failed first connection always raises.
+        max_line: The most bytes in a line. A longer one is a bad row.
+    """
+    endpoint = Endpoint.parse(address)
+    if endpoint.scheme == "udp":
+        return listen(address, format=format, schema=schema, max_line=max_line)
+    dialect = Dialect.parse(format, schema, max_line)
+    client = _Client(endpoint, dialect, Backoff.parse() if reconnect else None)
+    return st.from_source(client, dialect.schema, kind="network", name=str(endpoint))
+
+
+def listen(
+    address: str,
+    *,
+    format: Format = "jsonl",
+    schema: SchemaLike | None = None,
+    on_listen: Callable[[str], object] | None = None,
+    max_clients: int = 1000,
+    max_line: int = _MAX_LINE,
+) -> st.Table:
+    """Make an endless table of what any client sends to an address. See `read` for the formats.
+
+    With no host, as in `tcp://:9000`, it listens on the loopback interface.
+
+    Args:
+        on_listen: A plain or async function, which gets the address once clients can connect.
+            That tells the port if 0 was asked for.
+        max_clients: How many are read at once. Others wait for their turn.
+    """
+    endpoint, dialect = Endpoint.parse(address), Dialect.parse(format, schema, max_line)
+    if endpoint.scheme == "udp" and format == "csv" and schema is None:
+        raise st.PlanError("Datagrams have no header. Give CSV's columns, in order, as schema=.")
+    if on_listen is not None and not callable(on_listen):
+        raise st.PlanError(f"on_listen takes a function of the address, not {brief(on_listen)}.")
+    listener = _Listener(endpoint, dialect, on_listen, whole_number(max_clients, "max_clients"))
+    return st.from_source(listener, dialect.schema, kind="network", name=str(endpoint))
+
+
+def write(address: str, *, format: Format = "jsonl") -> st.Sink:
+    """Make a sink that connects to an address and sends each row as a line, or as a datagram.
+
+    A slow reader slows the job, and a broken connection ends it.
+    """
+    one_of(format, "format", get_args(Format))
+    return _Writer(Endpoint.parse(address), format)
+
+
+async def _read_to_end(sock: socket.socket, reader: LineReader) -> OSError | None:
+    """Read a connection, and return what broke it, if anything did."""
+    while True:
+        try:
+            packet = await receive(sock)
+        except OSError as error:
+            await reader.end(cleanly=False)
+            return error
+        if not packet:
+            await reader.end(cleanly=True)
+            return None
+        await reader.take(packet)
+
+
+@dataclass(frozen=True)
+class _Client:
+    endpoint: Endpoint
+    dialect: Dialect
+    backoff: Backoff | None
+
+    async def run(self, feed: st.Feed) -> None:
+        async def session(opened: Callable[[], None]) -> None:
+            async with self.endpoint.connected() as sock:
+                opened()
+                feed.connected = True
+                broken = await _read_to_end(sock, LineReader(feed, self.dialect))
+                feed.connected = False
+            if broken:
+                raise DisconnectedError(f"{self.endpoint} broke off ({reason(broken)}).")
+
+        feed.connected = False
+        await keep_connected(session, str(self.endpoint), self.backoff, feed.counters, feed.warn)
+
+
+@dataclass(frozen=True)
+class _Listener:
+    endpoint: Endpoint
+    dialect: Dialect
+    on_listen: Callable[[str], object] | None
+    max_clients: int
+
+    async def run(self, feed: st.Feed) -> None:
+        async with self.endpoint.listening() as (sock, address):
+            if self.on_listen and inspect.isawaitable(told := self.on_listen(address)):
+                await told
+            await (self._datagrams if self.endpoint.scheme == "udp" else self._clients)(sock, feed)
+
+    async def _datagrams(self, sock: socket.socket, feed: st.Feed) -> None:
+        reader = LineReader(feed, self.dialect)
+        while True:
+            packets = [await receive(sock)]
+            with contextlib.suppress(BlockingIOError):
+                while len(packets) < _DATAGRAMS_A_TURN:
+                    packets.append(sock.recv(PACKET_BYTES))
+            if (dropped := dropped_datagrams(sock)) > feed.counters["dropped"]:
+                feed.counters["dropped"] = dropped
+                feed.warn(
+                    "dropped",
+                    f"The job is behind {self.endpoint}, so {dropped:,} datagrams were lost.",
+                )
+            await reader.take(b"".join(p.removesuffix(b"\n") + b"\n" for p in packets if p))
+
+    async def _clients(self, sock: socket.socket, feed: st.Feed) -> None:
+        places = asyncio.Semaphore(self.max_clients)
+        clients: set[socket.socket] = set()
+
+        async def serve(client: socket.socket) -> None:
+            await _read_to_end(client, LineReader(feed, self.dialect))
+            client.close()
+            clients.remove(client)
+            places.release()
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                while await places.acquire():
+                    clients.add(client := await self._accept(sock, feed))
+                    feed.counters["clients"] += 1
+                    group.create_task(serve(client))
+        finally:  # here, as a task that is cancelled before it starts cleans up nothing
+            for client in clients:
+                client.close()
+
+    async def _accept(self, sock: socket.socket, feed: st.Feed) -> socket.socket:
+        while True:
+            await anyio.wait_readable(sock)
+            try:
+                client, _ = sock.accept()
+            except (BlockingIOError, ConnectionError):
+                pass  # it has gone already
+            except OSError as error:  # such as too many open files
+                feed.warn("accept", f"{self.endpoint} keeps a client waiting ({reason(error)}).")
+                await asyncio.sleep(_ACCEPT_AGAIN_SECONDS)
+            else:
+                client.setblocking(False)
+                return client
+
+
+@dataclass(frozen=True)
+class _Writer:
+    endpoint: Endpoint
+    format: Format
+
+    def __str__(self) -> str:
+        return str(self.endpoint)
+
+    @contextlib.asynccontextmanager
+    async def open(self, context: st.SinkContext) -> AsyncIterator[Write]:
+        encoder = LinesEncoder() if self.format == "lines" else Encoder()
+        if self.format == "csv":
+            encoder = CsvEncoder(context.columns, ",", escape_formulas=True)
+        datagrams = self.endpoint.scheme == "udp"
+        async with self.endpoint.connected() as sock:
+
+            async def send(rows: list[Row]) -> None:
+                for some in [[row] for row in rows] if datagrams else [rows]:
+                    await self._send(sock, encoder.encode(some), context)
+
+            async with contextlib.nullcontext() if datagrams else _ignoring_answers(sock):
+                if header := encoder.opening():
+                    await self._send(sock, header, context)
+                yield send
+
+    async def _send(self, sock: socket.socket, packet: bytes, context: st.SinkContext) -> None:
+        try:
+            await asyncio.get_running_loop().sock_sendall(sock, packet)
+        except ConnectionRefusedError:  # the news of an earlier datagram, so this one is not sent
+            context.counters["refused"] += 1
+            context.warn("refused", f"Nothing listens at {self.endpoint}, so rows are being lost.")
+            await self._send(sock, packet, context)
+        except OSError as error:
+            raise st.Error(f"Cannot write to {self.endpoint} ({reason(error)}).") from error
+
+
+@contextlib.asynccontextmanager
+async def _ignoring_answers(sock: socket.socket) -> AsyncIterator[None]:
+    """Read what the peer says. Left unread it would stall the peer, or make our close a reset."""
+
+    async def discard() -> None:
+        with contextlib.suppress(OSError):
+            while await receive(sock):
+                pass
+
+    discarding = asyncio.create_task(discard())
+    try:
+        yield
+        with contextlib.suppress(OSError):
+            sock.shutdown(socket.SHUT_WR)
+        await asyncio.wait([discarding], timeout=_LINGER_SECONDS)
+    finally:
+        await cancel_and_wait([discarding])

@@ -1,0 +1,260 @@
+"""Server-sent events: a table of the JSON that an HTTP server keeps sending."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from http import HTTPStatus
+from ssl import SSLContext
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+import msgspec
+
+import streamtable as st
+from streamtable.adapters._reconnect import (
+    DEFAULT_BACKOFF,
+    LONGEST_RETRY_AFTER,
+    Backoff,
+    DisconnectedError,
+    keep_connected,
+    refusal,
+)
+from streamtable.adapters._wire import Lines, TooLong
+from streamtable.adapters.websocket.target import parse_headers
+from streamtable.durations import SECOND, Duration, parse_duration
+from streamtable.errors import UnfitValueError, brief, hide_secrets, require, whole_number
+from streamtable.schema import SchemaLike
+
+__all__ = ["read"]
+
+_CONNECT_SECONDS = 10.0
+_HEADERS = {
+    "Accept": "text/event-stream",
+    "Accept-Encoding": "identity",  # so that the limit on an event also limits memory
+    "Cache-Control": "no-cache",
+    "User-Agent": "streamtable",
+}
+_ours = ContextVar("ours", default=False)
+
+
+def read(
+    url: str,
+    *,
+    headers: Mapping[str, str] | None = None,
+    schema: SchemaLike | None = None,
+    events: str | Iterable[str] | None = None,
+    reconnect: bool = True,
+    stale_after: Duration | None = None,
+    backoff: tuple[Duration, Duration] = DEFAULT_BACKOFF,
+    max_size: int = 16 * 1024 * 1024,
+    ssl: SSLContext | None = None,
+) -> st.Table:
+    """Make a table of a stream whose events' data are JSON objects, or arrays of them.
+
+    A new connection, also after a checkpoint, sends `Last-Event-ID` to go on where it was.
+
+    Args:
+        events: The types of event to read; by default all. An unnamed event is a "message".
+        reconnect: After any close, and no sooner than the server's `retry` says, until it answers
+            204. Otherwise a normal close ends the table, and any other raises. A failed first
+            connection always raises.
+        stale_after: Give up a connection on which nothing, not even a comment, came for this long.
+        backoff: The first and the longest wait before connecting again.
+        max_size: The most bytes in an event. A larger one is a bad row.
+        ssl: For https://, instead of verifying by the usual authorities.
+    """
+    require("httpx", "sse")
+    if ssl is not None and not isinstance(ssl, SSLContext):
+        raise st.PlanError(f"ssl takes an ssl.SSLContext, not {brief(ssl)}.")
+    waits = Backoff.parse(backoff)
+    source = _Source(
+        _checked(url),
+        {name: value.strip() for name, value in parse_headers(headers).items()},
+        _event_types(events),
+        waits if reconnect else None,
+        None if stale_after is None else parse_duration(stale_after, "stale_after") / SECOND,
+        whole_number(max_size, "max_size"),
+        ssl,
+    )
+    return st.from_source(source, schema, kind="network", name=url)
+
+
+def _checked(url: str) -> str:
+    if isinstance(url, str) and url.isprintable() and " " not in url:
+        with contextlib.suppress(ValueError, require("httpx", "sse").InvalidURL):
+            parts = urlsplit(str(require("httpx", "sse").URL(url)))
+            if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+                return url
+    # Not repeated: the secrets in a malformed URL cannot be told apart.
+    raise st.PlanError('sse.read takes a URL such as "https://example.com/events".')
+
+
+def _event_types(events: str | Iterable[str] | None) -> frozenset[bytes] | None:
+    if events is None:
+        return None
+    names = (
+        list(events) if isinstance(events, Iterable) and not isinstance(events, str) else [events]
+    )
+    if not names or not all(isinstance(name, str) for name in names):
+        raise st.PlanError(f"events takes a name or a list of names, not {brief(events)}.")
+    return frozenset(name.encode() for name in names)
+
+
+class _Event(NamedTuple):
+    type: bytes
+    data: bytes
+    last_id: str | None
+
+
+class _Parser:
+    """Finds the events in one connection's bytes, by the rules of the HTML standard.
+
+    Attributes:
+        retry: The seconds that the server wants between connections, once it has said.
+    """
+
+    def __init__(self, max_size: int, last_id: str | None) -> None:
+        self.retry: float | None = None
+        self._max_size, self._last_id = max_size, last_id
+        self._lines = Lines(max_size + len(b"event: "))
+        self._after_return = False
+        self._type, self._data, self._too_large = b"", bytearray(), False
+
+    def events(self, chunk: bytes) -> Iterator[_Event]:
+        """Yield the events that `chunk` completes. One that is too large has `TooLong` data."""
+        whole = chunk.removeprefix(b"\n") if self._after_return else chunk
+        self._after_return = chunk.endswith(b"\r")
+        for line in self._lines.cut(whole.replace(b"\r\n", b"\n").replace(b"\r", b"\n")):
+            if not line:
+                yield _Event(self._type or b"message", bytes(self._data), self._last_id)
+                self._type, self._data, self._too_large = b"", bytearray(), False
+                continue
+            self._take(line)
+            if not self._too_large and (
+                type(line) is TooLong or len(self._data) > self._max_size + 1
+            ):
+                yield _Event(self._type or b"message", TooLong(self._data[:80]), None)
+                self._data, self._too_large = bytearray(), True
+
+    def _take(self, line: bytes) -> None:
+        name, _, value = line.partition(b":")
+        value = value.removeprefix(b" ")
+        if name == b"data" and not self._too_large:
+            self._data += value + b"\n"
+        elif name == b"event":
+            self._type = value
+        elif name == b"id" and (text := value.decode(errors="replace")).isprintable():
+            self._last_id = text.strip()
+        elif name == b"retry" and value.isdigit():
+            self.retry = min(float(value) / 1000, LONGEST_RETRY_AFTER)
+
+
+class _NoMoreEventsError(Exception):
+    """The server's 204, which asks us not to come back."""
+
+
+@dataclass(frozen=True, repr=False)
+class _Source:
+    url: str
+    headers: Mapping[str, str]
+    events: frozenset[bytes] | None
+    backoff: Backoff | None
+    stale_seconds: float | None
+    max_size: int
+    ssl: SSLContext | None
+
+    async def run(self, feed: st.Feed) -> None:
+        httpx = require("httpx", "sse")
+        _ours.set(True)
+        logging.getLogger("httpx").addFilter(_hide_url)
+        feed.connected = False
+        client = await asyncio.to_thread(  # it reads every trusted certificate
+            httpx.AsyncClient,
+            headers=_HEADERS,
+            verify=self.ssl or True,
+            timeout=httpx.Timeout(_CONNECT_SECONDS, read=self.stale_seconds),
+            follow_redirects=True,
+        )
+        reader = _Reader(self, client, feed)
+        async with client:
+            with contextlib.suppress(_NoMoreEventsError):
+                await keep_connected(
+                    reader.session, reader.name, self.backoff, feed.counters, feed.warn
+                )
+
+
+class _Reader:
+    """Reads one job's connections."""
+
+    def __init__(self, source: _Source, client: Any, feed: st.Feed) -> None:
+        self.name = hide_secrets(source.url)
+        self._source, self._client, self._feed = source, client, feed
+        self._retry = 0.0
+
+    async def session(self, opened: Callable[[], None]) -> None:
+        """Read one connection to its end, as `keep_connected` asks."""
+        source, feed, httpx = self._source, self._feed, require("httpx", "sse")
+        headers = httpx.Headers(source.headers, encoding="utf-8")
+        if feed.position:
+            headers["Last-Event-ID"] = feed.position
+        parser = _Parser(source.max_size, feed.position)
+        try:
+            async with self._client.stream("GET", source.url, headers=headers) as response:
+                self._check(response)
+                opened()
+                feed.connected = True
+                async with contextlib.aclosing(response.aiter_raw()) as chunks:
+                    async for chunk in chunks:
+                        await self._send(parser.events(chunk))
+                        self._retry = self._retry if parser.retry is None else parser.retry
+        except httpx.HTTPError as error:
+            what = "Lost" if feed.connected else "Cannot connect to"
+            why = "no answer in time" if isinstance(error, httpx.TimeoutException) else error
+            message = f"{what} {self.name} ({str(why) or 'the connection broke'})."
+            raise DisconnectedError(message, self._retry) from None
+        finally:
+            feed.connected = False
+        if source.backoff is not None:
+            raise DisconnectedError(f"{self.name} closed the connection.", self._retry)
+
+    def _check(self, response: Any) -> None:
+        if response.status_code == HTTPStatus.NO_CONTENT:
+            raise _NoMoreEventsError
+        if response.status_code != HTTPStatus.OK:
+            raise refusal(self.name, response.status_code, response.headers.get("Retry-After"))
+        kind = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+        if kind != "text/event-stream":
+            raise DisconnectedError(
+                f"{self.name} is not a stream of server-sent events: its Content-Type is "
+                f"{brief(kind)}. If it is a file, download it first."
+            )
+        if response.headers.get("Content-Encoding", "identity") != "identity":
+            raise st.Error(f"{self.name} compresses its events, though it was asked not to.")
+
+    async def _send(self, events: Iterable[_Event]) -> None:
+        feed, wanted = self._feed, self._source.events
+        records: list[Any] = []
+        position = None
+        for kind, data, last_id in events:
+            position = position if last_id is None else last_id
+            if wanted is not None and kind not in wanted:
+                continue
+            try:
+                if type(data) is TooLong:
+                    raise UnfitValueError(f"it is larger than max_size={self._source.max_size}")
+                records += feed.decoder.json(data) if data.strip() else []
+            except (ValueError, msgspec.MsgspecError, RecursionError) as error:
+                await feed.send_records(records, position)
+                await feed.reject(bytes(data), error)
+                records = []
+        await feed.send_records(records, position)
+
+
+def _hide_url(record: logging.LogRecord) -> bool:
+    """Mask the URL that httpx logs for each request, in the requests of a source of ours."""
+    if _ours.get():
+        record.msg, record.args = hide_secrets(record.getMessage()), ()
+    return True
