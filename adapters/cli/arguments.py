@@ -1,0 +1,145 @@
+"""The command line's flags and help."""
+
+import argparse
+import math
+from typing import Any, NoReturn
+
+_SOURCES = """\
+A SOURCE is a file, a quoted glob, a recording, - for standard input, or a URL:
+ws:// wss:// (websocket), http:// https:// (server-sent events), tcp:// udp://
+unix:// (sockets)."""
+_EXAMPLES = """\
+examples:
+  streamtable demo
+  streamtable peek trades.csv
+  streamtable sql 'SELECT symbol, SUM(qty) FROM t GROUP BY symbol' --table t=trades.csv"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        layout = argparse.RawDescriptionHelpFormatter
+        super().__init__(formatter_class=layout, allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        from streamtable.adapters.cli.text import say
+
+        say(f"{self.prog}: error: {message}\nFor usage, see: {self.prog} --help")
+        self.exit(2)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *given: Any) -> NoReturn:
+        from importlib.metadata import version
+
+        print(f"streamtable {version('streamtable')}")
+        parser.exit()
+
+
+def parser() -> argparse.ArgumentParser:
+    """Return the parser of all commands."""
+    top = _Parser(
+        prog="streamtable",
+        description="Query live feeds and files with windows, joins and real event time.",
+        epilog=_EXAMPLES,
+    )
+    top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = top.add_subparsers(dest="command", required=True, title="commands")
+    for name, define, purpose in (
+        ("demo", _demo, "show live candles, and trades joined to their quotes"),
+        ("peek", _peek, "show a source's rows, types and time, and a query to start from"),
+        ("sql", _sql, "run a Flink SQL query: a table on a terminal, JSON Lines in a pipe"),
+        ("record", _record, "save a websocket's messages with their times"),
+        ("replay", _replay, "serve a recording on a websocket"),
+    ):
+        description = f"{purpose[0].upper()}{purpose[1:]}."
+        define(commands.add_parser(name, help=purpose, description=description))
+    return top
+
+
+def _demo(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "source",
+        nargs="?",
+        metavar="URL or RECORDING",
+        help="Binance's combined stream (default: ten seconds of a simulated exchange)",
+    )
+    add("--speed", type=_speed, help="a factor, or max (default: 1, and 3 for a recording)")
+    add("--duration", help="end after this long, such as 1m")
+
+
+def _peek(command: argparse.ArgumentParser) -> None:
+    command.epilog = _SOURCES
+    add = command.add_argument
+    add("source", metavar="SOURCE")
+    add("--rows", type=int, default=50_000, metavar="N", help="read at most N (default: 50000)")
+    add("--duration", default="5s", help="read for at most this long (default: 5s)")
+    _reading(command)
+
+
+def _sql(command: argparse.ArgumentParser) -> None:
+    command.epilog = _SOURCES
+    command.usage = "%(prog)s QUERY --table NAME=SOURCE [--event-time NAME.COLUMN] [options]"
+    add = command.add_argument
+    add("query", metavar="QUERY")
+    add("--table", action="append", required=True, metavar="NAME=SOURCE", help="may be repeated")
+    _reading(command)
+
+    add = command.add_argument_group("event time").add_argument
+    add("--event-time", action="append", metavar="NAME.COLUMN", help="such as t.ts or t.data.T")
+    add("--unit", choices=("s", "ms", "us", "ns"), help="of Unix times (default: by their size)")
+    add("--delay", metavar="DURATION", help="how far out of order rows may be (default: 0s)")
+    add("--idle", metavar="DURATION", help="after this much silence, go on by the clock")
+    add("--tz", metavar="ZONE", help="of times that name none (default: UTC)")
+    add("--time-format", metavar="FORMAT", help="of times that are not ISO 8601: %%d/%%m/%%Y")
+
+    add = command.add_argument_group("running").add_argument
+    add("--output", metavar="PATH", help="write to a file, in the format of its suffix")
+    add("--output-format", metavar="FORMAT", help="such as csv, for a pipe or another suffix")
+    add("--on-error", choices=("raise", "skip"), help="for bad rows (default: skip from a network)")
+    add("--checkpoint", metavar="PATH", help="keep state here, and continue from it")
+    add("--flink", metavar="URL", help="run on the Flink cluster of this JobManager")
+    add("--explain", action="store_true", help="print the stages instead of running them")
+
+
+def _record(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("url", metavar="URL", help="a ws:// or wss:// address")
+    add("path", metavar="PATH", help="a new file; compressed if it ends in .gz")
+    add("--duration", help="end after this long, such as 10m (default: on Ctrl-C)")
+    _connecting(command)
+
+
+def _replay(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("path", metavar="PATH", help="a recording, or JSON Lines")
+    add("--speed", type=_speed, default=1.0, help="a factor, or max (default: 1)")
+    add("--port", type=int, default=0, help="on the loopback interface (default: any free one)")
+
+
+def _reading(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("reading")
+    add = group.add_argument
+    add("--format", help="of files and sockets, such as csv, jsonl or lines")
+    add("--delimiter", metavar="CHARACTER", help="of CSV files (default: detected)")
+    add("--decimal", metavar="MARK", help="of CSV files, . or , (default: detected)")
+    add("--encoding", help="of files (default: detected)")
+    add("--follow", action="store_true", help="keep reading files as they grow")
+    add("--listen", action="store_true", help="listen at a socket's address instead of connecting")
+    _connecting(group)
+
+
+def _connecting(group: argparse._ActionsContainer) -> None:
+    add = group.add_argument
+    add("--subscribe", action="append", metavar="MESSAGE", help="send on each websocket connection")
+    add("--header", action="append", metavar="'NAME: VALUE'", help="send when connecting")
+    add("--no-reconnect", action="store_true", help="end when the server closes the connection")
+
+
+def _speed(text: str) -> float:
+    try:
+        if (speed := math.inf if text == "max" else float(text)) > 0:
+            return speed
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"use a number above zero, or max, not {text!r}")

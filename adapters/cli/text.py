@@ -1,0 +1,69 @@
+"""Values and messages as text that is safe on a terminal."""
+
+import re
+import shlex
+import sys
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+import streamtable as st
+from streamtable.errors import hide_secrets
+
+_DECIMALS = 6
+_SMALLEST_PLAIN, _LARGEST_PLAIN = 1e-9, 1e16
+
+# The library's advice names its own arguments. Here the reader has flags instead.
+_ARGUMENT = re.compile(
+    r'\b(delay|unit|idle|tz|format|delimiter|decimal|encoding)="([^"]*)"(?: (?:in|to) event_time)?'
+)
+_PHRASES = {
+    "; or pass on_late= to receive them": "",
+    "; on_error= can raise or keep it": "",
+    '"ns" to event_time': "ns",
+}
+
+
+def printable(text: str) -> str:
+    """Spell out whatever a terminal would obey rather than show, such as an escape."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def show(value: Any) -> str:
+    """Write a value for people to read: on one line, and a float without its last digits."""
+    if isinstance(value, str):
+        return printable(value)
+    if isinstance(value, float):
+        if value and not _SMALLEST_PLAIN <= abs(value) < _LARGEST_PLAIN:
+            return f"{value:.{_DECIMALS}g}"
+        rounded = round(value, _DECIMALS) if abs(value) >= 1 else float(f"{value:.{_DECIMALS}g}")
+        return f"{Decimal(repr(rounded)):f}"
+    if isinstance(value, datetime):
+        digits = "milliseconds" if value.microsecond and not value.microsecond % 1000 else "auto"
+        return (value.replace(tzinfo=None) if value.tzinfo is UTC else value).isoformat(" ", digits)
+    return printable(st.to_json(value).strip('"'))
+
+
+def counted(count: int, noun: str) -> str:
+    """Write a count with its noun, such as "1 row" or "2,000 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def say(message: str) -> None:
+    """Write a message to standard error."""
+    lines = hide_secrets(message).split("\n")
+    print("\n".join(map(printable, lines)), file=sys.stderr, flush=True)
+
+
+def with_flags(message: str) -> str:
+    """Reword a message of the library for the command line."""
+
+    def flag(argument: re.Match[str]) -> str:
+        name, value = argument.groups()
+        return f"--{'time-format' if '%' in value else name} {shlex.quote(value)}"
+
+    for phrase, replacement in _PHRASES.items():
+        message = message.replace(phrase, replacement)
+    return _ARGUMENT.sub(flag, message)
