@@ -288,13 +288,26 @@ async def test_without_event_time_an_unmatched_row_is_padded_by_the_clock():
         assert await run.results("1ms") == [("b", None, NOON)]
 
 
-@pytest.mark.parametrize("query", [union, interval_join, window_join, asof_join])
+@two_inputs
+async def test_a_result_comes_on_time_although_the_other_input_has_long_been_quiet(query):
+    talker, quiet = st.inbox(KVT), st.inbox(KVT)
+    clock, rows = FreeClock(), []
+    async with st.start(query(talker.table, quiet.table).into(rows.append), clock=clock):
+        await clock.run_on(27)
+        await talker.send(row(0))
+        await clock.run_on(2)
+        assert rows == []
+        await clock.run_on(4)
+        assert rows == [{"start": 20, "total": 1}]
+
+
+@two_inputs
 def test_the_two_kinds_of_time_cannot_be_mixed(query):
     with pytest.raises(st.PlanError, match="cannot mix event time with arrival time"):
         query(live()[1], st.inbox(KVT).table)
 
 
-@pytest.mark.parametrize("query", [union, interval_join, window_join, asof_join])
+@two_inputs
 def test_a_list_has_no_arrival_time(query):
     with pytest.raises(st.PlanError, match="event_time"):
         query(st.from_rows([row(0)]), st.from_rows([row(0)]))
