@@ -1,0 +1,88 @@
+"""Running aggregates and count windows, which go by the order of arrival."""
+
+from dataclasses import replace
+
+from streamtable.adapters.flink.aggregates import BY_PLACE, Aggregator, Apply, of_one_row, over
+from streamtable.adapters.flink.dialect import Sql, UnsupportedError
+from streamtable.adapters.flink.script import Relation, Script, kept_order, select
+from streamtable.expr import tree
+from streamtable.plan import groups
+
+_NUMBER = "`_number`"
+
+
+def running(script: Script, node: groups.Running, rows: Relation) -> Relation:
+    """Translate a running `select` or `with_columns`."""
+    return _by_arrival(script, node, rows, "UNBOUNDED", over("w"))
+
+
+def count_window(script: Script, node: groups.CountWindow, rows: Relation) -> Relation:
+    """Translate `count_window`: an aggregate for every row, of which each `slide`-th is kept."""
+    if node.size == 1:
+        return _by_arrival(script, node, rows, None, of_one_row, node.slide)
+    return _by_arrival(script, node, rows, node.size - 1, over("w"), node.slide)
+
+
+def _by_arrival(
+    script: Script,
+    node: groups.Aggregating,
+    rows: Relation,
+    preceding: int | str | None,
+    apply: Apply,
+    every: int = 1,
+) -> Relation:
+    _require_order(script, node, rows)
+    scope = script.row_scope(rows, node.input.shape.windows)
+    keys = {name: scope.value(term) for name, term in node.keys.items()}
+    partition = f"PARTITION BY {', '.join(str(key.typed) for key in keys.values())} " * bool(keys)
+    order = f"{partition}ORDER BY PROCTIME()"
+
+    # These need a window with no frame, and Flink allows one window to a query.
+    unframed: dict[str, object] = {}
+    if every > 1 or any(term.fold in BY_PLACE for term in node.aggregations):
+        unframed[_NUMBER] = "COUNT(*) OVER w"
+    found: dict[tree.Term, Sql] = {}
+    for term in node.aggregations:
+        if term.fold.name == "shift" and term.fold.running:
+            value, name = scope.any_value(term.inputs[0]).typed, f"`_shift{len(found)}`"
+            unframed[name] = f"LAG({value}, {term.fold.helpers['rows']}) OVER w"
+            found[term] = Sql(name, value.kind)
+    source = _extend(script, "numbered", rows.name, unframed, order)
+
+    aggregator = Aggregator(scope, apply, f"LPAD(CAST({_NUMBER} AS STRING), 19, '0')")
+    framed: dict[str, object] = {}
+    for term in node.aggregations:
+        if term not in found:
+            value, name = aggregator.write(term), f"`_value{len(found)}`"
+            framed[name], found[term] = value, Sql(name, value.kind)
+    frame = None if preceding is None else f"{order} ROWS {preceding} PRECEDING"
+    source = _extend(script, "aggregated", source, framed, frame)
+
+    context = {term: sql for term, sql in scope.known.items() if isinstance(term, tree.Context)}
+    results = script.scope(rows.values | keys, context | found)
+    passed = {name: tree.Column(name) for name in rows.kinds} if node.sees_row else {}
+    values = {name: rows.values[name] for name in passed}
+    values |= {name: results.any_value(term) for name, term in node.results.items()}
+    kept = f"\nWHERE MOD({_NUMBER}, {every}) = 0" * (every > 1)
+    result = replace(rows, order=kept_order(node.keys.values(), {**passed, **node.outputs}))
+    return script.derive("running", result, values, f"FROM {source}{kept}")
+
+
+def _extend(
+    script: Script, role: str, source: str, added: dict[str, object], window: str | None
+) -> str:
+    if not added:
+        return source
+    rest = f"FROM {source}" + (f"\nWINDOW w AS ({window})" if window else "")
+    return script.view(role, select({"*": "*", **added}, rest))
+
+
+def _require_order(script: Script, node: groups.Aggregating, rows: Relation) -> None:
+    if rows.order is None or not set(map(tree.Column, rows.order)) <= set(node.keys.values()):
+        raise UnsupportedError(
+            "it goes by the order of arrival, which Flink does not keep across several files, "
+            "a union, a join or a change of keys",
+            "Read one file and keep to one group_by, or use a time_window",
+        )
+    if not rows.finite:
+        script.differs("Rows from different partitions of a connector arrive in no fixed order.")

@@ -1,0 +1,130 @@
+"""One job on Flink, from submitting it to its end."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from streamtable.adapters.flink.rest import UNANSWERED, Progress, Rest, is_bad_row, root_cause
+from streamtable.errors import Error
+
+_POLL_SECONDS = 1.0
+_LONGEST_LINE = 2**26
+_CHILD = "from streamtable.adapters.flink.submit import main; main()"
+
+logger = logging.getLogger("streamtable")
+
+
+class FlinkJob:
+    """Follows a job that a child process submits.
+
+    Args:
+        remote: The job would outlive that process, which otherwise holds the cluster itself.
+        report: Is given the job's progress about once a second.
+
+    Attributes:
+        progress: The latest that is known.
+    """
+
+    def __init__(
+        self, id: str, rest: Rest, remote: bool, report: Callable[[Progress], object] | None
+    ) -> None:
+        self._rest, self._remote, self._report = rest, remote, report
+        self.progress = Progress(id, "SUBMITTING")
+
+    async def run(self, submission: bytes, log: Path) -> None:
+        """Return when the job has finished. If this fails or is cancelled, so is the job."""
+        self._tell(self.progress)
+        with await asyncio.to_thread(log.open, "wb") as errors:
+            child = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-c", _CHILD),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=errors,
+                env=_environment(log.parent),
+                start_new_session=True,
+                limit=_LONGEST_LINE,
+            )
+        assert child.stdin is not None
+        try:
+            child.stdin.write(submission)
+            await self._follow(child, log)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)  # its JVM too
+            child.stdin.close()
+            if self._remote and self.progress.state != "FINISHED":
+                await self._cancel()
+            await child.wait()
+
+    async def _follow(self, child: asyncio.subprocess.Process, log: Path) -> None:
+        assert child.stdout is not None
+        await self._read(await child.stdout.readline(), log)
+        submitted = time.monotonic()
+        while True:
+            try:
+                line = await asyncio.wait_for(child.stdout.readline(), _POLL_SECONDS)
+            except TimeoutError:
+                await self._poll()
+            else:
+                await self._read(line, log)
+                break
+        await self._poll()
+        last = self.progress
+        if last.state != "FINISHED":  # an embedded cluster goes with its job
+            seconds = time.monotonic() - submitted
+            self._tell(Progress(last.id, "FINISHED", seconds, last.rows_in, last.restarts))
+
+    async def _read(self, line: bytes, log: Path) -> None:
+        if not line:
+            printed = await asyncio.to_thread(log.read_text, errors="replace")
+            raise Error(f"The Flink client stopped unexpectedly: {root_cause(printed[-2000:])}")
+        message = json.loads(line)
+        if message["state"] == "failed":
+            raise _failure(message["trace"])
+
+    async def _poll(self) -> None:
+        try:
+            progress, trace = await self._rest.progress(self.progress.id)
+        except UNANSWERED:  # the child says if the cluster is gone for good
+            return
+        if trace is not None and progress.restarts > self.progress.restarts:
+            if is_bad_row(trace):
+                raise _failure(trace)
+            logger.warning("A task of Flink job %s failed: %s", progress.id, root_cause(trace))
+        self._tell(progress)
+
+    async def _cancel(self) -> None:
+        try:
+            await self._rest.cancel(self.progress.id)
+        except UNANSWERED as error:
+            if getattr(error, "code", None) not in (404, 409):  # never submitted, or over
+                logger.warning("Flink job %s may still be running: %s", self.progress.id, error)
+
+    def _tell(self, progress: Progress) -> None:
+        if progress.state != self.progress.state:
+            logger.info("%s", progress)
+        self.progress = progress
+        if self._report is not None:
+            self._report(progress)
+
+
+def _failure(trace: str) -> Error:
+    return Error(f"The Flink job failed: {root_cause(trace)}")
+
+
+def _environment(folder: Path) -> dict[str, str]:
+    return {
+        **os.environ,
+        # Otherwise PyFlink serves Python functions itself, on every network interface.
+        "_python_worker_execution_mode": "process",
+        # The child imports what this process can, to unpickle the users' functions.
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+        "FLINK_LOG_DIR": str(folder),
+    }

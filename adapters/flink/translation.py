@@ -1,0 +1,159 @@
+"""Turns a plan into a script, or refuses it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import MISSING, fields
+from typing import Any
+
+from streamtable.adapters.flink import arrival, inputs, joins, steps, windows
+from streamtable.adapters.flink.aggregates import BY_PLACE
+from streamtable.adapters.flink.dialect import UnsupportedError
+from streamtable.adapters.flink.script import Relation, Script
+from streamtable.durations import DAY
+from streamtable.errors import PlanError
+from streamtable.expr import tree
+from streamtable.plan import flow, groups
+from streamtable.plan import joins as join_nodes
+from streamtable.plan import steps as step_nodes
+from streamtable.plan.base import WHOLE_ROWS, Node, Usage, upstream_first
+
+# Flink's interval join misses matches before 1970. The calendar repeats after these 400 years.
+_CLOCK_SHIFT = 146_097 * DAY
+
+_RULES: dict[type[Node], Callable[..., Relation]] = {
+    step_nodes.Project: steps.project,
+    step_nodes.Drop: steps.project,
+    step_nodes.Rename: steps.project,
+    step_nodes.Filter: steps.where,
+    step_nodes.Explode: steps.explode,
+    flow.Union: steps.union,
+    groups.Running: arrival.running,
+    groups.CountWindow: arrival.count_window,
+    groups.TimeWindow: windows.time_window,
+    groups.SessionWindow: windows.session_window,
+    groups.Top: windows.top,
+    join_nodes.WindowJoin: joins.window_join,
+    join_nodes.IntervalJoin: joins.interval_join,
+}
+
+_IN_PYTHON = ("Flink SQL cannot call a function of whole rows", "Use select with an st.udf")
+_REFUSED: dict[type[Node], tuple[str, ...]] = {
+    step_nodes.ArrivalTime: ("rows arrive there at other times", "Call event_time first"),
+    step_nodes.FlatMap: _IN_PYTHON,
+    flow.AsyncCall: ("Flink puts async results on the wrong rows", "Use a plain `def`"),
+    flow.Limit: (
+        "parallel tasks have no first rows",
+        "Use top after a window, or limit the output",
+    ),
+    flow.Sort: ("parallel tasks give rows in no order", "Sort the file that the job writes"),
+    groups.Process: ("Flink SQL has no Python state or timers", "Use a window or a join"),
+}
+
+# A field that is not listed here has no translation, unless it is left at its default.
+_UNDERSTOOD = {
+    *("origin", "input", "left", "right", "tables", "source", "name", "schema", "kind"),
+    *("outputs", "keep", "condition", "names", "column", "unit", "zone", "format", "delay"),
+    *("idle", "max_ahead", "keys", "size", "slide", "grid", "labels", "gap", "rows", "by", "rank"),
+    *("pairing", "lower", "upper", "timestamp", "whole_rows"),
+}
+_OPTIONS = {
+    "on_late": ("Flink SQL has no output for late rows", "Leave on_late= out"),
+    "lateness": ("Flink SQL has no allowed_lateness", "Use a longer delay= in event_time"),
+    "emit_every": ("Flink SQL has no early results", "Leave emit_every= out"),
+    "ttl": ("Flink forgets state by the wall clock, not by event time", "Leave ttl= out"),
+    "as_pairs": _IN_PYTHON,
+}
+
+
+class Translation:
+    """The script for some tables. A table that several of them read is defined once."""
+
+    def __init__(self, roots: Sequence[Node]) -> None:
+        nodes = upstream_first(roots)
+        for node in reversed(nodes):
+            with refusing(node):
+                _check(node)
+        self.script = _script_for(nodes)
+        self._relations: dict[Node, Relation] = {}
+        self._usage = defaultdict(Usage, dict.fromkeys(roots, WHOLE_ROWS))
+        for node in reversed(nodes):
+            for source, usage in zip(node.inputs, node.needs(self._usage[node]), strict=True):
+                self._usage[source] |= usage
+
+    def relation(self, node: Node) -> Relation:
+        """Define a node's rows in the script, with everything that they come from."""
+        if node not in self._relations:
+            with refusing(node):
+                self._relations[node] = self._translate(node)
+        return self._relations[node]
+
+    def _translate(self, node: Node) -> Relation:
+        if isinstance(node, flow.Scan):
+            return inputs.scan(self.script, node, self._columns_read(node))
+        if isinstance(node, step_nodes.EventTime):
+            return self._with_time(node)
+        return _RULES[type(node)](self.script, node, *map(self.relation, node.inputs))
+
+    def _with_time(self, clock: step_nodes.EventTime) -> Relation:
+        """Flink declares time on the source, so the steps before `clock` are done after it."""
+        between: list[Any] = []
+        source = clock.input
+        while isinstance(source, steps.Projection | step_nodes.Filter):
+            between.insert(0, source)
+            source = source.input
+        if not isinstance(source, flow.Scan):
+            raise UnsupportedError(
+                f"Flink takes event time from a source, not from the result of {source}",
+                "Call event_time once on each source, before that step",
+            )
+        with refusing(source):
+            inputs.layout_of(source, self._columns_read(source))
+        rows = inputs.timed_scan(self.script, source, self._columns_read(source), between, clock)
+        for step in between:
+            with refusing(step):
+                rows = _RULES[type(step)](self.script, step, rows)
+        return rows
+
+    def _columns_read(self, node: flow.Scan) -> list[str]:
+        usage = self._usage[node]
+        return [name for name in node.schema or () if usage.whole or name in usage.names]
+
+
+@contextmanager
+def refusing(node: Node) -> Iterator[None]:
+    """Raise what cannot be translated as a `PlanError` that names the step."""
+    try:
+        yield
+    except UnsupportedError as error:
+        raise PlanError(f"{node.place} cannot run on Flink: {error}") from None
+
+
+def _check(node: Node) -> None:
+    if type(node) not in (*_RULES, flow.Scan, step_nodes.EventTime):
+        raise UnsupportedError(*_REFUSED.get(type(node), ["Flink SQL has no exact equivalent"]))
+    for field in fields(node):
+        default = None if field.default is MISSING else field.default
+        if field.name not in _UNDERSTOOD and getattr(node, field.name) != default:
+            unknown = (f"Flink SQL has no {field.name}=", "Leave it out")
+            raise UnsupportedError(*_OPTIONS.get(field.name, unknown))
+
+
+def _script_for(nodes: list[Node]) -> Script:
+    """Start a script whose sources provide what these nodes will need."""
+    kinds = set(map(type, nodes))
+    timed = [node for node in nodes if isinstance(node, groups.Timed)]
+    reads_time = any(tree.ROW_TIME in term.walk() for node in nodes for term in _terms(node))
+    return Script(
+        clock_shift=_CLOCK_SHIFT if join_nodes.IntervalJoin in kinds else 0,
+        exact_times=reads_time or bool(kinds & {join_nodes.IntervalJoin, groups.SessionWindow}),
+        places=any(term.fold in BY_PLACE for node in timed for term in node.aggregations),
+        ties=groups.Top in kinds,
+    )
+
+
+def _terms(node: Node) -> Iterator[tree.Term]:
+    for field in fields(node):
+        value = getattr(node, field.name)
+        held = value.values() if isinstance(value, dict) else [value]
+        yield from (term for term in held if isinstance(term, tree.Term))
