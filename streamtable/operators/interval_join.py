@@ -56,11 +56,23 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
                 self._write_pairs(side, row)
         # A row whose whole range the other side has passed is done with, and never buffered.
         with row.compiler.branch(f"if {' and '.join(['last >= passed', *key.present])}"):
-            held = self.held[side].pack(row)
-            code.add(f"self.hold({side}, {key.code}, {row.time}, {held}, joined)")
+            self._write_hold(side, key.code, row)
         if self._pads[side]:
             with code.block("elif not joined"):
                 self.write_pair(*in_order(side, row, None), row.time)
+
+    def _write_hold(self, side: int, key: str, row: Scope) -> None:
+        code, time = self.code, row.time
+        code.prologue(f"ours = self.buffers[{side}]")
+        code.add(f"times, rows, flags = ours.get({key}) or ours.setdefault({key}, ([], [], []))")
+        code.add(f"at = {code.bind(bisect_right, 'bisect')}(times, {time})")
+        # A padded side's timer is for its oldest row. Any one will do for the other's.
+        code.add(
+            f"if not {'at' if self._pads[side] else 'times'}: self.expire_at({side}, {key}, {time})"
+        )
+        code.add(f"times.insert(at, {time})\nrows.insert(at, {self.held[side].pack(row)})")
+        if self._pads[side]:
+            code.add("flags.insert(at, joined)")
 
     def _write_pairs(self, side: int, row: Scope) -> None:
         code, other = self.code, 1 - side
@@ -98,19 +110,9 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
                 self.write_pair(*in_order(side, row, None), "time")
                 self.code.add(PAUSE)
 
-    def hold(self, side: int, key: Any, time: int, row: Any, joined: bool) -> None:
-        """Buffer a row."""
-        bucket = self.buffers[side].get(key)
-        if bucket is None:
-            bucket = self.buffers[side][key] = [], [], []
-        times, rows, flags = bucket
-        at = bisect_right(times, time)
-        if self._pads[side]:
-            flags.insert(at, joined)
-        if not at and (self._pads[side] or not times):
-            self._expire_at(side, key, time)
-        times.insert(at, time)
-        rows.insert(at, row)
+    def expire_at(self, side: int, key: Any, time: int) -> None:
+        """Have a bucket cleaned up once no partner can come for a row at `time`."""
+        self.timers.set(time + self.reach[side][1] + 1, key, side)
 
     def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
         side, buffer = namespace, self.buffers[namespace]
@@ -129,7 +131,7 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
                 del buffer[key]
             else:
                 # A padded row is due on the dot. Others can wait to leave with the newest.
-                self._expire_at(side, key, times[0 if flags else -1])
+                self.expire_at(side, key, times[0 if flags else -1])
 
     def timer_watermarks(self) -> Sequence[int]:
         return self.ports[RIGHT].watermark, self.ports[LEFT].watermark
@@ -159,6 +161,3 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
 
     def state_size(self) -> int:
         return sum(len(times) for buffer in self.buffers for times, _, _ in buffer.values())
-
-    def _expire_at(self, side: int, key: Any, time: int) -> None:
-        self.timers.set(time + self.reach[side][1] + 1, key, side)

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Protocol, runtime_checkable
 
+from streamtable.durations import MILLISECOND
 from streamtable.errors import RowError
 from streamtable.operators.batch import Columnar
 from streamtable.records import Decoder
+from streamtable.runtime.clock import Clock
 from streamtable.runtime.reporter import Reporter
 from streamtable.runtime.tasks import Bell
 from streamtable.timestamps import to_nanoseconds
@@ -51,6 +53,8 @@ class Feed:
         self._name, self._reporter, self._bell = name, reporter, bell
         self._capacity = batch_size
         self._waiting: deque[list[Any] | Columnar | int] = deque()  # rows, and watermarks
+        self._stamps: deque[int | None] = deque()  # when each of those came, if `_clock` is set
+        self._clock: Clock | None = None
         self._size = 0
         self._room = Bell()
         self._connected = True
@@ -90,9 +94,7 @@ class Feed:
 
     async def _send_columns(self, rows: Columnar, position: Any) -> None:
         """Hand over an Arrow batch, which `_takes_columns` says that every reader can use."""
-        self._waiting.append(rows)
-        self._size += len(rows)
-        self._bell.set()
+        self._append(rows, len(rows))
         await self.send_records([], position)
 
     async def advance(self, watermark: datetime) -> None:
@@ -127,31 +129,39 @@ class Feed:
         return records
 
     def _add(self, records: list[Any]) -> None:
-        if not records:
-            return
-        if self._waiting and isinstance(last := self._waiting[-1], list):
+        last = self._waiting[-1] if self._waiting else None
+        if isinstance(last, list) and self._came_just_now():
             last += records
-        else:
-            self._waiting.append(records.copy())
-        self._size += len(records)
-        self._bell.set()
+            self._size += len(records)
+        elif records:
+            self._append(records.copy(), len(records))
+
+    def _came_just_now(self) -> bool:
+        """Tell whether new rows may share the stamp of the last ones waiting."""
+        stamp = self._stamps[-1]
+        return not self._clock or stamp is None or self._clock._instant() - stamp <= MILLISECOND
 
     def _add_watermark(self, watermark: int) -> None:
-        self._waiting.append(watermark)
-        self._size += 1
+        self._append(watermark, 1)
+
+    def _append(self, item: list[Any] | Columnar | int, size: int) -> None:
+        self._waiting.append(item)
+        self._stamps.append(self._clock._instant() if self._clock else None)
+        self._size += size
         self._bell.set()
 
-    def _take(self) -> list[Any] | Columnar | int:
-        """Remove the next batch of records, or the next watermark."""
-        taken = self._waiting[0]
+    def _take(self) -> tuple[list[Any] | Columnar | int, int | None]:
+        """Remove the next batch of records or the next watermark, and say when it came."""
+        taken, stamp = self._waiting[0], self._stamps[0]
         if isinstance(taken, list) and len(taken) > self.batch_size:
             rest, taken = taken, taken[: self.batch_size]
             del rest[: self.batch_size]
         else:
             self._waiting.popleft()
+            self._stamps.popleft()
         self._size -= 1 if isinstance(taken, int) else len(taken)
         self._room.set()
-        return taken
+        return taken, stamp
 
     async def _wait_for_room(self, despite_hold: bool = False) -> None:
         while not self._closed and (

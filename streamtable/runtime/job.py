@@ -62,6 +62,7 @@ class Job:
             Pacer(options.clock),
             self._read_into,
             clocked=any(map(steps.follows_clock, nodes)),
+            stamped=any(isinstance(node, steps.ArrivalTime) for node in nodes),
         )
         self._stages = self._connect_stages(outputs)
         self._sources = [stage for stage in self._stages if isinstance(stage, SourceStage)]
@@ -144,6 +145,8 @@ class Job:
         seconds = parse_duration(timeout, "timeout", "not negative") / SECOND
         for stage in self._sources:
             stage.halt(as_end=False)
+        if reporter.current.get() is self._shared.reporter:
+            return  # called by one of its own sinks, which it cannot wait for
         try:
             await asyncio.wait([self._task], timeout=seconds)
             if not self.done:

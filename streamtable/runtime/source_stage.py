@@ -30,6 +30,8 @@ class SourceStage(Stage):
             scan.name, Decoder(schema), shared.options.batch_size, shared.reporter, self.bell
         )
         self.counters = self.feed.counters
+        if shared.stamped:
+            self.feed._clock = shared.options.clock
         self._reader: asyncio.Task[None] | None = None
         self._ends: bool | None = None  # once halted: whether that counts as the true end
         self._tick_due = False
@@ -80,7 +82,7 @@ class SourceStage(Stage):
                 if self.shared.phase is Phase.STILL:
                     await self._listen()
                 elif self.feed._waiting:
-                    await self._send_next(self.feed._take())
+                    await self._send_next(*self.feed._take())
                 elif reader.done():
                     await self._finish(reader)
                     return
@@ -127,7 +129,7 @@ class SourceStage(Stage):
         if self._listening_since is not None and self.feed.connected and not suspect:
             self._quiet += self.shared.options.clock._elapsed() - self._listening_since
 
-    async def _send_next(self, item: list[Any] | Columnar | int) -> None:
+    async def _send_next(self, item: list[Any] | Columnar | int, stamp: int | None = None) -> None:
         rows: Any
         if isinstance(item, int):
             rows, self.watermark = [], max(self.watermark, item)
@@ -136,8 +138,13 @@ class SourceStage(Stage):
             if self._unseen:
                 self._look_for_columns(rows)
             self.rows_in += len(rows)
-        batch = Batch(rows, self.watermark, self.shared.options.clock._instant(), self._quiet)
-        self._quiet, self._tick_due = 0, False
+        now = self.shared.options.clock._instant() if stamp is None else stamp
+        batch = Batch(rows, self.watermark, now, self._quiet)
+        # A batch stamped earlier is no tick: one must still follow, with the time as it is now.
+        self._quiet, self._tick_due = (
+            0,
+            self._tick_due and stamp is not None,
+        )
         await self.send(batch)
         await self.share_loop()
 

@@ -37,6 +37,7 @@ class Shared:
     Attributes:
         read_into: Runs a finite table into a function, as a job of its own.
         clocked: Some watermark moves with the wall clock.
+        stamped: Some step uses arrival time, so feeds must note when rows come.
         writers: The open sinks, by their ids.
         rested: Rung when a stage runs out of work.
     """
@@ -46,6 +47,7 @@ class Shared:
     pacer: Pacer
     read_into: Callable[[Node, Callable[[Row], None]], Awaitable[object]]
     clocked: bool
+    stamped: bool
     writers: dict[int, Write] = field(default_factory=dict)
     rested: Bell = field(default_factory=Bell)
     phase: Phase = Phase.RUNNING

@@ -1,0 +1,234 @@
+"""Measures every figure of docs/performance.md, and with --write puts them there."""
+
+import argparse
+import os
+import platform
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.metadata import version
+
+import pyarrow.parquet
+
+import streamtable as st
+from benchmarks import data, endurance, handloop, live, report, scaling, workloads
+from benchmarks.common import WORKLOADS, Job, Result, timed
+from benchmarks.peers import environments, on_duckdb
+from streamtable.adapters import frames
+
+ROWS = 2_000_000
+ROUNDS = 5
+LOOP, OURS, BATCH = "hand-written loop", "streamtable", "DuckDB (batch)"
+MOST_TIMES_THE_LOOP = {"tumble": 1.4, "slide": 1.4, "interval": 2.0}  # others 1.6
+LEAST_TIMES_A_PEER = {"filter": 1.8, "running": 4, "count": 4}  # others 5
+
+Run = Callable[[], Result]
+Row = tuple[str, str, str, str]
+
+
+def fastest(*runs: Run, rounds: int = ROUNDS) -> list[Result]:
+    """Take turns, so that a busy moment harms no one alone, and keep each one's best."""
+    results = [[run() for run in runs] for _ in range(rounds)]
+    return [min(ones, key=lambda result: result.seconds) for ones in zip(*results, strict=True)]
+
+
+def of(run: Callable[[Job], Result], job: Job) -> Run:
+    return lambda: timed(partial(run, job))
+
+
+def check_same(*results: Result) -> None:
+    if len({result[:2] for result in results}) > 1:
+        raise SystemExit(f"The checksums differ: {results}")
+
+
+def at_most(what: str, measured: float, target: float, unit: str = "x") -> Row:
+    return (
+        what,
+        f"{measured:.3g}{unit}",
+        f"at most {target}{unit}",
+        "yes" if measured <= target else "**no**",
+    )
+
+
+def at_least(what: str, measured: float, target: float) -> Row:
+    return (
+        what,
+        f"{measured:.3g}x",
+        f"at least {target}x",
+        "yes" if measured >= target else "**no**",
+    )
+
+
+def measure_workloads(peers: list[str]) -> dict[str, dict[str, Result | str]]:
+    results = {}
+    for workload in WORKLOADS:
+        job = Job.over(workload, data.ensure(ROWS))
+        loop, ours = fastest(of(handloop.run, job), of(workloads.run, job))
+        engines = {LOOP: loop, OURS: ours}
+        engines |= {peer: environments.run(peer, workload, data.ensure(ROWS)) for peer in peers}
+        engines[BATCH] = of(on_duckdb.run, job)()
+        check_same(*(result for result in engines.values() if isinstance(result, Result)))
+        results[workload] = engines
+    return results
+
+
+def workload_targets(results: dict[str, dict[str, Result | str]]) -> Iterator[Row]:
+    for workload, engines in results.items():
+        times = {name: r.seconds for name, r in engines.items() if isinstance(r, Result)}
+        most = MOST_TIMES_THE_LOOP.get(workload, 1.6)
+        yield at_most(f"`{workload}`: time against the loop", times[OURS] / times[LOOP], most)
+        if best := min(times.keys() & environments.PEERS, key=times.get, default=None):
+            what = f"`{workload}`: speed against the fastest peer ({best})"
+            yield at_least(what, times[best] / times[OURS], LEAST_TIMES_A_PEER.get(workload, 5))
+
+
+def columnar_targets() -> Iterator[Row]:
+    for workload, least in ("tumble", 3), ("slide", 2.5):
+        job = Job.over(workload, data.ensure(ROWS), "parquet")
+        query = workloads.query(workload, frames.read(pyarrow.parquet.read_table(job.trades)))
+        from_frame = of(lambda _, query=query: st.run_sync(workloads.tally(query)), job)
+        loop, file, frame = fastest(of(handloop.run, job), of(workloads.run, job), from_frame)
+        check_same(loop, file, frame)
+        for form, ours in ("Parquet", file), ("a frame", frame):
+            what = f"`{workload}` from {form}: speed against the loop on Parquet"
+            yield at_least(what, loop.seconds / ours.seconds, least)
+
+
+def live_targets() -> Iterator[Row]:
+    folder = data.ensure(ROWS)
+    with (
+        live.serving(live.flat_messages(folder)) as flat,
+        live.serving(live.nested_messages(folder)) as nested,
+    ):
+        clients = (live.bare_loop, flat), (live.with_schema, flat), (live.readme_example, nested)
+        bare, typed, untyped = fastest(*(live.client(*client) for client in clients), rounds=3)
+    check_same(*(result._replace(rows_out=0) for result in (bare, typed, untyped)))
+    for what, ours, least in ("with a schema", typed, 3), ("with no schema, nested", untyped, 1):
+        rate = f"{live.MESSAGES / ours.seconds / 1e6:.2f} M messages/s"
+        yield at_least(
+            f"Websocket to a window, {what} ({rate}): speed against a bare loop",
+            bare.seconds / ours.seconds,
+            least,
+        )
+
+    pairs = [
+        (st.run_sync(live.queue_latency()), st.run_sync(live.inbox_latency())) for _ in range(3)
+    ]
+    hops, ours = map(min, zip(*pairs, strict=True))
+    spans = "median {:.0f} us, p99 {:.0f} us"
+    what = f"One event, inbox to reader ({spans.format(*ours)}), "
+    what += f"against three queue hops ({spans.format(*hops)})"
+    yield at_most(what, ours[0] / hops[0], 6)
+    for kind, size in ("tumbling", "5s"), ("sliding", "10s"):
+        stall = min(st.run_sync(live.longest_stall(size)) for _ in range(3))
+        yield at_most(
+            f"The host's longest stall while 500,000 {kind} windows fire", stall, 75, " ms"
+        )
+
+
+def scaling_targets() -> Iterator[Row]:
+    for what, make, easy, hard in (
+        ("3,600 overlapping windows against 12", scaling.overlapping, 12, 3600),
+        ("A million keys against a thousand", scaling.keyed, 1000, 1_000_000),
+        ("A join on one hot key against a thousand keys", scaling.joined, 1000, 1),
+    ):
+        low, high = fastest(make(easy), make(hard), rounds=3)
+        yield at_most(f"{what}: cost per row in and out", high.seconds / low.seconds, 2)
+
+
+def endurance_targets() -> Iterator[Row]:
+    for workload in "slide", "session", "interval":
+        small, large = (
+            min(endurance.run_alone(workload, data.ensure(rows)) for _ in range(2))
+            for rows in (ROWS // 10, ROWS)
+        )
+        yield at_most(
+            f"`{workload}` on ten times the input: peak memory ({large[1]:.0f} MiB)",
+            large[1] / small[1],
+            1.3,
+        )
+        yield at_most(f"`{workload}` on ten times the input: time", large[0] / small[0], 11)
+    for workload in WORKLOADS:
+        job = Job.over(workload, data.ensure(ROWS))
+        plain, saved = fastest(of(workloads.run, job), of(endurance.checkpointed, job), rounds=3)
+        check_same(plain, saved)
+        yield at_most(
+            f"`{workload}` with a checkpoint every second: time", saved.seconds / plain.seconds, 1.1
+        )
+    took, stall = st.run_sync(endurance.checkpoint_stall())
+    yield at_most(
+        f"The host's longest stall in a checkpoint of a million keys (of {took:.0f} ms)",
+        stall,
+        75,
+        " ms",
+    )
+
+
+SECTIONS = {
+    "columns": columnar_targets,
+    "live": live_targets,
+    "scaling": scaling_targets,
+    "endurance": endurance_targets,
+}
+
+
+def workload_report(peers: list[str], write: bool) -> str:
+    results = measure_workloads(peers)
+    shown = [
+        [
+            engine,
+            *(
+                r if isinstance(r := results[w][engine], str) else f"{r.seconds:.2f}"
+                for w in WORKLOADS
+            ),
+        ]
+        for engine in results["filter"]
+    ]
+    if write:
+        report.chart({
+            workload: [
+                (engine, ROWS * (1.5 if workload == "interval" else 1) / result.seconds / 1e6)
+                for engine, result in engines.items()
+                if isinstance(result, Result) and engine != BATCH
+            ]
+            for workload, engines in results.items()
+        })  # fmt: skip
+    ours = [
+        f"{name} {version(name)}" for name in ("msgspec", "uvloop", "picows", "pyarrow", "duckdb")
+    ]
+    theirs = [environments.PEERS[peer][0].replace("==", " ") for peer in peers]
+    machine = f"{os.cpu_count()} cores ({platform.machine()}), Python {platform.python_version()}"
+    seconds = report.table(["CPU seconds", *(f"`{name}`" for name in WORKLOADS)], shown)
+    versions = f"Measured on {machine}, with {', '.join(ours + theirs)}."
+    return "\n\n".join([seconds, targets_table(workload_targets(results)), versions])
+
+
+def targets_table(rows: Iterator[Row]) -> str:
+    return report.table(["What", "Measured", "Target", "Met"], list(rows))
+
+
+def main() -> None:
+    names = ["workloads", *SECTIONS]
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument(
+        "--peers",
+        nargs="*",
+        choices=environments.PEERS,
+        help="these, or with no names all, each in an environment of its own",
+    )
+    parser.add_argument("--write", action="store_true")
+    args = parser.parse_args()
+    peers = [] if args.peers is None else args.peers or list(environments.PEERS)
+    for name in args.only:
+        text = (
+            workload_report(peers, args.write)
+            if name == "workloads"
+            else targets_table(SECTIONS[name]())
+        )
+        print(f"{name}\n\n{text}\n", flush=True)
+        if args.write:
+            report.publish(name, text)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""Measures memory and time on ten times the input, and what checkpoints cost."""
+
+import asyncio
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import streamtable as st
+from benchmarks import workloads
+from benchmarks.common import Job, Result, timed
+from streamtable import col
+from streamtable.adapters import files
+
+
+def peak_mebibytes() -> float:
+    # Not getrusage, whose figure a new process inherits from its parent.
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def run_alone(workload: str, folder: Path) -> tuple[float, float]:
+    """Return the CPU seconds and the peak memory of a workload in a process of its own."""
+    command = [sys.executable, "-m", "benchmarks.endurance", workload, folder]
+    return tuple(json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout))
+
+
+def checkpointed(job: Job) -> Result:
+    """Run with a checkpoint every second: ten times as often as by default."""
+    with tempfile.TemporaryDirectory() as folder:
+        return workloads.run(job, checkpoint=Path(folder, "state.db"), checkpoint_every="1s")
+
+
+async def checkpoint_stall(keys: int = 1_000_000) -> tuple[float, float]:
+    """Return how long a large checkpoint takes, and the longest wait of another task, in ms."""
+    inbox = st.inbox({"key": str, "qty": int})
+    totals = inbox.table.group_by("key").select(col("qty").sum(), col("qty").min(), st.count())
+    with tempfile.TemporaryDirectory() as folder:
+        flow = totals.into(lambda row: None)
+        job = st.start(flow, checkpoint=Path(folder, "state.db"), checkpoint_every="1h")
+        for number in range(keys):
+            await inbox.send({"key": f"key {number}", "qty": number})
+        await job.flush()
+        start, longest = time.perf_counter(), 0.0
+        stopping = asyncio.create_task(job.stop("1m"))
+        while not stopping.done():
+            before = time.perf_counter()
+            await asyncio.sleep(0.001)
+            longest = max(longest, time.perf_counter() - before)
+        return (time.perf_counter() - start) * 1000, longest * 1000
+
+
+def _run(job: Job) -> Result:
+    if job.workload != "session":
+        return workloads.run(job)
+    sessions = workloads.with_time(files.read(job.trades)).group_by("symbol").session_window("1s")
+    return st.run_sync(
+        workloads.tally(sessions.select("symbol", st.window_start(), col("qty").sum()))
+    )
+
+
+if __name__ == "__main__":
+    result = timed(lambda: _run(Job.over(sys.argv[1], Path(sys.argv[2]))))
+    print(json.dumps([result.seconds, peak_mebibytes()]))
