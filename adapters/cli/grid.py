@@ -96,5 +96,5 @@ class Grid:
                 text = set_cell_size(text, width - 1) + "…"
             else:
                 text = " " * spare + text if name in self._numeric else text + " " * spare
-            segments += [Segment(text, _FAINT if null else style), Segment(_GAP)]
-        return [*segments[:-1], Segment.line()]
+            segments.append(Segment(_GAP * bool(segments) + text, _FAINT if null else style))
+        return [*Segment.simplify(segments), Segment.line()]

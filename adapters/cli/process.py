@@ -39,6 +39,8 @@ def execute(command: Callable[[], Awaitable[None]]) -> int:
         return 0
     except (st.Error, OSError) as error:
         say(f"error: {with_flags(str(error))}")
+        if isinstance(error, st.RowError):
+            say("To go on past bad rows, add --on-error skip.")
         return _MISTAKE if isinstance(error, st.PlanError) else _FAILED
     finally:
         logger.removeHandler(handler)

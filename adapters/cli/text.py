@@ -20,8 +20,11 @@ _ARGUMENT = re.compile(
 _PHRASES = {
     "; or pass on_late= to receive them": "",
     "; on_error= can raise or keep it": "",
-    '"ns" to event_time': "ns",
+    'unit="s", "ms", "us" or "ns" to event_time': "--unit s, ms, us or ns",
+    ", or a timedelta": "",
+    "checkpoint= ": "--checkpoint ",
 }
+_LINE_OF_CODE = re.compile(r"(?<=\)) at \w+\.py:\d+")
 
 
 def printable(text: str) -> str:
@@ -66,4 +69,4 @@ def with_flags(message: str) -> str:
 
     for phrase, replacement in _PHRASES.items():
         message = message.replace(phrase, replacement)
-    return _ARGUMENT.sub(flag, message)
+    return _ARGUMENT.sub(flag, _LINE_OF_CODE.sub("", message))

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import re
 import signal
@@ -121,6 +122,20 @@ def test_a_signal_ends_a_wait_for_standard_input(number):
         assert (process.wait(30), process.stderr.read()) == (128 + number, "")
 
 
+def test_a_second_signal_ends_a_stop_that_an_unread_pipe_holds_up(here):
+    (here / "t.jsonl").write_text('{"text": "a row of about forty bytes"}\n' * 50_000)
+    with started("sql", ALL, "--table", "t=t.jsonl") as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.5)
+        while process.poll() is None:
+            process.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(0.5)
+        assert (process.returncode, process.stderr.read()) == (-signal.SIGTERM, "")
+
+
 def test_a_stopped_query_keeps_its_open_window_in_the_checkpoint(here, server):
     listener, table = server
     query = ("sql", COUNTS, "--table", table, "--event-time", "t.ts", "--unit", "ms")
@@ -173,7 +188,8 @@ def test_explain_shows_the_stages_and_connects_to_nothing(server, capfd):
         (["sql", ALL, "--table", "t=t.jsonl", "--delay", "1s"], 2, "--delay needs --event-time"),
         (["sql", ALL, "--table", "t=t.jsonl", "--subscribe", "x"], 2, "is for websockets"),
         (["sql", COUNTS, "--table", "t=t.jsonl"], 2, "--event-time"),
-        (["sql", COUNTS, "--table", "t=t.jsonl", "--event-time", "t.ts"], 1, "--unit"),
+        (["sql", COUNTS, "--table", "t=t.jsonl", "--event-time", "t.ts"], 1, "(ts): the time 0"),
+        (["sql", COUNTS, "--table", "t=t.jsonl", "--event-time", "t.ts"], 1, "--unit s, ms"),
         (["sql", ALL, "--table", "t=t.jsonl", "--output", "t.jsonl"], 2, "t.jsonl"),
         (["peek", "unix://nothing"], 1, "Cannot connect to unix://nothing"),
         (["peek", "ws://127.0.0.1", "--header", "Bearer"], 2, "with a colon"),
@@ -188,6 +204,17 @@ def test_a_mistake_gets_one_message_and_an_exit_code(arguments, code, message, h
     assert main(arguments) == code
     printed, said = capfd.readouterr()
     assert (printed, said.count("error: "), message in said) == ("", 1, True), said
+
+
+def test_flink_is_given_the_query(here, capfd):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        cluster = f"http://127.0.0.1:{unheard.getsockname()[1]}"
+        query = ["sql", "SELECT ts FROM t", "--table", "t=t.jsonl", "--flink", cluster]
+        assert main([*query, "--explain"]) == 0
+        assert "'connector' = 'filesystem'" in capfd.readouterr().out
+        assert main(query) == 1
+        assert cluster in capfd.readouterr().err
 
 
 def test_usage_and_version(capfd):
