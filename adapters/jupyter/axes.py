@@ -113,9 +113,11 @@ class TimeAxis(Axis):
         least = max((self.high - self.low) / most, 1 if self._whole else 0)
         if all(place % _DAY == 0 for place in self.places if place is not None):
             least = max(least, _DAY)
-        step = next((step for step in _CLOCK_STEPS if step >= least), None)
-        if step is None:
+        steps = [step for step in _CLOCK_STEPS if step >= least][:2]
+        if not steps:
             return self._month_ticks(least, low, high)
+        # Labels should fall on the windows: 30 s rather than 15 s, for windows of 10 s.
+        step = next((step for step in steps if step % (self.spacing or step) == 0), steps[0])
         shift = _FIRST_MONDAY if step >= 7 * _DAY else 0
         places = (place + shift for place in _multiples(step, low - shift, high - shift))
         return [(place, _clock_label(place, step)) for place in places]

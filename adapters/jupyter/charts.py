@@ -14,7 +14,7 @@ from streamtable.adapters.jupyter import marks, svg
 from streamtable.adapters.jupyter.axes import Axis, CategoryAxis, axis_for
 from streamtable.adapters.jupyter.marks import Drawn, Panel, Point, Series
 from streamtable.adapters.jupyter.picture import Picture
-from streamtable.adapters.jupyter.text import written, written_alike
+from streamtable.adapters.jupyter.text import column, written, written_alike
 from streamtable.schema import Row
 
 # Of middle brightness, so that each shows on both light and dark.
@@ -32,7 +32,7 @@ KINDS: dict[str, Callable[[Panel], Drawn]] = {
 _MOST_PANELS = 6
 _LEAST_PANEL_HEIGHT = 130
 _LEAST_CANDLE_SLOTS = 24
-_PIXELS_PER_X_TICK, _PIXELS_PER_Y_TICK = 90, 36
+_PIXELS_PER_X_TICK, _PIXELS_PER_Y_TICK = 72, 28
 
 
 class _Datum(NamedTuple):
@@ -62,7 +62,7 @@ class ChartPainter:
 
     def paint(self, rows: list[Row], width: int) -> Picture:
         """Draw the rows that have a place on the axes, and count the others."""
-        x_axis = axis_for([row.get(self.x) for row in rows])
+        x_axis = axis_for(column(rows, self.x))
         data = self._data(rows, x_axis)
         groups = self._split(data)
         shown = dict(list(groups.items())[:_MOST_PANELS])
@@ -120,17 +120,21 @@ class ChartPainter:
     def _data(self, rows: list[Row], x_axis: Axis) -> list[_Datum]:
         """Return each row's points, from left to right."""
         data = []
-        x_texts = written_alike([row.get(self.x) for row in rows])
-        for row, x, x_text in zip(rows, x_axis.places, x_texts, strict=True):
+        x_texts = written_alike(column(rows, self.x))
+        if type(x_axis) is Axis:  # a bare number would not say what it is
+            x_texts = [f"{written(self.x)} {text}" for text in x_texts]
+        keys = [list(map(written, column(rows, name))) for name in self.by]
+        ys = [column(rows, name) for name in self.y]
+        for at, (x, x_text) in enumerate(zip(x_axis.places, x_texts, strict=True)):
             if x is None:
                 continue
-            key = [written(row.get(name)) for name in self.by]
+            key, values = [part[at] for part in keys], [part[at] for part in ys]
             if self._candles:
-                data.append(_Datum(x, x_text, ", ".join(key), [row.get(name) for name in self.y]))
+                data.append(_Datum(x, x_text, ", ".join(key), values))
                 continue
-            for name in self.y:
+            for name, value in zip(self.y, values, strict=True):
                 parts = key if key and len(self.y) == 1 else [*key, written(name)]
-                data.append(_Datum(x, x_text, ", ".join(parts), [row.get(name)]))
+                data.append(_Datum(x, x_text, ", ".join(parts), [value]))
         return sorted(data, key=lambda datum: (datum.x, datum.series))
 
     def _split(self, data: list[_Datum]) -> dict[str, list[_Datum]]:
@@ -178,7 +182,7 @@ class ChartPainter:
         if not self._candles:
             return 8
         prices = (text for g in groups for text in written_alike([datum.values[3] for datum in g]))
-        return round(svg.text_width(max(prices, key=len, default=""))) + 18
+        return round(svg.text_width(max(prices, key=len, default=""))) + 22
 
     def _lay_x(self, axis: Axis, left: int, right: int) -> float:
         """Fit the x axis between two pixels, and return the pixels from one x to the next."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import streamtable as st
 from streamtable.adapters.jupyter.revisions import WINDOW
-from streamtable.adapters.jupyter.text import natural_order
+from streamtable.adapters.jupyter.text import column, natural_order
 from streamtable.schema import Row
 
 
@@ -50,7 +50,7 @@ class History:
             self._latest.extend(rows)
             return
         kept = self._by_key
-        columns = ([_as_key(row.get(name)) for row in rows] for name in self._key)
+        columns = (map(_as_key, column(rows, name)) for name in self._key)
         for key, row in zip(zip(*columns, strict=True), rows, strict=True):
             # A window's final result can come after an early one of the next window.
             if WINDOW in row and key in kept and row[WINDOW] < kept[key][WINDOW]:
@@ -71,4 +71,4 @@ def _as_key(value: Any) -> Any:
         hash(value)
     except TypeError:
         return repr(value)
-    return value if value == value else "nan"
+    return "nan" if isinstance(value, float) and value != value else value

@@ -71,7 +71,7 @@ def lines(panel: Panel) -> Drawn:
             elif len(run) == 1 or run is runs[-1]:
                 shapes.append(_dot(run[-1], 3))
     columns = _grouped(panel.points, lambda point: (point.x, point.x_text)).values()
-    return shapes, [_spot_for_column(panel, points, marked=True) for points in columns]
+    return shapes, [_spot_for_column(panel, points) for points in columns]
 
 
 def bars(panel: Panel) -> Drawn:
@@ -81,12 +81,14 @@ def bars(panel: Panel) -> Drawn:
     order = {s: at for at, s in enumerate(sorted({p.series for p in panel.points}, key=str))}
     abreast = len(order) if any(len(points) > 1 for points in columns) else 1
     width, zero = min(0.78 * panel.slot / abreast, _WIDEST_BAR), panel.y_axis.pixel(0)
+    gap = 1 if width > 5 else 0
     for points in columns:
         for point in points:
             left = point.x + width * (order[point.series] % abreast - abreast / 2)
-            gap = 1 if width > 5 else 0
-            shapes.append(_box(left + gap / 2, width - gap, point.ys[0], zero, point.series.colour))
-        spots.append(_spot_for_column(panel, points, marked=False))
+            if value := point.values[0]:  # however small, it shows on its own side of zero
+                end = min(point.ys[0], zero - 1) if value > 0 else max(point.ys[0], zero + 1)
+                shapes.append(_box(left + gap / 2, width - gap, end, zero, point.series.colour))
+        spots.append(_spot_for_column(panel, points, band=width * abreast + 6))
     return shapes, spots
 
 
@@ -111,7 +113,7 @@ def candles(panel: Panel) -> Drawn:
         shapes.append(_box(point.x - width / 2, width, opening, closing, colour))
         texts = written_alike(point.values)
         readings = [Reading(*pair) for pair in zip(panel.columns, texts, strict=True)]
-        spots.append(Spot(point.x, panel.top, panel.bottom, point.x_text, readings))
+        spots.append(Spot(point.x, panel.top, panel.bottom, point.x_text, readings, width + 4))
     return shapes, spots
 
 
@@ -127,10 +129,10 @@ def _grouped(points: Iterable[Point], key: Callable[[Point], Any]) -> dict[Any, 
     return groups
 
 
-def _spot_for_column(panel: Panel, points: list[Point], marked: bool) -> Spot:
+def _spot_for_column(panel: Panel, points: list[Point], band: float = 0) -> Spot:
     texts = written_alike([point.values[0] for point in points])
-    readings = [_reading(*pair, marked) for pair in zip(points, texts, strict=True)]
-    return Spot(points[0].x, panel.top, panel.bottom, points[0].x_text, readings)
+    readings = [_reading(*pair, marked=not band) for pair in zip(points, texts, strict=True)]
+    return Spot(points[0].x, panel.top, panel.bottom, points[0].x_text, readings, band)
 
 
 def _reading(point: Point, text: str, marked: bool) -> Reading:
@@ -143,6 +145,6 @@ def _dot(point: Point, radius: float) -> str:
 
 def _box(left: float, width: float, one_end: float, other_end: float, colour: str) -> str:
     return (
-        f'<rect x="{left:.1f}" y="{min(one_end, other_end)}" width="{max(width, 1):.1f}" '
+        f'<rect x="{left:.1f}" y="{min(one_end, other_end):.1f}" width="{max(width, 1):.1f}" '
         f'height="{max(abs(one_end - other_end), 1):.1f}" rx="1" fill="{colour}"/>'
     )

@@ -18,13 +18,18 @@ class Reading:
 
 @dataclass
 class Spot:
-    """A place on a chart, in pixels, and what to say when the pointer is nearest to it."""
+    """A place on a chart, in pixels, and what to say when the pointer is nearest to it.
+
+    Attributes:
+        width: That of the band to shade around `x`, if any.
+    """
 
     x: float
     top: float
     bottom: float
     title: str
     readings: list[Reading]
+    width: float = 0
 
 
 @dataclass

@@ -44,9 +44,9 @@ def price_tag(left: float, right: float, y: float, text: str, colour: str) -> st
     """Draw a dashed level that ends in a label, to the right of the chart."""
     return (
         f'<path d="M{left},{y}H{right + 4}" stroke="{colour}" stroke-dasharray="2 3"/>'
-        f'<rect x="{right + 4}" y="{y - 9:.1f}" width="{text_width(text) + 12:.0f}" height="18" '
+        f'<rect x="{right + 4}" y="{y - 9:.1f}" width="{text_width(text) + 16:.0f}" height="18" '
         f'rx="3" fill="{colour}"/>'
-    ) + label(right + 10 + text_width(text) / 2, y, text, "middle", f'fill="#fff" {BOLD}')
+    ) + label(right + 12 + text_width(text) / 2, y, text, "middle", f'fill="#fff" {BOLD}')
 
 
 def legend(series: Sequence[Series], left: float, right: float, y: float) -> tuple[str, float]:

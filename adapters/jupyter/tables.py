@@ -5,7 +5,7 @@ from html import escape
 from typing import Any
 
 from streamtable.adapters.jupyter.picture import Picture
-from streamtable.adapters.jupyter.text import is_number, written, written_alike, zone_of
+from streamtable.adapters.jupyter.text import column, is_number, written, written_alike, zone_of
 from streamtable.diagram import NOT_MATHS
 from streamtable.schema import Row
 
@@ -24,7 +24,7 @@ class TablePainter:
     def paint(self, rows: list[Row], width: int) -> Picture:
         """Draw the rows. A table that is too wide scrolls."""
         names = list(self._columns or dict.fromkeys(name for row in rows for name in row))
-        columns = [_cells(name, [row.get(name) for row in rows]) for name in names[:_MOST_COLUMNS]]
+        columns = [_cells(name, column(rows, name)) for name in names[:_MOST_COLUMNS]]
         head, *body = [f"<tr>{''.join(cells)}</tr>" for cells in zip(*columns, strict=True)] or [""]
         title = f"<caption>{escape(written(self._title))}</caption>" if self._title else ""
         hidden = len(names) - len(columns)

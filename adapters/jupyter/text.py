@@ -5,9 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 from streamtable.errors import brief
+from streamtable.schema import Row
 
 _LONGEST_TEXT = 200
 _SIGNIFICANT_DIGITS = 7
@@ -18,7 +20,13 @@ _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\ud
 
 def is_number(value: object) -> bool:
     """Tell whether a value is a number, which a boolean is not."""
-    return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+    return isinstance(value, float | int | Decimal | Real) and not isinstance(value, bool)
+
+
+def column(rows: Sequence[Row], name: str) -> list[Any]:
+    """Return a column's values. pandas's NaT, which only poses as a time, becomes null."""
+    values = (row.get(name) for row in rows)
+    return [None if isinstance(value, datetime) and value != value else value for value in values]
 
 
 def written(value: object, longest: int = _LONGEST_TEXT) -> str:
@@ -46,7 +54,7 @@ def written_alike(values: Sequence[Any]) -> list[str]:
         if isinstance(value, datetime):
             return value.replace(tzinfo=None).isoformat(" ", precision)
         if _is_plain_float(value):
-            return f"{value:.{decimals}f}"
+            return f"{value:,.{decimals}f}"
         return f"{value:.{_SIGNIFICANT_DIGITS}g}" if isinstance(value, float) else written(value)
 
     return [write(value) for value in values]

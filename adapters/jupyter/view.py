@@ -132,6 +132,7 @@ class View:
             async with st.start(flow, **options) as self._job:
                 await self._follow(self._job)
                 outcome = "Finished" if self._job.done else "Stopped"
+            self.resume()
         except Exception as error:
             outcome, self._error = "Failed", error
         finally:

@@ -3,7 +3,7 @@
 
 const ENDED = ["Finished", "Stopped", "Failed"];
 const MOST_READINGS = 12;
-const TOOLTIP_GAP = 14;
+const TOOLTIP_GAP = 12;
 
 function add(parent, tag, className, text = "") {
   const child = parent.appendChild(document.createElement(tag));
@@ -31,7 +31,9 @@ function drawHover(layer, chart, spots, pointer) {
   const place = (node, top) =>
     Object.assign(node.style, { left: `${spot.x * scale}px`, top: `${top * scale}px` });
 
-  place(add(layer, "div", "st-guide"), spot.top).height = `${(spot.bottom - spot.top) * scale}px`;
+  const guide = place(add(layer, "div", spot.width ? "st-band" : "st-guide"), spot.top);
+  guide.width = `${spot.width * scale}px`;
+  guide.height = `${(spot.bottom - spot.top) * scale}px`;
   for (const reading of spot.readings.filter((reading) => reading.y !== null)) {
     place(add(layer, "div", "st-ring"), reading.y).background = reading.colour;
   }
@@ -47,8 +49,9 @@ function drawHover(layer, chart, spots, pointer) {
   if (more > 0) add(tooltip, "div", "st-tooltip-title", `and ${more} more`);
 
   const { offsetWidth: width, offsetHeight: height } = tooltip;
-  const after = spot.x * scale + TOOLTIP_GAP;
-  const left = after + width > box.width ? after - width - 2 * TOOLTIP_GAP : after;
+  const gap = (spot.width * scale) / 2 + TOOLTIP_GAP;
+  const after = spot.x * scale + gap;
+  const left = after + width > box.width ? after - width - 2 * gap : after;
   tooltip.style.left = `${Math.max(left, 0)}px`;
   tooltip.style.top = `${Math.max(Math.min(y - height / 2, box.height - height), 0)}px`;
 }
