@@ -115,7 +115,8 @@ async def keep_connected(
 
     def opened() -> None:
         nonlocal ever_opened, opened_at
-        counters["reconnects"] += ever_opened
+        if ever_opened:
+            counters["reconnects"] += 1
         ever_opened, opened_at = True, time.monotonic()
 
     while True:

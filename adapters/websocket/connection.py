@@ -182,7 +182,7 @@ class Connection(WSListener):
         if self.ended.done() or self.transport.is_disconnected:
             return False
         socket = self.transport.underlying_transport
-        if socket.is_closing():
+        if socket.is_closing() or (raw := socket.get_extra_info("socket")) is None:
             return False
         if socket.get_write_buffer_size() > _MOST_UNSENT_BYTES:
             self.give_up("does not read what is sent to it")
@@ -190,9 +190,9 @@ class Connection(WSListener):
         if not hasattr(select, "poll"):
             return True
         # A write to a socket that was reset closes it, with the messages still unread in it.
-        errors = select.poll()
-        errors.register(socket.get_extra_info("socket").fileno(), select.POLLERR | select.POLLHUP)
-        return not errors.poll(0)
+        hang_ups = select.poll()
+        hang_ups.register(raw.fileno(), select.POLLHUP | getattr(select, "POLLRDHUP", 0))
+        return not hang_ups.poll(0)
 
     async def _watch(self) -> None:
         lost = DisconnectedError(f"The connection to {self.target.name} was lost without a close.")

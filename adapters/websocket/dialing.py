@@ -14,6 +14,7 @@ import picows
 from streamtable.adapters._reconnect import DisconnectedError, refusal
 from streamtable.adapters.websocket.connection import Connection
 from streamtable.adapters.websocket.frames import SILENT
+from streamtable.adapters.websocket.short_reads import READ_BYTES, TLS_BUFFER_BYTES
 from streamtable.adapters.websocket.target import Target
 from streamtable.errors import Error
 from streamtable.runtime.tasks import wait_out
@@ -83,9 +84,10 @@ async def _shake_hands(
             enable_auto_pong=False,
             websocket_handshake_timeout=None,
             logger_name=SILENT,
-            # Its plain transport can leave a closed socket registered with the event loop if the
-            # first write fails. For TLS it is the one that keeps unread data after a reset.
-            use_aiofastnet=None if connection.target.secure else False,
+            read_buffer_init_size=TLS_BUFFER_BYTES if connection.target.secure else READ_BYTES,
+            # It logs a traceback when a TLS handshake is cut off, and can leave a closed socket
+            # registered with the event loop.
+            use_aiofastnet=False,
         )
     )
     try:
@@ -117,8 +119,8 @@ def _explain(error: Exception, target: Target) -> Error:
     elif isinstance(error, OSError) and error.errno:
         why = os.strerror(error.errno).lower()
     else:
-        why = target.quote(str(error)) or "it hung up without answering"
-    return DisconnectedError(f"Cannot connect to {target.name} ({why})")
+        why = target.quote(str(error)) or "it hung up during the TLS handshake"
+    return DisconnectedError(f"Cannot connect to {target.name} ({why}).")
 
 
 def _explain_answer(error: picows.WSHandshakeError, target: Target) -> Error:

@@ -127,7 +127,7 @@ class Server:
         self.failure: asyncio.Future[BaseException] = asyncio.Future()
         self._host, self._handle, self._warn = host, handle, warn
         self._connections: set[ServerConnection] = set()
-        self._checks: set[asyncio.Future[Any]] = set()
+        self._checks: set[asyncio.Task[object]] = set()
         self._closing = False
 
     @contextlib.asynccontextmanager
@@ -215,7 +215,7 @@ class Server:
             return None
         path, _, query = request.path.partition("?")
         asked = Request(path, dict(parse_qsl(query)), request.headers, client.remote_address[0])
-        check = asyncio.ensure_future(_called(self._host.authorize, asked))
+        check = asyncio.create_task(_called(self._host.authorize, asked))
         self._checks.add(check)
         try:
             if await check:

@@ -4,11 +4,17 @@ import asyncio
 from typing import Any
 
 READ_BYTES = 64 * 1024
+# Room for all that one read of a TLS socket, at most 256 KiB, decrypts to.
+TLS_BUFFER_BYTES = 512 * 1024
 
 
 def shorten_reads(transport: asyncio.Transport) -> None:
-    """Give a transport's buffered protocol at most `READ_BYTES` at a time."""
-    transport.set_protocol(_ShortReads(transport.get_protocol()))
+    """Give a transport's buffered protocol no more than one short read at a time."""
+    if hasattr(transport, "set_read_buffer_limits"):
+        # The TLS layer would read ahead while we are paused, and discard that on a reset.
+        transport.set_read_buffer_limits(high=1, low=0)
+    else:
+        transport.set_protocol(_ShortReads(transport.get_protocol()))
 
 
 class _ShortReads(asyncio.BufferedProtocol):

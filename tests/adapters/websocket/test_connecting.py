@@ -178,6 +178,13 @@ async def test_wss_verifies_the_certificate_and_takes_a_context(certificate):
         assert await table == numbered(1)
 
 
+async def test_a_tls_handshake_that_is_cut_off_raises_and_logs_nothing(certificate, caplog):
+    async with tcp_server(lambda reader, writer: reader.read(10_000)) as url:
+        with pytest.raises(st.Error, match="hung up during the TLS handshake"):
+            await websocket.read(url.replace("ws", "wss"), ssl=certificate.client)
+    assert caplog.records == []
+
+
 async def test_a_login_in_the_url_becomes_basic_authorisation():
     async with server([]) as peer:
         await websocket.read(peer.url.replace("//", "//ann:p%40ss@"), reconnect=False)

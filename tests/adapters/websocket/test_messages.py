@@ -74,9 +74,11 @@ async def test_a_message_nested_too_deeply_is_a_bad_row(schema):
     assert "nested deeper" in str(*bad_rows)
 
 
-async def test_a_six_megabyte_message_is_read():
-    big = {"n": "x" * 6_000_000}
-    assert await read_once([{"n": 1}, big, {"n": 2}]) == [{"n": 1}, big, {"n": 2}]
+async def test_a_six_megabyte_message_is_read_with_or_without_tls(certificate):
+    messages = numbered(1, "x" * 6_000_000, 2)
+    assert await read_once(messages) == messages
+    async with server(messages, ssl=certificate.server) as peer:
+        assert await websocket.read(peer.url, ssl=certificate.client, reconnect=False) == messages
 
 
 async def test_a_frame_past_the_default_limit_is_refused_by_its_header_alone():

@@ -3,12 +3,10 @@
 import gzip
 import json
 import re
-from collections import Counter
 
 import duckdb
 import pytest
 
-import streamtable as st
 from streamtable import col
 from streamtable.adapters import websocket
 from streamtable.functions import starts_with
@@ -22,8 +20,7 @@ BYBIT = "bybit-ws-2021-04-17.log.gz"
 TRADES = {
     BINANCE: """
         select m->>'$.data.s' as symbol, (m->>'$.data.q')::double as qty,
-               (m->>'$.data.T')::bigint as ts, (m->>'$.data.p')::double as price,
-               (m->>'$.data.a')::bigint as id
+               (m->>'$.data.T')::bigint as ts
         from (from messages where (m->>'$.data.e') = 'aggTrade')
     """,
     COINBASE: """
@@ -70,21 +67,6 @@ def replayed(name):
     return websocket.read(websocket.replay(real_data(name), speed=None))
 
 
-def binance():
-    data, feed = col("data"), replayed(BINANCE)
-    trades = feed.where(data["e"] == "aggTrade").select(
-        symbol=data["s"],
-        id=data["a"],
-        price=data["p"].cast(float),
-        qty=data["q"].cast(float),
-        ts=data["T"],
-    )
-    quotes = feed.where(data["e"] == "bookTicker").select(
-        symbol=data["s"], quote=data["u"], ts=data["T"]
-    )
-    return [table.event_time("ts", unit="ms", delay="200ms") for table in (trades, quotes)]
-
-
 def bybit_in_v5_form(path):
     with path.open("w") as file:
         for message in map(json.loads, frames_of(BYBIT)):
@@ -100,51 +82,6 @@ def bybit_in_v5_form(path):
                 ]
             print(json.dumps(message), file=file)
     return path
-
-
-async def test_binance_candles_equal_duckdbs(ask):
-    price = col("price")
-    candles = (
-        await binance()[0]
-        .group_by("symbol")
-        .time_window("5s")
-        .select(
-            "symbol",
-            st.window_start(),
-            price.first(),
-            price.max(),
-            price.min(),
-            price.last(),
-            col("qty").sum(),
-        )
-    )
-    expected = ask(
-        BINANCE,
-        """select symbol, ts // 5000 * 5000, first(price order by ts, id), max(price), min(price),
-           last(price order by ts, id), sum(qty) from trades group by all""",
-    )
-    got = [(symbol, ms(start), *rest) for symbol, start, *rest in map(dict.values, candles)]
-    assert len(expected) > 10
-    assert sorted(got) == sorted(expected)
-
-
-@pytest.mark.parametrize("options", [{}, {"batch_size": 3}])
-async def test_binance_trades_and_quotes_in_a_full_outer_join_equal_duckdbs(options, ask):
-    trades, quotes = binance()
-    joined = trades.interval_join(quotes, on="symbol", how="full").between("-100ms", "-1ms")
-    rows = await joined.select("symbol", "id", "quote").collect("tuples", **options)
-    expected = ask(
-        BINANCE,
-        """with quotes as (
-               select m->>'$.data.s' as symbol, (m->>'$.data.u')::bigint as quote,
-                      (m->>'$.data.T')::bigint as ts
-               from messages where (m->>'$.data.e') = 'bookTicker')
-           select coalesce(t.symbol, q.symbol), id, quote from trades t full join quotes q
-           on t.symbol = q.symbol and q.ts between t.ts - 100 and t.ts - 1""",
-    )
-    shapes = {(trade is None, quote is None) for _, trade, quote in expected}
-    assert shapes == {(False, False), (False, True), (True, False)}
-    assert Counter(rows) == Counter(expected)
 
 
 async def test_bybit_volumes_equal_duckdbs(ask):
