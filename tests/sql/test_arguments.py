@@ -1,5 +1,6 @@
 """Names, nested fields, parameters and the user's functions."""
 
+import math
 import subprocess
 import sys
 from datetime import UTC, date, datetime, timedelta
@@ -99,14 +100,7 @@ def test_a_parameter_can_be_a_window_or_a_bound(span, value):
 
 
 class Product(st.Aggregate):
-    def create(self):
-        return 1
-
-    def add(self, state, value):
-        return state * value
-
-    def result(self, state):
-        return state
+    create, add, result = list, staticmethod(list.append), math.prod
 
 
 async def double(value):
