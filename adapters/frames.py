@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import zlib
 from typing import Any
 
 import streamtable as st
@@ -9,6 +10,8 @@ from streamtable.adapters import _arrow
 from streamtable.errors import brief, require
 
 __all__ = ["read"]
+
+_ROWS_CHECKED = 1000
 
 
 def read(frame: Any) -> st.Table:
@@ -30,12 +33,28 @@ class _Frame:
     def __init__(self, table: Any) -> None:
         self._table = table
 
+    async def verify(self, position: tuple[int, int]) -> None:
+        if position[1] != await asyncio.to_thread(self._checksum):
+            raise st.Error(
+                "The frame is not the one that the checkpoint has seen. Give the same frame, or "
+                "pass another checkpoint=."
+            )
+
     async def run(self, feed: st.Feed) -> None:
-        sent = feed.position or 0
+        sent, checksum = feed.position or (0, 0)
+        if feed.checkpointed and feed.position is None:
+            checksum = await asyncio.to_thread(self._checksum)
         for batch in self._table.slice(sent).to_reader(_arrow.batch_rows(feed)):
             sent += batch.num_rows
-            await _arrow.send(feed, batch, sent)
+            await _arrow.send(feed, batch, (sent, checksum))
             await asyncio.sleep(0)
+
+    def _checksum(self) -> int:
+        """Sum up the length and evenly spaced rows, however the frame is laid out in memory."""
+        length = len(self._table)
+        places = range(0, length, length // _ROWS_CHECKED + 1)
+        rows = [self._table.slice(place, 1).to_string(preview_cols=1000) for place in places]
+        return zlib.crc32(ascii((length, rows)).encode())
 
 
 def _as_arrow(frame: Any) -> Any:

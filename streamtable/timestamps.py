@@ -18,6 +18,7 @@ UNITS = {"s": SECOND, "ms": MILLISECOND, "us": MICROSECOND, "ns": 1}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ONE_MICROSECOND = timedelta(microseconds=1)
 _SMALLEST_INFERRED = 10**8 * SECOND  # March 1973; below it the units cannot be told apart
+_SPREADSHEET_HINT = "; if it is a spreadsheet's day number, format that column as dates there"
 _NUMBER = re.compile(r"[+-]?[0-9]{1,30}(\.[0-9]{0,30})?([eE][+-]?[0-9]{1,2})?")
 _DAY_OR_MONTH_FIRST = re.compile(r"[0-9]{1,2}[/.-][0-9]{1,2}[/.-][0-9]{2,4}")
 _BELOW_MICROSECONDS = re.compile(r"[.,][0-9]{6}([0-9]{1,3})")
@@ -152,6 +153,8 @@ class TimeReader:
             raise UnfitValueError(
                 f"the time {number} is too small to tell its unit; "
                 'pass unit="s", "ms", "us" or "ns" to event_time'
+                + _SPREADSHEET_HINT
+                * (20_000 <= number < 80_000)
             )
         if UNITS[unit] != self.shortcut[0]:
             self._expect(unit)

@@ -47,12 +47,18 @@ class Pacer:
         self.listeners: list[Callable[[], None]] = []
         self._clock = clock
         self._due: int | None = None
+        self._ticked = clock._elapsed()
         self._alarm: asyncio.Handle | None = None
 
     @property
     def overdue(self) -> bool:
         """Whether a tick is waiting for the event loop to get round to it."""
         return self._due is not None and self._clock._elapsed() >= self._due
+
+    @property
+    def since_tick(self) -> int:
+        """How far a quiet source's watermark may lag the clock."""
+        return self._clock._elapsed() - self._ticked
 
     def request(self, delay: int) -> None:
         """Ask for a tick within `delay`. Each tick forgets all requests."""
@@ -65,6 +71,7 @@ class Pacer:
     def tick(self) -> None:
         """Tick now."""
         self.cancel()
+        self._ticked = self._clock._elapsed()
         for listener in self.listeners:
             listener()
 

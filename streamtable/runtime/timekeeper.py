@@ -40,7 +40,8 @@ class Timekeeper:
         if operator.alarm is not None:
             pacer.request(operator.alarm - now)
         if self._shared.clocked and any(operator.timers.heaps):
-            pacer.request(operator.timers.distance(operator.timer_watermarks()) or 0)
+            distance = operator.timers.distance(operator.timer_watermarks()) or 0
+            pacer.request(distance - pacer.since_tick)
         for port, progress in self._live:
             idle = progress.step.idle
             if port.ended:

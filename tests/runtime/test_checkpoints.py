@@ -11,10 +11,12 @@ from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
+import pyarrow as pa
 import pytest
 
 import streamtable as st
 from streamtable import col
+from streamtable.adapters import frames
 from streamtable.runtime.codec import Codec
 from streamtable.testing import ManualClock
 from tests.checkpoint_cases import FIRST_HALF, QUERIES, SECOND_HALF, STORE_OF_FORMAT_1, run_all
@@ -272,3 +274,24 @@ async def test_state_that_cannot_be_stored_is_refused_before_any_row(query, stor
 async def test_getstate_chooses_what_is_stored(store):
     table = events(("a", 1, 0)).group_by("k").process(LeavesItOut)
     assert await table.collect(checkpoint=store) == [{"k": "a", "v": 1, "ts": 0}]
+
+
+async def test_another_frame_than_before_is_refused(store):
+    await frames.read(pa.table({"n": [1, 2]})).collect(checkpoint=store)
+    assert (
+        await frames.read(pa.table({"n": pa.chunked_array([[1], [2]])})).collect(checkpoint=store)
+        == []
+    )
+    with pytest.raises(st.Error, match="not the one that the checkpoint has seen"):
+        await frames.read(pa.table({"n": [1, 3]})).collect(checkpoint=store)
+
+
+async def test_a_key_that_is_not_a_number_is_still_one_group_after_a_restore(store):
+    out = []
+    for _ in range(2):
+        inbox = st.inbox({"k": float})
+        async with st.start(
+            inbox.table.group_by("k").select(st.count()).into(out.append), checkpoint=store
+        ):
+            await inbox.send({"k": float("nan")})
+    assert out == [{"count": 1}, {"count": 2}]
