@@ -68,8 +68,11 @@ async def watch(
     )
     try:
         with live if console else contextlib.nullcontext():
-            while not ended.done() and (left := deadline - time.monotonic()) > 0:
+            last = False
+            while not last:
+                left = max(0, deadline - time.monotonic())
                 await asyncio.wait([ended], timeout=min(left, _FRAME_SECONDS if console else 3600))
+                last = ended.done() or not left  # decided first, so the last picture is whole
                 if console and (picture := view(job.stats())) is not None:
                     await asyncio.to_thread(live.update, picture, refresh=True)
     finally:

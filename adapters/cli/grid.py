@@ -88,7 +88,7 @@ class Grid:
         return widths
 
     def _line(self, cells: dict[str, Any], style: Style | None = None) -> list[Segment]:
-        segments = []
+        segments: list[Segment] = []
         for name, width in self._widths.items():
             null = cells.get(name) is None
             text = "null" if null else cells[name]

@@ -13,7 +13,7 @@ from streamtable.errors import hide_secrets
 _DECIMALS = 6
 _SMALLEST_PLAIN, _LARGEST_PLAIN = 1e-9, 1e16
 
-# The library's advice names its own arguments. Here the reader has flags instead.
+# The library's advice names its own arguments. Here the reader has flags and SQL instead.
 _ARGUMENT = re.compile(
     r'\b(delay|unit|idle|tz|format|delimiter|decimal|encoding)="([^"]*)"(?: (?:in|to) event_time)?'
 )
@@ -23,6 +23,11 @@ _PHRASES = {
     'unit="s", "ms", "us" or "ns" to event_time': "--unit s, ms, us or ns",
     ", or a timedelta": "",
     "checkpoint= ": "--checkpoint ",
+    ".cast(float)": "CAST(... AS DOUBLE)",
+    ".cast(int)": "CAST(... AS BIGINT)",
+    ".cast(str)": "CAST(... AS STRING)",
+    ".cast(datetime)": "CAST(... AS TIMESTAMP)",
+    ".cast(...)": "CAST",
 }
 _LINE_OF_CODE = re.compile(r"(?<=\)) at \w+\.py:\d+")
 

@@ -61,7 +61,7 @@ def test_on_a_served_recording_the_candles_and_the_join_equal_duckdbs():
 
 
 def test_the_simulation_is_drawn_live_within_a_small_terminal_and_ends_by_itself():
-    with on_terminal("demo", "--speed", "20") as terminal:
+    with on_terminal("demo", "--speed", "5") as terminal:
         assert terminal.exit_code() == 0
     *earlier, last = terminal.text.split("streamtable  a simulated exchange")
     assert earlier[1] != last

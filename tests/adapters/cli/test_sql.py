@@ -123,7 +123,7 @@ def test_a_signal_ends_a_wait_for_standard_input(number):
 
 
 def test_a_second_signal_ends_a_stop_that_an_unread_pipe_holds_up(here):
-    (here / "t.jsonl").write_text('{"text": "a row of about forty bytes"}\n' * 50_000)
+    (here / "t.jsonl").write_text(f"{json.dumps({'text': 'x' * 200_000})}\n" * 20)
     with started("sql", ALL, "--table", "t=t.jsonl") as process:
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
@@ -158,6 +158,12 @@ def test_late_and_bad_rows_are_summed_up_with_advice_in_flags(here, capfd):
     assert (printed, (here / "out.csv").read_text()) == ("", "n\n1\n1\n")
     assert re.search(r"With --delay \w+ none would have been late\.\n", said)
     assert said.endswith("4 rows in, 2 out, 1 late, 1 bad\n")
+
+
+def test_a_row_that_fails_gets_advice_in_sql():
+    result = run("sql", "SELECT SUM(p) FROM t", "--table", "t=-", input='{"p": "1.5"}\n')
+    assert (result.returncode, result.stdout) == (1, "")
+    assert re.fullmatch(r"(?s).*CAST\(\.\.\. AS DOUBLE\).*add --on-error skip\.\n", result.stderr)
 
 
 def test_idle_closes_the_window_of_a_followed_file(here):
