@@ -103,7 +103,7 @@ async def late_results(pipeline, pauses):
     inboxes, clock, late = [st.inbox(KVT) for _ in pipeline.inputs], ManualClock(EPOCH), []
     table = pipeline.table(lambda number, _: inboxes[number].table, lambda row: None, idle="2ms")
     checked = table.rolling("1ms", on_late=late.append).select("v")
-    async with st.start(checked.into(lambda row: None), clock=clock) as job:
+    async with asyncio.timeout(30), st.start(checked.into(lambda row: None), clock=clock) as job:
         waiting = [given.dicts for given in pipeline.inputs]
         for number, pause in pauses:
             if waiting[number := number % len(inboxes)]:
