@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, TypeAlias
 
 import msgspec
@@ -76,6 +76,7 @@ class Sample:
         named = options.null_values
         self._nulls = {"", *(NULL_VALUES if named is None else named)}
         self._text_nulls = {"", *(named or ())}
+        self._marks_that_fit = cache(lambda name: numerals.marks_that_fit(self._values(name)))
         self._earlier_mark = earlier.decimal if earlier else None
         self._earlier_order = earlier.day_first if earlier else None
 
@@ -110,11 +111,12 @@ class Sample:
         order = self._order(name)
         if order is None and dates.hides_its_order(values[0]):
             return None
-        if not dates.fits(values, order) or any(map(_BELOW_MICROSECONDS.search, values)):
+        try:
+            times = [dates.read_time(value, order) for value in values]
+        except ValueError:
             return None
-        times = [dates.read_time(value, order) for value in values]
         naive = {getattr(time, "tzinfo", None) is None for time in times}
-        if len(naive) > 1:
+        if len(naive) > 1 or _BELOW_MICROSECONDS.search(" ".join(values)):
             return None
         return datetime if any(isinstance(time, datetime) for time in times) else date
 
@@ -182,7 +184,7 @@ class Sample:
         ]
 
     def _kind_of_number(self, name: str, values: list[str]) -> type | None:
-        marks = numerals.marks_that_fit(values)
+        marks = self._marks_that_fit(name)
         if not marks or any(map(numerals.is_code, values)) or all(map(str.isalpha, values)):
             return None
         letters = set("".join(values))
@@ -203,7 +205,7 @@ class Sample:
         letters = "".join(self._cells.get(name, ()))
         if "." not in letters and "," not in letters:
             return None
-        marks = numerals.marks_that_fit(self._values(name))
+        marks = self._marks_that_fit(name)
         # Points alone, as in 192.168.100.200, are no sign of decimal commas.
         if len(marks) != 1 or (marks == [","] and "," not in letters and not self._semicolons):
             return None

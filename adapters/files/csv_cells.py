@@ -33,19 +33,30 @@ class Splitter:
         self._end_of_cell = re.compile(rf"({mark})|\r*\n|\r*\Z".encode())
 
     def columns(self, data: bytes, width: int) -> list[Sequence[str]] | None:
-        """Split lines quickly into `width` columns, still padded, if there is nothing odd in them."""
+        """Split whole lines quickly into `width` columns, if nothing in them is odd."""
         try:
-            text = self._decode(data)
-            if self._blank_row.search(f"\n{text.removesuffix(chr(10))}\n"):
+            text = self._decode(data).replace("\r\n", "\n").removesuffix("\n")
+            if self._blank_row.search(f"\n{text}\n") or "\r" in text:
                 return None
-            if _PADDED_QUOTE.search(text) or (self.delimiter != "\t" and "\t" in text):
-                return None
-            lines = text.removesuffix("\n").split("\n")
-            rows = list(csv.reader(lines, delimiter=self.delimiter, strict=True))
-            columns: list[Sequence[str]] = list(zip(*rows, strict=True))
+            columns = self._quoted_columns(text) if '"' in text else self._columns(text, width)
         except (csv.Error, ValueError):
             return None
-        return columns if len(rows) == len(lines) and len(columns) == width else None
+        return columns if columns and len(columns) == width else None
+
+    def _columns(self, text: str, width: int) -> list[Sequence[str]]:
+        # With each line end as a cell of its own, one split does for all the rows.
+        cells = text.replace("\n", f"{self.delimiter}\n{self.delimiter}").split(self.delimiter)
+        ends = text.count("\n")
+        if len(cells) != ends * (width + 1) + width or cells[width :: width + 1] != ["\n"] * ends:
+            return []
+        return [cells[at :: width + 1] for at in range(width)]
+
+    def _quoted_columns(self, text: str) -> list[Sequence[str]]:
+        if _PADDED_QUOTE.search(text) or (self.delimiter != "\t" and "\t" in text):
+            return []  # the csv module does not tell whether padding was inside the quotes
+        lines = text.split("\n")
+        rows = list(csv.reader(lines, delimiter=self.delimiter, strict=True))
+        return list(zip(*rows, strict=True)) if len(rows) == len(lines) else []
 
     def lines(self, data: bytes, final: bool) -> Iterator[Line]:
         """Yield the whole rows that `data` starts with; if `final`, all of it."""
@@ -96,4 +107,7 @@ class Splitter:
 
 def unpadded(cells: Sequence[str]) -> list[str]:
     """Return cells without the spaces round them."""
-    return [cell.strip(_PADDING) for cell in cells]
+    letters = "".join(cells)
+    if " " in letters or "\t" in letters or "\u00a0" in letters:
+        return [cell.strip(_PADDING) for cell in cells]
+    return list(cells)

@@ -7,14 +7,14 @@ from typing import Any
 from streamtable.adapters.files.columns import ReadColumn, Sample, differences, inferred_field
 from streamtable.adapters.files.csv_cells import Line, Splitter, unpadded
 from streamtable.adapters.files.csv_layout import Layout, find_layout
-from streamtable.adapters.files.heads import SAMPLE_BYTES, Head
+from streamtable.adapters.files.heads import Head
 from streamtable.adapters.files.options import ReadOptions
 from streamtable.adapters.files.pieces import Parser, Piece, end_of_lines
 from streamtable.errors import UnfitValueError, brief
 from streamtable.records import Decoder
 from streamtable.schema import Field, Schema
 
-_SAMPLE_CELLS = 100_000
+_SAMPLE_CELLS = 50_000
 
 
 class CsvParser(Parser):
@@ -41,7 +41,7 @@ class CsvParser(Parser):
             {name: columns[at] for name, at in self.places.items()},
             options,
             semicolons=self.layout.delimiter == ";",
-            earlier=before and before.sample,
+            earlier=before.sample if before else None,
         )
         self._readers: list[tuple[str, Field, ReadColumn]] = []
 
@@ -86,7 +86,7 @@ class CsvParser(Parser):
         for line in self._splitter.lines(data, final):
             cells = line.cells
             if cells and (len(cells) < self._least_width or any(cells[width:])):
-                message = f"it has {len(cells)} cells, and there are {self._least_width} columns"
+                message = f"it should have {self._least_width} cells, but has {len(cells)}"
                 yield Line(line.data, [], UnfitValueError(message))
             elif cells and len(cells) != width:
                 yield Line(line.data, (cells + [""] * width)[:width])
@@ -140,11 +140,10 @@ class CsvParser(Parser):
     def _first_cells(self) -> tuple[list[int], list[Sequence[str]]]:
         """Return the line numbers of the sampled rows, and their cells by column."""
         head, width = self.head, len(self.layout.names)
-        complete = head.complete and len(head.data) <= SAMPLE_BYTES
         data = head.data[self.start :]
         numbers, rows = [], []
         number = head.data.count(b"\n", 0, self.start) + 1
-        for line in self._lines(data[: end_of_lines(data, complete)], complete):
+        for line in self._lines(data[: end_of_lines(data, head.complete)], head.complete):
             if line.cells:
                 numbers.append(number)
                 rows.append(line.cells)

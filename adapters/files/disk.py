@@ -57,12 +57,8 @@ class Worker:
         return asyncio.wrap_future(self._thread.submit(function, *arguments))
 
     async def finish(self, function: Callable[..., object], *arguments: Any) -> None:
-        """Cut waiting calls short, and make one that cancellation does not prevent."""
+        """Cut waiting calls short, and see one more through even if the caller is cancelled."""
         self.stopping.set()
-        await self.complete(function, *arguments)
-
-    async def complete(self, function: Callable[..., object], *arguments: Any) -> None:
-        """Make a call, and see it through even if the caller is cancelled meanwhile."""
         call = self.call(function, *arguments)
         try:
             await asyncio.shield(call)

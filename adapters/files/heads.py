@@ -2,12 +2,14 @@
 
 import re
 import threading
+import time
 
 from streamtable.adapters.files.inputs import Input
 from streamtable.adapters.files.options import Format, ReadOptions, format_by_name
 from streamtable.errors import PlanError, UnfitValueError
 
 SAMPLE_BYTES = 2**20
+_SAMPLE_SECONDS = 0.25  # for a pipe that trickles
 
 _OTHER_FILES = {
     b"PK\x03\x04": "a ZIP archive or an Excel workbook. Unpack it, or save it as CSV",
@@ -77,14 +79,17 @@ class Head:
             ) from None
 
     def _gather(self, source: Input, patience: threading.Event | None) -> bytes:
-        data = bytearray()
+        data, deadline = bytearray(), 0.0
         while len(data) < SAMPLE_BYTES or not self._has_a_row(data):
             block = source.read()
             if block is None:
                 self.complete = not source.truncated
                 break
+            if not data:
+                deadline = time.monotonic() + _SAMPLE_SECONDS
             data += block
-            paused = not block and (patience is None or self._has_a_row(data))
+            slow = not block or (source.piped and time.monotonic() > deadline)
+            paused = slow and (patience is None or self._has_a_row(data))
             too_long = len(data) > max(SAMPLE_BYTES, self._options.max_line_bytes)
             if paused or too_long or (patience is not None and patience.is_set()):
                 break

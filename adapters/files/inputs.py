@@ -40,7 +40,9 @@ _BYTE_ORDER_MARKS = {
 
 def is_pipe(path: Path | None) -> bool:
     """Tell whether this is a standard stream (None), a pipe or a device: usable only once."""
-    return path is None or (path.exists() and not path.is_file() and not path.is_dir())
+    if path is None or path.parent == Path("/dev"):  # /dev/stdin may stand for a regular file
+        return True
+    return path.exists() and not path.is_file() and not path.is_dir()
 
 
 class Input:
@@ -66,7 +68,7 @@ class Input:
         self.name = "standard input" if path is None else str(path)
         self.mark: Mark = (0, 0)
         self.status: os.stat_result | None = None
-        self.compressed = self.truncated = False
+        self.compressed = self.truncated = self.piped = False
         self.encoding = "utf-8"
         self._options, self._stopping = options, stopping
         self._follow, self._checksum = follow, checksum
@@ -105,7 +107,7 @@ class Input:
         self.status = os.fstat(file.fileno())
 
     def _piped(self, file: IO[bytes]) -> Blocks:
-        read = getattr(file, "read1", file.read)
+        read, self.piped = getattr(file, "read1", file.read), True
         while True:
             if not ready(file):
                 yield b""
@@ -181,7 +183,7 @@ class Input:
     def _as_utf8(self, blocks: Blocks) -> Blocks:
         start = b""
         for block in blocks:
-            if len(start := start + block) >= len(codecs.BOM_UTF32):
+            if len(start := start + block) >= len(codecs.BOM_UTF32) or b"\n" in start:
                 break
             if not block:
                 yield b""

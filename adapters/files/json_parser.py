@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date, datetime
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -18,6 +20,8 @@ from streamtable.records import Decoder
 from streamtable.schema import Row, Schema, infer_schema
 
 _SAMPLE_ROWS = 10_000
+_GUESSES = 4
+_split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _NEXT_BRACKET = re.compile(rb'(?:[^"{}\[\]]++|"(?:[^"\\\n]++|\\.)*+")*+([{}\[\]"])')
 _BETWEEN_OBJECTS = re.compile(rb"[\s,\[\]]*+")
 _NOT_AN_OBJECT = re.compile(rb'(?:[^{"\n]++|"(?:[^"\\\n]++|\\.)*+"?)*+')
@@ -59,7 +63,7 @@ class JsonLinesParser(Parser):
     def pieces(self, data: bytes, final: bool) -> Iterator[Piece]:
         """Yield one piece for a plain slice, and else one for each line."""
         end = end_of_lines(data, final)
-        lines = data.count(b"\n", 0, end)
+        lines = len(data) - len(data.replace(b"\n", b""))  # faster than `count`
         records = self._decode(memoryview(data)[:end]) if end else None
         # The decoder takes a value that spans lines, so a broken line could swallow the next.
         if records is not None and len(records) == lines:
@@ -104,6 +108,9 @@ class JsonLinesParser(Parser):
             raise UnfitValueError(f"it is not valid JSON ({error})") from None
         if not isinstance(row, dict):
             raise UnfitValueError(f"a row must be a JSON object, not {type(row).__name__}")
+        for name, field in (self.decoder.schema or {}).items():
+            if field.type is Decimal and isinstance(row.get(name), float):
+                row[name] = json.loads(text, parse_float=Decimal)[name]
         return row
 
     def _convert(self, row: Row) -> Any:
@@ -133,7 +140,10 @@ class JsonArrayParser(JsonLinesParser):
     """Reads the objects of an array, or objects that follow one another over many lines."""
 
     def pieces(self, data: bytes, final: bool) -> Iterator[Piece]:
-        """Yield a piece for each object, and for what lies between them."""
+        """Yield one piece for a run of sound items, and else one for each."""
+        if not final and (piece := self._run_of_items(data)) is not None:
+            yield piece
+            return
         at = 0
         while (start := _end(_BETWEEN_OBJECTS, data, at)) < len(data):
             is_object = data[start] == ord("{")
@@ -150,6 +160,18 @@ class JsonArrayParser(JsonLinesParser):
             is_array = self.head.data.lstrip().startswith(b"[")
             if is_array and not data.rstrip().endswith(b"]"):
                 yield Piece.bad(b"", UnfitValueError("the file ends before its array is closed"))
+
+    def _run_of_items(self, data: bytes) -> Piece | None:
+        """Guess where the last whole item ends. A wrong guess leaves a bracket open, and fails."""
+        start, end = _end(_BETWEEN_OBJECTS, data, 0), len(data)
+        for _ in range(_GUESSES):
+            if (end := data.rfind(b"},", start, end) + 1) == 0:
+                break
+            with suppress(ValueError, RecursionError):
+                items = _split_array(b"[%b]" % data[start:end])
+                records = self._decode(b"\n".join(items))
+                return None if records is None else Piece(end, data.count(b"\n", 0, end), records)
+        return None
 
     def too_long(self) -> Exception:
         """Fail the job, as there is no telling where the next object starts."""

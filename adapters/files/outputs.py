@@ -70,10 +70,12 @@ class Stream(Output):
             file.flush()
             return
         rest = memoryview(data)
-        while rest and not self._stopping.is_set():
+        while rest:
             if ready(file, to_write=True):
                 with suppress(BlockingIOError):
                     rest = rest[os.write(number, rest[:_PIPE_BYTES]) :]
+            elif self._stopping.is_set():
+                return
 
     def commit(self, closing: bytes) -> None:
         """Write the last bytes."""
@@ -132,7 +134,7 @@ class InPlace(Output):
         self._partial = path.with_name(f"{path.name}.partial")
         self._file: IO[bytes] | None = None
         self._mark: Mark = (0, 0)
-        self._rewound = False
+        self._rewound = self._stepped_aside = False
 
     def open(self, resume: Mark | None) -> None:
         """Take the name, with an empty file or the one that `resume` was saved from."""
@@ -177,10 +179,9 @@ class InPlace(Output):
 
     def abandon(self) -> Path | None:
         """Put the previous file back, if there was one."""
-        if self._file is None:
-            return None
-        self._file.close()
-        if not self._previous.exists():
+        if self._file is not None:
+            self._file.close()
+        if not ((self._file or self._stepped_aside) and self._previous.exists()):
             return None
         kept = self._path.replace(self._partial) if self._mark[0] else None
         self._previous.replace(self._path)
@@ -189,6 +190,7 @@ class InPlace(Output):
     def _step_aside(self) -> None:
         with suppress(FileNotFoundError):
             self._path.replace(self._previous)
+            self._stepped_aside = True
 
 
 def hidden_beside(path: Path, suffix: str) -> Path:

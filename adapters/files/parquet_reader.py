@@ -41,7 +41,8 @@ async def read_parquet(
         with _explained(path):
             size = (await worker.call(path.stat)).st_size
             if feed.checkpointed:
-                position.mark = await worker.call(mark_of, path) or (0, 0)
+                mark = await worker.call(mark_of, path)
+                position.mark = mark or position.mark
         while (batch := await worker.call(next, batches, None)) is not None:
             for start in range(0, batch.num_rows, step):
                 part = batch.slice(start, step)

@@ -104,6 +104,7 @@ class Cutter:
         self._parser = parser
         self._limit = parser.options.max_line_bytes
         self._text, self._at = b"", 0
+        self._tried = 0  # how much of `rest` has been found to hold no whole row
         self._passed_over: int | None = None  # how much so far, of a line that is too long
 
     @property
@@ -112,9 +113,14 @@ class Cutter:
         return self._text[self._at :]
 
     def pieces(self, block: bytes, final: bool = False) -> Iterator[Piece]:
-        """Add a block, and yield the pieces that are now complete."""
+        """Add a block, or nothing at a pause, and yield the pieces that are now complete."""
         self._text, self._at = self.rest + block, 0
-        width = usual_width = min(SLICE_BYTES, self._limit + 1)
+        usual_width = min(SLICE_BYTES, self._limit + 1)
+        # A long row is not scanned again for every block, but when it has doubled or paused.
+        growing = block and SLICE_BYTES < len(self._text) < min(2 * self._tried, self._limit)
+        if not final and (growing or len(self._text) == self._tried):
+            return
+        width, self._tried = min(max(usual_width, 2 * self._tried), self._limit + 1), 0
         while self._at < len(self._text):
             if self._passed_over is not None:
                 yield from self._pass_over_line(self._passed_over)
@@ -132,6 +138,7 @@ class Cutter:
                 yield Piece(0, 0, fault=(shown, self._parser.too_long()))
                 self._passed_over, width = 0, usual_width
             elif is_all:
+                self._tried = len(data)
                 return
             else:
                 width = min(width * 4, self._limit + 1)

@@ -64,10 +64,10 @@ class FileSink:
                 return form, await call(writer.save)
 
             def close_early(keep: bool) -> None:
-                with suppress(OSError):  # the job's own failure matters more
+                try:
                     if keep:
                         writer.commit()
-                with suppress(OSError):
+                finally:
                     aside.append(writer.abandon())
 
             with explained("write", self._name):
@@ -83,12 +83,14 @@ class FileSink:
                     await call(writer.open, position)
                     context.on_checkpoint(save)
                     yield write
+                    written.clear()  # so that it is not committed twice
                     await call(writer.commit)
                 except BaseException as error:
                     # Cancellation is how a live job usually ends, so its rows are its result.
                     cancelled = not isinstance(error, Exception)
                     keep = cancelled and context.live and written.is_set()
-                    await worker.finish(close_early, keep)
+                    with suppress(OSError):  # the job's own failure matters more
+                        await worker.finish(close_early, keep)
                     if any(aside):
                         context.warn(
                             "set aside",
@@ -99,7 +101,7 @@ class FileSink:
 
     def _target(self, context: SinkContext) -> Path | None:
         """Return the regular file to write, past any links, or None for a stream."""
-        if self.path is None or is_pipe(self.path) or self.path.parent == Path("/dev"):
+        if self.path is None or is_pipe(self.path):
             return None
         if self.path.is_dir():
             raise PlanError(f"{self.path} is a folder. Name a file in it.")

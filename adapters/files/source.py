@@ -60,7 +60,8 @@ class FileSource:
                 feed, worker, position, self._options, self.schema, resumable=not self.piped
             )
             if self.piped:
-                for path in self.paths or [None]:
+                pipes: list[Path | None] = [*self.paths] or [None]
+                for path in pipes:
                     await reader.read(Input(path, self._options, worker.stopping))
                     position.start_afresh()
             elif self.follow:
@@ -80,7 +81,7 @@ class FileSource:
     async def _read_each(
         self, feed: Feed, worker: Worker, reader: TextReader, position: Position
     ) -> None:
-        sizes = await worker.call(list, map(_size, self.paths))
+        sizes = await worker.call(lambda: [_size(path) for path in self.paths])
         feed.counters["total bytes"] = sum(sizes)
         feed.counters["bytes"] = sum(sizes[: len(position.done)])
         for path in self.paths[len(position.done) :]:

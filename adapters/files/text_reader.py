@@ -70,7 +70,7 @@ class TextReader:
             try:
                 position.mark = max(position.mark, mark)
                 counters["bytes"] = counted + mark[0]
-                if len(block) > to_skip:
+                if len(block) > to_skip or not block:
                     await self._send_pieces(cutter.pieces(block[to_skip:]), source.name)
                 to_skip = max(0, to_skip - len(block))
                 block, mark = await coming
@@ -108,7 +108,7 @@ class TextReader:
                 await self._feed.reject(*piece.fault, f"{name}, line {position.line}")
             position.offset += piece.size
             position.line += piece.lines
-            records += piece.records
+            records = records + piece.records if records else piece.records
             if (
                 piece.fault
                 or len(records) >= _ROWS_WORTH_SENDING
