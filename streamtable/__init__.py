@@ -4,32 +4,11 @@ The public API is what this module lists, `streamtable.functions`, `streamtable.
 what each adapter in `streamtable.adapters` lists. Everything else may change.
 """
 
-from streamtable.errors import Error, PlanError, RowError
-from streamtable.expr.expression import (
-    Expr,
-    col,
-    count,
-    is_final,
-    lit,
-    row_time,
-    when,
-    window_end,
-    window_start,
-)
-from streamtable.expr.user import UDF, Aggregate, udf
-from streamtable.inboxes import Inbox, inbox
-from streamtable.joining import JoinContext
-from streamtable.operators.process import KeyContext
-from streamtable.outboxes import Outbox, outbox, to_json
-from streamtable.running import Flow, run, run_sync, start
-from streamtable.runtime.feed import Feed, Source
-from streamtable.runtime.job import Job
-from streamtable.runtime.sinks import Sink, SinkContext
-from streamtable.runtime.stats import StageStats, Stats
-from streamtable.sources import from_rows, from_source
-from streamtable.sql import sql
-from streamtable.table import Table
+from typing import TYPE_CHECKING
 
+from streamtable.sql import sql
+
+# ruff: noqa: F405
 __all__ = [
     "UDF", "Aggregate", "Error", "Expr", "Feed", "Flow", "Inbox", "Job", "JoinContext",
     "KeyContext", "Outbox", "PlanError", "RowError", "Sink", "SinkContext", "Source", "StageStats",
@@ -37,3 +16,19 @@ __all__ = [
     "outbox", "row_time", "run", "run_sync", "sql", "start", "to_json", "udf", "when", "window_end",
     "window_start",
 ]  # fmt: skip
+
+# The engine loads with the first of its names, so that `streamtable --help` need not wait for it.
+if TYPE_CHECKING:
+    from streamtable._names import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'streamtable' has no attribute {name!r}")
+        from streamtable import _names
+
+        globals().update({n: value for n, value in vars(_names).items() if n in __all__})
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*__all__, *globals()})

@@ -66,7 +66,9 @@ class Runnable:
         gathered = _Gathered()
         output = Output(self._node, gathered, "results", tuples)
         await Job([output], Options.parse(options))._finish_or_abort()
-        return convert(gathered.rows)
+        if form in ("dicts", "tuples"):
+            return gathered.rows
+        return await asyncio.to_thread(convert, gathered.rows)
 
     def stream(self, **options: Unpack[RunOptions]) -> Results[Row]:
         """Return the rows as they come. With `async with`, the job has ended when the block has."""

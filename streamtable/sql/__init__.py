@@ -1,9 +1,12 @@
 """SQL in Flink's dialect, translated into calls of the Table API."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from __future__ import annotations
 
-from streamtable.table import Table
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from streamtable.table import Table
 
 __all__ = ["sql"]
 
