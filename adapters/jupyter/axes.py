@@ -116,8 +116,9 @@ class TimeAxis(Axis):
         steps = [step for step in _CLOCK_STEPS if step >= least][:2]
         if not steps:
             return self._month_ticks(least, low, high)
-        # Labels should fall on the windows: 30 s rather than 15 s, for windows of 10 s.
-        step = next((step for step in steps if step % (self.spacing or step) == 0), steps[0])
+        # Where windows are few, labels fall on them: for those of 10 s, every 30 s and not 15 s.
+        spacing = self.spacing if self.spacing and 3 * self.spacing > steps[0] else steps[0]
+        step = next((step for step in steps if step % spacing == 0), steps[0])
         shift = _FIRST_MONDAY if step >= 7 * _DAY else 0
         places = (place + shift for place in _multiples(step, low - shift, high - shift))
         return [(place, _clock_label(place, step)) for place in places]

@@ -67,8 +67,10 @@ def zone_of(value: object) -> str:
 
 def natural_order(value: Any) -> tuple[int, Any]:
     """Sort any values: numbers, then times, then the rest by their text, then nulls."""
+    if isinstance(value, Decimal):
+        return (3, str(value)) if value.is_nan() else (0, value)
     if is_number(value) and value == value:
-        return 0, value
+        return 0, value if isinstance(value, int) else float(value)
     if isinstance(value, datetime) and value.tzinfo is not None:
         return 1, value
     if isinstance(value, tuple):

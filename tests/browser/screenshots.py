@@ -66,7 +66,10 @@ def every_kind(lab, notebook):
     for index, (theme, _) in enumerate(CHARTS, 1):
         lab.use_theme(theme)
         view = lab.output(index).locator(".st-view")
-        view.hover(position={"x": 270, "y": 100})
+        if index < 3:  # a tooltip in each theme
+            view.hover(position={"x": 270, "y": 100})
+        else:
+            lab.page.mouse.move(0, 0)
         pictures.append(base64.b64encode(view.screenshot()).decode())
     sheet = lab.page.context.browser.new_page()
     tiles = "".join(f'<img src="data:image/png;base64,{picture}">' for picture in pictures)

@@ -161,6 +161,12 @@ def test_a_time_axis_puts_its_labels_on_windows():
     assert [label for _, label in axis.ticks(5)] == ["12:00:00", "12:00:30", "12:01:00"]
 
 
+def test_categories_of_any_types_are_sorted_with_nulls_last():
+    values = [None, "b", Decimal("sNaN"), numpy.int64(10), "a", Decimal(9), "c", "c"]
+    labels = [label for _, label in axis_for(values).ticks(5)]
+    assert labels == ["9", "10", "a", "b", "c", "sNaN", "null"]
+
+
 KINDS_OF_VALUE = [
     some.floats(),
     some.integers() | some.just(10**400),
