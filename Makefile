@@ -3,7 +3,7 @@ VENV ?= .venv
 FLINK_VENV ?= .venv-flink
 BIN := $(VENV)/bin
 
-.PHONY: demo notebook test test-notebooks test-flink refresh-notebooks lint format bench
+.PHONY: demo notebook test test-install test-notebooks test-flink refresh-notebooks lint format bench
 
 demo: $(VENV)/.base
 	@$(BIN)/streamtable demo
@@ -12,7 +12,11 @@ notebook: $(VENV)/.notebooks
 	$(BIN)/jupyter lab notebooks
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not install"
+
+# Builds a wheel and installs it, and the checkout by its git URL, in fresh environments.
+test-install: $(VENV)/.dev
+	$(BIN)/pytest -q -m install
 
 test-notebooks: $(VENV)/.notebook-tests
 	@command -v chromium >/dev/null || [ -n "$$CHROMIUM" ] || \

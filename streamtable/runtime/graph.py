@@ -19,7 +19,7 @@ from streamtable.operators.sessions import SessionWindow
 from streamtable.operators.time_window import TimeWindow
 from streamtable.operators.window_join import WindowJoin
 from streamtable.plan import flow, groups, joins
-from streamtable.plan.base import Node, Usage, names_listed, upstream_first
+from streamtable.plan.base import WHOLE_ROWS, Node, Usage, names_listed, upstream_first
 from streamtable.plan.steps import Explode, FlatMap, Step
 
 _OPERATORS: dict[type[Node], type[Operator[Any]]] = {
@@ -89,7 +89,9 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
                 ends[node] = feeds[0]
                 continue
         inputs = [before for before, _ in feeds]
-        output = _layout(node, usages[node], whole_rows)
+        if isinstance(node, flow.Scan) and (whole_rows or node.whole_rows):
+            usages[node] |= WHOLE_ROWS
+        output = _layout(node, usages[node])
         operator = None
         if inputs:
             ports = [
@@ -131,11 +133,10 @@ def _usages(nodes: list[Node]) -> dict[Node, Usage]:
     return usages
 
 
-def _layout(node: Node, usage: Usage, whole_rows: bool) -> Layout:
+def _layout(node: Node, usage: Usage) -> Layout:
     columns = node.shape.columns
     if isinstance(node, flow.Scan):
-        whole = whole_rows or node.whole_rows
-        return Layout(columns if whole else _used(columns, usage), from_source=True)
+        return Layout(_used(columns, usage), from_source=True)
     if isinstance(node, flow.Output):
         return Layout(columns)
     return Layout(_used(columns, usage), usage.time and node.shape.timed)
@@ -155,8 +156,9 @@ def explain(vertices: list[Vertex], code: bool) -> str:
         lines.append(f"{vertex.number}. {'shared steps' if isinstance(own, Step) else own}")
         columns = vertex.output.columns
         if vertex.operator is None:
-            if columns is not None and len(columns) < len(own.shape.columns or ()):
-                lines.append(f"     reads only: {names_listed(columns) or 'the number of rows'}")
+            read = sorted(vertex.usage.names) if columns is None else list(columns)
+            if not vertex.usage.whole and read != list(own.shape.columns or [None]):
+                lines.append(f"     reads only: {names_listed(read) or 'the number of rows'}")
             continue
         for before, port in zip(vertex.inputs, vertex.operator.ports, strict=True):
             lines.append(f"     from {before.number}")

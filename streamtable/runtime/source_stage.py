@@ -135,7 +135,7 @@ class SourceStage(Stage):
             rows, self.watermark = [], max(self.watermark, item)
         else:
             rows = item
-            if self._unseen:
+            if self.scan.schema is None and self.rows_in < _ROWS_TO_FIND_A_COLUMN:
                 self._look_for_columns(rows)
             self.rows_in += len(rows)
         now = self.shared.options.clock._instant() if stamp is None else stamp
@@ -156,14 +156,15 @@ class SourceStage(Stage):
         await self._send_next([] if self._ends is False else END)
 
     def _look_for_columns(self, rows: list[dict[str, Any]]) -> None:
-        """Warn once of columns of an open table that are named but never there."""
+        """Warn once of columns of an open table that are named but never there, and skip others."""
         for row in rows[: _ROWS_TO_FIND_A_COLUMN - self.rows_in]:
             self._unseen.difference_update(row)
-        if self._unseen and self.rows_in + len(rows) >= _ROWS_TO_FIND_A_COLUMN:
+        if self.rows_in + len(rows) >= _ROWS_TO_FIND_A_COLUMN:
+            if not self.vertex.usage.whole:  # only now, so that early messages show whole rows
+                self.feed.decoder.narrow(self.vertex.usage.names)
             for name in sorted(self._unseen):
                 self.feed.warn(
                     f"column {name}",
                     f"Column {name!r} is in none of the first {_ROWS_TO_FIND_A_COLUMN:,} rows of "
                     f"{self.scan.name}, so it is null. A row there has {brief(list(rows[-1]))}.",
                 )
-            self._unseen.clear()
