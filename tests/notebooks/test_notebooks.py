@@ -27,7 +27,7 @@ def results(notebook):
 
 
 def printed(notebook):
-    return "".join(output.get("text", "") for output in outputs(notebook))
+    return "".join(output.text for output in outputs(notebook) if output.get("name") == "stdout")
 
 
 @every_notebook
