@@ -14,6 +14,8 @@ from streamtable.errors import brief
 MOST_CHARACTERS = 100_000
 # Starts the text that a job is made to fail on, where it could otherwise go wrong unseen.
 FAILURE = "streamtable: "
+# Takes the place of the point in an integer's text, whose fraction Flink would cut off.
+FRACTION = " no fraction "
 RUN_IT_HERE = "Run this step without Flink, on a file that the Flink job writes"
 
 _SQL_TYPES: dict[Any, str] = {
@@ -135,6 +137,11 @@ def text(value: str) -> str:
     codes = [int.from_bytes(units[at : at + 2]) for at in range(0, len(units), 2)]
     spelled = (chr(code) if 32 <= code < 127 and code != 92 else f"\\{code:04X}" for code in codes)
     return f"U&'{''.join(spelled)}'"
+
+
+def comment(remark: object) -> str:
+    """Write a line of comment."""
+    return f"-- {''.join(c if c.isprintable() else '?' for c in str(remark))}\n"
 
 
 def literal(value: Any) -> Sql:

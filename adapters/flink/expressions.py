@@ -1,6 +1,6 @@
 """Writes expression trees as Flink SQL."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from types import NoneType
@@ -97,7 +97,7 @@ class Scope:
             [term] = call.args
             if isinstance(term, tree.Call) and not term.function.pure:
                 return self.udfs.call(term.function, list(map(self.any_value, term.args)), function)
-            args = [self.castable(term)]
+            args = [self.any_value(term) if function.returns is str else self.castable(term)]
         else:
             write = self.any_value if function in _TAKE_JSON else self.value
             args = list(map(write, call.args[: len(call.args) - len(constants)]))
@@ -130,21 +130,19 @@ class Scope:
             raise UnsupportedError(
                 f"Flink has no type for {term}", "Do arithmetic on Unix times, or in an st.udf"
             )
-        if kinds == {int}:
-            # Flink would compute with bare literals in 32 bits.
-            if all(value.constant for value in values):
-                values, estimates = [v.typed for v in values], [v.to(float) for v in values]  # type: ignore[assignment]
-            return Sql(_applied(symbol, values), int), _applied(symbol, estimates)
-        floats = [e if v.kind is int else v for v, e in zip(values, estimates, strict=True)]
-        return Sql(_applied(symbol, floats), float), ""
+        if float in kinds:
+            floats = [e if v.kind is int else v for v, e in zip(values, estimates, strict=True)]
+            return Sql(_applied(symbol, floats), float), ""
+        if all(value.constant for value in values):  # which Flink would compute in 32 bits
+            exact = Sql(_applied(symbol, [value.typed for value in values]), int)
+            return exact, _applied(symbol, [value.to(float) for value in values])
+        return Sql(_applied(symbol, values), int), _applied(symbol, estimates)
 
 
-def _applied(symbol: str, operands: list[object] | tuple[object, ...]) -> str:
-    return (
-        f"({symbol}{operands[0]})"
-        if len(operands) == 1
-        else f"({operands[0]} {symbol} {operands[1]})"
-    )
+def _applied(symbol: str, operands: Sequence[object]) -> str:
+    if len(operands) == 1:
+        return f"({symbol}{operands[0]})"
+    return f"({operands[0]} {symbol} {operands[1]})"
 
 
 def _constant(term: tree.Term) -> object:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from streamtable.adapters.flink import times
@@ -20,6 +20,7 @@ from streamtable.adapters.flink.dialect import (
 from streamtable.errors import brief
 from streamtable.expr import library, operations
 from streamtable.expr.tree import Function
+from streamtable.sql import library as sql_library
 
 Rule = Callable[..., Sql]
 
@@ -104,6 +105,10 @@ def _to_int(value: Sql) -> Sql:
 
 
 def _to_text(value: Sql) -> Sql:
+    if value.kind is object:
+        fraction = f"REGEXP({value}, '^[-0-9]+[.eE]')"
+        number = _to_text(value.to(float))
+        return Sql(f"CASE WHEN {fraction} THEN {number} ELSE {json_as_text(value)} END", str)
     if value.kind is datetime:
         return times.iso_text(value)
     if value.kind is bool:
@@ -127,7 +132,7 @@ _EXPONENT_SPELLING = [(r"\.0(?=e)|inity", ""), (r"e(?=\d)", "e+"), (r"(?<=e[+-])
 
 def _to_bool(value: Sql) -> Sql:
     if value.kind is str:
-        return Sql(f"CAST({_trim(value)} AS BOOLEAN)", bool)
+        return Sql(f"CAST({_trim('BTRIM', value)} AS BOOLEAN)", bool)
     return value if value.kind is bool else Sql(f"({value} <> 0)", bool)
 
 
@@ -136,8 +141,14 @@ def _white_space() -> str:
     return text("".join(filter(str.isspace, map(chr, range(0x3001)))))
 
 
-def _trim(value: Sql, characters: Sql | None = None) -> Sql:
-    return Sql(f"BTRIM({value}, {characters or _white_space()})", str)
+def _trim(name: str, value: Sql, characters: Sql | None = None) -> Sql:
+    return Sql(f"{name}({value}, {characters or _white_space()})", str)
+
+
+def _like(value: Sql, pattern: str, escape: str, ignore_case: bool) -> Sql:
+    expression = sql_library.like_pattern(pattern, escape, ignore_case).pattern
+    whole = rf"(?su{'i' * ignore_case})\A{expression}\z"
+    return Sql(f"REGEXP({value}, {text(whole)})", bool)
 
 
 def _length(value: Sql) -> Sql:
@@ -218,6 +229,7 @@ CONSTANTS_FROM: dict[Function, int] = {
     library.REGEXP_EXTRACT: 1,
     library.DATE_PART: 1,
     library.FORMAT_TIME: 1,
+    sql_library.LIKE: 1,
 }
 
 # Addition, subtraction, multiplication and negation are in `expressions`.
@@ -256,7 +268,7 @@ RULES: dict[Function, Rule] = {
     library.EXP: lambda number: Sql(f"EXP({number.to(float)})", float),
     library.LOWER: _template("LOWER({0})", str),
     library.UPPER: _template("UPPER({0})", str),
-    library.TRIM: _trim,
+    library.TRIM: partial(_trim, "BTRIM"),
     library.SUBSTRING: _substring,
     library.REPLACE: _template("REPLACE({all})", str),
     library.SPLIT: _split,
@@ -267,4 +279,9 @@ RULES: dict[Function, Rule] = {
     library.PARSE_JSON: _parse_json,
     library.DATE_PART: times.date_part,
     library.FORMAT_TIME: times.format_time,
+    sql_library.LIKE: _like,
+    sql_library.CONCAT: _template("CONCAT({all})", str),
+    sql_library.LTRIM: partial(_trim, "LTRIM"),
+    sql_library.RTRIM: partial(_trim, "RTRIM"),
+    sql_library.POSITION: _template("CAST(POSITION({0} IN {1}) AS BIGINT)", int),
 }

@@ -13,34 +13,32 @@ from streamtable.adapters.flink.dialect import (
     quoted,
     text,
 )
-from streamtable.adapters.flink.layouts import Layout, layout_of
+from streamtable.adapters.flink.layouts import Layout
 from streamtable.adapters.flink.script import PLACE, TIME, Relation, Script
 from streamtable.adapters.flink.steps import Projection, outputs_of
 from streamtable.durations import MILLISECOND
 from streamtable.expr import tree
-from streamtable.plan import flow, steps
+from streamtable.plan import steps
 
 _BEFORE_ANY_ROW = "TIMESTAMP '1600-01-01 00:00:00.000'"
 
 
-def scan(script: Script, node: flow.Scan, names: Collection[str]) -> Relation:
-    """Translate a source of which these columns are read, with no event time."""
-    layout = layout_of(node, names)
+def scan(script: Script, layout: Layout) -> Relation:
+    """Translate a source with no event time."""
     return _define(script, layout, layout.columns, {})
 
 
 def timed_scan(
     script: Script,
-    node: flow.Scan,
-    names: Collection[str],
+    layout: Layout,
     between: Sequence[Projection | steps.Filter],
     clock: steps.EventTime,
 ) -> Relation:
     """Translate a source whose event time is that of `clock`, after the steps `between`."""
-    layout = layout_of(node, names)
     value, conditions = _trace(script, layout, between, clock.column)
-    instant = _read(clock, value, layout)
-    checked = fail_if(f"{value} IS NULL", "a time is null", "'filter it out'", instant)
+    checked = instant = _read(clock, value, layout)
+    if not layout.finite:  # for files, Flink tests this itself
+        checked = fail_if(f"{value} IS NULL", "a time is null", "'filter it out'", instant)
     whole = value.kind is date or (value.kind is int and clock.unit in ("s", "ms"))
     if script.exact_times and not whole:
         finer = f"CAST({instant} AS TIMESTAMP(3)) <> {instant}"
@@ -55,7 +53,7 @@ def timed_scan(
         watermark = _BEFORE_ANY_ROW
         script.differs("No row of a file is late: rows more than delay= out of order count too.")
     else:
-        watermark = plus(own, -(clock.delay // -MILLISECOND * -MILLISECOND + MILLISECOND))
+        watermark = plus(own, (-clock.delay // MILLISECOND - 1) * MILLISECOND)
         script.differs("Late rows of a connector are dropped uncounted, and which ones may vary.")
     columns = [*layout.columns, f"{own} AS {time}"]
     hidden = {TIME: own}

@@ -15,6 +15,7 @@ from streamtable.adapters.flink.rest import UNANSWERED, Progress, Rest, is_bad_r
 from streamtable.errors import Error
 
 _POLL_SECONDS = 1.0
+_LAST_POLLS = 5
 _LONGEST_LINE = 2**26
 _CHILD = "from streamtable.adapters.flink.submit import main; main()"
 
@@ -75,10 +76,14 @@ class FlinkJob:
             else:
                 await self._read(line, log)
                 break
-        await self._poll()
+        seconds = time.monotonic() - submitted
+        for _ in range(_LAST_POLLS * self._remote):  # the REST API answers from a cache
+            await self._poll()
+            if self.progress.state == "FINISHED":
+                return
+            await asyncio.sleep(_POLL_SECONDS)
         last = self.progress
         if last.state != "FINISHED":  # an embedded cluster goes with its job
-            seconds = time.monotonic() - submitted
             self._tell(Progress(last.id, "FINISHED", seconds, last.rows_in, last.restarts))
 
     async def _read(self, line: bytes, log: Path) -> None:
@@ -120,11 +125,15 @@ def _failure(trace: str) -> Error:
 
 
 def _environment(folder: Path) -> dict[str, str]:
+    java_options = os.environ.get("JAVA_TOOL_OPTIONS", "")
     return {
         **os.environ,
         # Otherwise PyFlink serves Python functions itself, on every network interface.
         "_python_worker_execution_mode": "process",
         # The child imports what this process can, to unpickle the users' functions.
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+        # It is killed in the end, so what it leaves must be where we can delete it.
         "FLINK_LOG_DIR": str(folder),
+        "TMPDIR": str(folder),
+        "JAVA_TOOL_OPTIONS": f'{java_options} -Djava.io.tmpdir="{folder}"',
     }

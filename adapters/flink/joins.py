@@ -68,7 +68,14 @@ def interval_join(script: Script, node: joins.IntervalJoin, *sides: Relation) ->
             script, node.pairing, sides, bucketed, lambda _: f"{_ALIASES[side]}.{TIME}"
         )
         finite = all(side.finite for side in sides)
-        return Relation(name, kinds, (TIME,), finite=finite, fraction=sides[side].fraction)
+        result = Relation(name, kinds, (TIME,), finite=finite, fraction=sides[side].fraction)
+        if finite or node.pairing.how == "inner":
+            return result
+        padded_late = UnsupportedError(
+            "the padded rows of a live outer interval join can come behind Flink's watermark",
+            "Write the join to a connector, and read that in a second job with a longer delay=",
+        )
+        return replace(result, no_watermark=padded_late)
 
     left, right = (f"CAST({alias}.{TIME} AS TIMESTAMP(3))" for alias in _ALIASES)
     extreme = "GREATEST" if node.timestamp == "max" else "LEAST"
@@ -104,7 +111,7 @@ def _join(
     ]
     matches += map(pair.condition, pairing.conditions)
 
-    queries = []
+    queries: list[str] = []
     for kept in {"right": [RIGHT], "full": [LEFT, RIGHT]}.get(pairing.how, [LEFT]):
         values = left | renamed
         for name in pairing.on:

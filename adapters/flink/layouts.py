@@ -15,6 +15,7 @@ from streamtable.adapters.files.options import NULL_VALUES
 from streamtable.adapters.flink import times
 from streamtable.adapters.flink.connectors import External
 from streamtable.adapters.flink.dialect import (
+    FRACTION,
     Sql,
     UnsupportedError,
     element_of,
@@ -183,8 +184,7 @@ def _parsed(cell: Sql, name: str, kind: Any) -> Sql:
     if element_of(kind):
         raise UnsupportedError(f"Flink cannot read the list {name!r} from CSV", _REWRITE)
     if kind is int:
-        fraction = f"{cell} LIKE '%.%' AND {cell.to(float)} <> {cell.to(int)}"
-        return fail_if(fraction, f"give {name} the type float in schema=", cell, cell.to(int))
+        return Sql(f"CAST(REPLACE({cell}, '.', {text(FRACTION)}) AS BIGINT)", int)
     return cell.to(kind)
 
 

@@ -10,14 +10,16 @@ from http.client import HTTPException
 from typing import Any
 from urllib.parse import urlsplit
 
-from streamtable.adapters.flink.dialect import FAILURE
+from streamtable.adapters.flink.dialect import FAILURE, FRACTION
 from streamtable.errors import Error, PlanError, brief, hide_secrets
 
 UNANSWERED = (OSError, HTTPException, ValueError)
 
 _TIMEOUT_SECONDS = 20
 _MOST_CHARACTERS = 600
-_BAD_ROW = re.compile("NumberFormatException|Failed to deserialize|Traceback|DateTimeException")
+_BAD_ROW = re.compile(
+    "NumberFormat|Failed to deserialize|Traceback|DateTimeException|RowTime field|Row length"
+)
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,8 @@ def root_cause(trace: str) -> str:
     """Return the innermost message of a Java stack trace, or of a Python one inside it."""
     if ours := re.search(f"For input string: '{FAILURE}(.*)'", trace):
         cause = ours[1]
+    elif number := re.search(f"For input string: '(.*){FRACTION}(.*)'", trace):
+        cause = f"{number[1]}.{number[2]} is in a column of integers; make it float in schema="
     elif python := re.findall(r'^  File ".*\n(?:    .*\n)*(\S.*)', trace, re.MULTILINE):
         cause = python[-1]
     else:

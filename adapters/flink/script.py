@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from streamtable.adapters.flink.dialect import Sql, UnsupportedError, column, plus, text
+from streamtable.adapters.flink.dialect import Sql, UnsupportedError, column, comment, plus, text
 from streamtable.adapters.flink.expressions import Scope
 from streamtable.adapters.flink.udfs import Udfs
 from streamtable.durations import MILLISECOND
@@ -72,6 +72,7 @@ class Script:
         exact_times: Some step would notice if times were cut to the millisecond.
         places: Some step needs `_place`.
         ties: Some step needs `Relation.ties`.
+        step: What the next statement is for, which a comment will say.
         differences: How the answer can differ from our engine's.
     """
 
@@ -79,6 +80,7 @@ class Script:
     exact_times: bool = False
     places: bool = False
     ties: bool = False
+    step: str = ""
     definitions: list[str] = field(default_factory=list)
     differences: dict[str, None] = field(default_factory=dict)
     udfs: Udfs = field(default_factory=Udfs)
@@ -92,15 +94,13 @@ class Script:
         name = self._name(role)
         listed = ",\n  ".join(f"{text(key)} = {text(value)}" for key, value in options.items())
         body = ",\n  ".join(columns)
-        self.definitions.append(
-            f"CREATE TEMPORARY TABLE {name} (\n  {body}\n) WITH (\n  {listed}\n)"
-        )
+        self._define(f"CREATE TEMPORARY TABLE {name} (\n  {body}\n) WITH (\n  {listed}\n)")
         return name
 
     def view(self, role: str, query: str) -> str:
         """Define a view, and return its name."""
         name = self._name(role)
-        self.definitions.append(f"CREATE TEMPORARY VIEW {name} AS\n{query}")
+        self._define(f"CREATE TEMPORARY VIEW {name} AS\n{query}")
         return name
 
     def derive(
@@ -121,7 +121,7 @@ class Script:
         self, values: Mapping[str, Sql], more: Mapping[tree.Term, Sql] | None = None
     ) -> Scope:
         """Return the scope of some columns."""
-        columns = {tree.Column(name): value for name, value in values.items()}
+        columns: dict[tree.Term, Sql] = {tree.Column(name): value for name, value in values.items()}
         return Scope({**columns, **(more or {})}, self.udfs)
 
     def row_scope(self, rows: Relation, windows: Grid | None) -> Scope:
@@ -145,6 +145,10 @@ class Script:
         if fraction:
             true = f"CAST({true} AS STRING) || '{fraction // 1000:03d}'"
         return Sql(f"CAST({true} AS TIMESTAMP(6))", datetime)
+
+    def _define(self, statement: str) -> None:
+        self.definitions.append(comment(self.step) + statement if self.step else statement)
+        self.step = ""
 
     def _name(self, role: str) -> str:
         return f"{role}_{len(self.definitions) + 1}"

@@ -11,6 +11,7 @@ from streamtable.adapters.flink.connectors import Connector
 from streamtable.adapters.flink.dialect import (
     Sql,
     UnsupportedError,
+    comment,
     common_kind,
     quoted,
     text,
@@ -63,7 +64,7 @@ def to_sql(query: Table | Flow, /, *more: Flow) -> str:
     comments = [*script.differences]
     comments += (f"Needs the Python function {n}{udf.signature}." for udf, n in script.udfs.items())
     settings = ";\n".join(f"SET {text(name)} = {text(value)}" for name, value in SETTINGS.items())
-    head = "".join(f"-- {_one_line(comment)}\n" for comment in comments)
+    head = "".join(map(comment, comments))
     return head + ";\n\n".join([settings, *script.definitions, last]) + ";\n"
 
 
@@ -148,7 +149,3 @@ def _target(translation: Translation, output: Output) -> Target:
 
 def _exported(value: Sql) -> str:
     return f"CAST({value} AS {external_type(datetime)})" if value.kind is datetime else value.text
-
-
-def _one_line(comment: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in comment)

@@ -52,7 +52,7 @@ def _execute(submission: Submission) -> Any:
 
 
 def _die_with_parent() -> None:
-    sys.stdin.buffer.raw.read()  # type: ignore[attr-defined]
+    os.read(0, 1)
     os.killpg(0, signal.SIGKILL)
 
 

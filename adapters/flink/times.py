@@ -4,9 +4,11 @@ import re
 from datetime import UTC, date, datetime, tzinfo
 from zoneinfo import ZoneInfo
 
-from streamtable.adapters.flink.dialect import Sql, UnsupportedError, fail_if, text
-from streamtable.durations import MICROSECOND, MILLISECOND, SECOND
+from streamtable.adapters.flink.dialect import Sql, UnsupportedError, fail_if, plus, text
+from streamtable.durations import DAY, MICROSECOND, MILLISECOND, SECOND
 from streamtable.timestamps import UNITS
+
+FOUR_CENTURIES = 146_097 * DAY  # after which the calendar repeats, weekdays and all
 
 _PATTERN_LETTERS = {
     "Y": "yyyy", "m": "MM", "d": "dd", "H": "HH", "M": "mm", "S": "ss", "f": "SSSSSS",
@@ -81,7 +83,9 @@ def date_part(moment: Sql, part: str, zone: tzinfo) -> Sql:
     """Write a part of a datetime on the calendar of a zone."""
     if part in _FRACTIONS:
         return Sql(f"CAST(DATE_FORMAT({moment.to(datetime)}, '{_FRACTIONS[part]}') AS BIGINT)", int)
-    return Sql(f"EXTRACT({_FIELDS[part]} FROM {_local(moment, zone)})", int)
+    # Flink takes times before 1970 apart wrongly.
+    value = f"EXTRACT({_FIELDS[part]} FROM {plus(_local(moment, zone), FOUR_CENTURIES)})"
+    return Sql(f"({value} - 400)" if part == "year" else value, int)
 
 
 def format_time(moment: Sql, format: str, zone: tzinfo) -> Sql:

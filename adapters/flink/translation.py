@@ -9,17 +9,15 @@ from typing import Any
 from streamtable.adapters.flink import arrival, inputs, joins, steps, windows
 from streamtable.adapters.flink.aggregates import BY_PLACE
 from streamtable.adapters.flink.dialect import UnsupportedError
+from streamtable.adapters.flink.layouts import Layout, layout_of
 from streamtable.adapters.flink.script import Relation, Script
-from streamtable.durations import DAY
+from streamtable.adapters.flink.times import FOUR_CENTURIES
 from streamtable.errors import PlanError
 from streamtable.expr import tree
 from streamtable.plan import flow, groups
 from streamtable.plan import joins as join_nodes
 from streamtable.plan import steps as step_nodes
 from streamtable.plan.base import WHOLE_ROWS, Node, Usage, upstream_first
-
-# Flink's interval join misses matches before 1970. The calendar repeats after these 400 years.
-_CLOCK_SHIFT = 146_097 * DAY
 
 _RULES: dict[type[Node], Callable[..., Relation]] = {
     step_nodes.Project: steps.project,
@@ -90,10 +88,16 @@ class Translation:
 
     def _translate(self, node: Node) -> Relation:
         if isinstance(node, flow.Scan):
-            return inputs.scan(self.script, node, self._columns_read(node))
+            self.script.step = str(node)
+            return inputs.scan(self.script, self._layout(node))
         if isinstance(node, step_nodes.EventTime):
             return self._with_time(node)
-        return _RULES[type(node)](self.script, node, *map(self.relation, node.inputs))
+        return self._apply(node, *map(self.relation, node.inputs))
+
+    def _apply(self, node: Node, *tables: Relation) -> Relation:
+        self.script.step = str(node)
+        with refusing(node):
+            return _RULES[type(node)](self.script, node, *tables)
 
     def _with_time(self, clock: step_nodes.EventTime) -> Relation:
         """Flink declares time on the source, so the steps before `clock` are done after it."""
@@ -107,17 +111,17 @@ class Translation:
                 f"Flink takes event time from a source, not from the result of {source}",
                 "Call event_time once on each source, before that step",
             )
-        with refusing(source):
-            inputs.layout_of(source, self._columns_read(source))
-        rows = inputs.timed_scan(self.script, source, self._columns_read(source), between, clock)
+        self.script.step = f"{source}.{clock}"
+        rows = inputs.timed_scan(self.script, self._layout(source), between, clock)
         for step in between:
-            with refusing(step):
-                rows = _RULES[type(step)](self.script, step, rows)
+            rows = self._apply(step, rows)
         return rows
 
-    def _columns_read(self, node: flow.Scan) -> list[str]:
+    def _layout(self, node: flow.Scan) -> Layout:
         usage = self._usage[node]
-        return [name for name in node.schema or () if usage.whole or name in usage.names]
+        read = [name for name in node.schema or () if usage.whole or name in usage.names]
+        with refusing(node):
+            return layout_of(node, read)
 
 
 @contextmanager
@@ -145,7 +149,8 @@ def _script_for(nodes: list[Node]) -> Script:
     timed = [node for node in nodes if isinstance(node, groups.Timed)]
     reads_time = any(tree.ROW_TIME in term.walk() for node in nodes for term in _terms(node))
     return Script(
-        clock_shift=_CLOCK_SHIFT if join_nodes.IntervalJoin in kinds else 0,
+        # Flink's interval join misses matches before 1970.
+        clock_shift=FOUR_CENTURIES if join_nodes.IntervalJoin in kinds else 0,
         exact_times=reads_time or bool(kinds & {join_nodes.IntervalJoin, groups.SessionWindow}),
         places=any(term.fold in BY_PLACE for node in timed for term in node.aggregations),
         ties=groups.Top in kinds,

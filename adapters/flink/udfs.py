@@ -66,7 +66,8 @@ class Udfs(dict[Udf, str]):
                 "Flink puts the results of async functions on the wrong rows", "Use a plain `def`"
             )
         returns = _annotated(function.call) if cast is None else cast.returns
-        udf = Udf(function.call, cast and cast.call, tuple(arg.kind for arg in args), returns)
+        convert = None if cast is None else cast.call
+        udf = Udf(function.call, convert, tuple(arg.kind for arg in args), returns)
         plain = re.sub(r"\W", "_", function.name, flags=re.ASCII)
         name = self.setdefault(udf, f"py_{plain}_{len(self) + 1}")
         return Sql(f"{name}({', '.join(str(arg.typed) for arg in args)})", returns)

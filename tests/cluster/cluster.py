@@ -39,6 +39,7 @@ SETTINGS = {
     "heartbeat.interval": "1s",
     "heartbeat.timeout": "120s",
     "pekko.ask.timeout": "120s",
+    "web.refresh-interval": "100ms",
     "metrics.fetcher.update-interval": "1s",
 }
 

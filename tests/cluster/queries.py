@@ -163,6 +163,11 @@ def expressions(folder):
     odd = table.select(**{AWKWARD: i, "window_start": s, "_time": x, "select": b})
     return tables | {
         "awkward names": odd.where(col(AWKWARD) > 0).rename({"select": "from"}).drop("_time"),
+        "SQL's own functions": st.sql(
+            "SELECT i, j, s || t AS joined, s LIKE '%a_b%' AS alike, s ILIKE 'POLY%S' AS any_case, "
+            "LTRIM(s) AS led, RTRIM(s) AS trailed, POSITION(t IN s) AS place FROM data",
+            data=table,
+        ),
         "explode": table.select("i", part=f.split(s, ",")).explode("part"),
     }
 
@@ -262,11 +267,11 @@ def inputs(folder):
         .where(col("v") > 0)
         .event_time("ts", unit="ms", delay="1s"),
     }
-    (folder / "messy.tsv").write_text("\ufeffday\tn\ts\r\n2024-03-04\t 1\tNA\r\n\r\n\tNA\t\r\n")
-    (folder / "gaps.jsonl.gz").write_bytes(gzip.compress(b'{"n": 1}\n\n{"n": 2.0}\r\n{}\n\n'))
+    (folder / "messy.tsv").write_text("\ufeffday\tn\ts\r\n2024-03-04\t 1\tNA\r\n\t\t\r\n\tNA\t\r\n")
+    (folder / "gaps.jsonl.gz").write_bytes(gzip.compress(b'{"n": 1}\n\n{"n": "2"}\r\n{}\n\n'))
     cells = {
         "CSV cells": files.read(folder / "rows.csv").drop("local"),
-        "a byte order mark, blank lines and padding": files.read(
+        "a byte order mark, empty cells and padding": files.read(
             folder / "messy.tsv", schema=MESSY
         ),
         "gzip and blank lines": files.read(folder / "gaps.jsonl.gz", schema={"n": int}),

@@ -38,6 +38,17 @@ def test_an_overflow_fails_the_job_at_once_instead_of_wrapping_around(cluster, n
         st.run_sync(flink.run(flow, cluster=cluster.url, checkpoint=tmp_path / "checkpoints"))
 
 
+@pytest.mark.parametrize(
+    ("time", "cause"),
+    [(1.5, "1.5 is in a column of integers"), (None, "RowTime field should not be null")],
+)
+def test_a_time_that_flink_would_misread_fails_the_job(cluster, tmp_path, time, cause):
+    table = files.read(write_lines(tmp_path / "times.jsonl", [{"ts": time}]), schema={"ts": int})
+    counts = table.event_time("ts", unit="s").time_window("1s").select(st.count())
+    with pytest.raises(st.Error, match=cause):
+        st.run_sync(flink.run(counts.into(print), cluster=cluster.url))
+
+
 def test_a_functions_exception_is_the_root_cause(cluster, numbers):
     with pytest.raises(st.Error, match=r"^The Flink job failed: ValueError: three is too many$"):
         st.run_sync(flink.run(numbers.select(picky(col("n"))).into(print), cluster=cluster.url))

@@ -56,6 +56,11 @@ def joined(table):
     return table.interval_join(table, on="k").between("0s", "1s")
 
 
+def padded_live():
+    timed = TOPIC.event_time("ts")
+    return timed.interval_join(timed, on="k", how="left").between("0s", "1s", timestamp="left")
+
+
 # The step that the message names, the way round that it gives, and the query.
 REFUSED = [
     ("inbox", "flink.connector", lambda t: st.inbox(KVT).table),
@@ -75,6 +80,7 @@ REFUSED = [
     ("time_window", "offset=", lambda t: t.time_window("1d", tz="Asia/Tokyo").select(v.sum())),
     ("time_window(500us)", "whole milli", lambda t: t.time_window("500us").select(v.sum())),
     ("time_window", 'timestamp="left"', lambda t: joined(t).time_window("1s").select(v.sum())),
+    ("time_window", "second job", lambda t: padded_live().time_window("1s").select(v.sum())),
     ("arrival_time", "event_time", lambda t: TOPIC.time_window("1s").select(v.sum())),
     ("event_time", "idle=", lambda t: TOPIC.event_time("ts", idle="1s")),
     ("event_time", "max_ahead", lambda t: TOPIC.event_time("ts", max_ahead="1s")),
@@ -154,7 +160,7 @@ def test_each_view_reads_only_what_is_defined_before_it(tmp_path, group):
         defined = set()
         for statement in flink.to_sql(query).split(";\n\n"):
             assert set(re.findall(r"(?:FROM|JOIN|\(TABLE) ([a-z]+_\d+)\b", statement)) <= defined
-            defined.update(re.findall(r"^CREATE TEMPORARY \w+ (\w+)", statement))
+            defined.update(re.findall(r"CREATE TEMPORARY \w+ (\w+)", statement))
 
 
 @pytest.mark.parametrize(
@@ -196,7 +202,7 @@ def test_a_column_that_is_not_read_may_have_any_type(table):
 
 def test_a_table_that_two_flows_share_is_defined_once(table):
     script = flink.to_sql(table.into(TOPIC), table.where(v > 0).into(files.write("out.csv")))
-    assert script.count("a.jsonl") == 1
+    assert script.count("/a.jsonl") == 1
     assert script.count("INSERT INTO") == 2
     assert script.endswith(";\nEND;\n")
 
