@@ -33,17 +33,19 @@ def timed_scan(
     layout: Layout,
     between: Sequence[Projection | steps.Filter],
     clock: steps.EventTime,
+    exact: bool,
 ) -> Relation:
-    """Translate a source whose event time is that of `clock`, after the steps `between`."""
+    """Translate a source whose event time is that of `clock`, after the steps `between`.
+
+    Args:
+        exact: Some later step would notice if times were cut to the millisecond.
+    """
     value, conditions = _trace(script, layout, between, clock.column)
     checked = instant = _read(clock, value, layout)
     if not layout.finite:  # for files, Flink tests this itself
         checked = fail_if(f"{value} IS NULL", "a time is null", "'filter it out'", instant)
     whole = value.kind is date or (value.kind is int and clock.unit in ("s", "ms"))
-    if script.exact_times and not whole:
-        finer = f"CAST({instant} AS TIMESTAMP(3)) <> {instant}"
-        checked = fail_if(finer, "cut times to whole milliseconds for Flink", value, checked)
-    time = plus(f"CAST({checked} AS TIMESTAMP(3))", script.clock_shift)
+    time = plus(times.to_milliseconds(checked, exact and not whole), script.clock_shift)
     if conditions:
         time = f"CASE WHEN {' AND '.join(conditions)} THEN {time} ELSE {_BEFORE_ANY_ROW} END"
 

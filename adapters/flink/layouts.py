@@ -146,6 +146,11 @@ def _csv(source: files.FileSource, fields: Schema) -> Layout:
             absent = ["", *source.null_values, _title(header, names, name).strip(_PADDING)]
         listed = ", ".join(map(text, dict.fromkeys(absent)))
         present = Sql(f"CASE WHEN {bare} NOT IN ({listed}) THEN {bare} END", str)
+        if kind in (datetime, date):
+            # The same in one call: reading a time repeats it, and Flink is slow to plan long SQL.
+            nulls = "|".join(map(re.escape, absent))
+            pattern = text(rf"^\h*+(?!(?:{nulls})\h*$)(.*?)\h*$")
+            present = Sql(f"REGEXP_EXTRACT({cell}, {pattern}, 1)", str)
         values[name] = _parsed(present, name, kind)
     line = f"CONCAT_WS('', {', '.join(map(quoted, names))})"
     is_row = f"{line} NOT IN ('', {text(''.join(header))})"
@@ -178,7 +183,7 @@ def _header(paths: list[Path], delimiter: str) -> list[str]:
 def _parsed(cell: Sql, name: str, kind: Any) -> Sql:
     """Convert text, where Flink's own readers would cut off a fraction or refuse an offset."""
     if kind in (datetime, date):
-        return times.read_time(cell).to(kind)
+        return times.from_iso(cell).to(kind)
     if kind is object:
         return Sql(cell.text, object)
     if element_of(kind):

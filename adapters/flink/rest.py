@@ -18,7 +18,7 @@ UNANSWERED = (OSError, HTTPException, ValueError)
 _TIMEOUT_SECONDS = 20
 _MOST_CHARACTERS = 600
 _BAD_ROW = re.compile(
-    "NumberFormat|Failed to deserialize|Traceback|DateTimeException|RowTime field|Row length"
+    "NumberFormat|Failed to deserialize|Traceback|DateTime|RowTime field|Row length"
 )
 
 

@@ -69,7 +69,6 @@ class Script:
 
     Attributes:
         clock_shift: How far ahead of the true time `_time` is, in nanoseconds.
-        exact_times: Some step would notice if times were cut to the millisecond.
         places: Some step needs `_place`.
         ties: Some step needs `Relation.ties`.
         step: What the next statement is for, which a comment will say.
@@ -77,7 +76,6 @@ class Script:
     """
 
     clock_shift: int = 0
-    exact_times: bool = False
     places: bool = False
     ties: bool = False
     step: str = ""

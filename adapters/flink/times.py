@@ -33,23 +33,30 @@ def read_time(value: Sql, unit: str | None = None, format: str | None = None) ->
     if value.kind in (datetime, date):
         return value.to(datetime)
     if value.kind is str:
-        number, iso = _from_number(value, unit), _from_iso(value)
+        number, iso = _from_number(value, unit), from_iso(value)
         return Sql(
             f"CASE WHEN REGEXP({value}, '^-?[0-9.]+$') THEN {number} ELSE {iso} END", datetime
         )
     return _from_number(value, unit)
 
 
-def _from_iso(value: Sql) -> Sql:
-    local = f"CAST(REPLACE(REGEXP_REPLACE({value}, 'Z$|[+-]..:..$', ''), 'T', ' ') AS TIMESTAMP(6))"
-    minutes = (
-        f"CAST(RIGHT({value}, 6) LIKE '-%' AS INT) * 2 - 1",
-        f"CAST(LEFT(RIGHT({value}, 5), 2) AS INT) * 60 + CAST(RIGHT({value}, 2) AS INT)",
-    )
-    behind = f"CASE WHEN REGEXP({value}, '[+-]..:..$') THEN ({') * ('.join(minutes)}) ELSE 0 END"
-    moment = Sql(f"({local} + {behind} * INTERVAL '1' MINUTE)", datetime)
+def from_iso(value: Sql) -> Sql:
+    """Read ISO 8601 text. Flink's own cast takes no offset."""
+    local = f"REPLACE(REGEXP_REPLACE({value}, 'Z$|[+-]..:..$', ''), 'T', ' ')"
+    offset = f"COALESCE(REGEXP_EXTRACT({value}, '[+-]..:..$', 0), '+00:00')"
+    hours = f"CAST(LEFT({offset}, 3) AS INT) * INTERVAL '1' HOUR"
+    minutes = f"CAST(REGEXP_REPLACE({offset}, '..:', '') AS INT) * INTERVAL '1' MINUTE"
+    moment = Sql(f"(CAST({local} AS TIMESTAMP(6)) - {hours} - {minutes})", datetime)
     unreadable = f"NOT REGEXP({value}, {text(_ISO)})"
     return fail_if(unreadable, "a time is not like 2024-01-31T09:30:00Z", value, moment)
+
+
+def to_milliseconds(moment: Sql, exact: bool) -> str:
+    """Cut a time to Flink's precision. With `exact`, a finer one is made unreadable instead."""
+    if not exact:
+        return f"CAST({moment} AS TIMESTAMP(3))"
+    marked = f"REGEXP_REPLACE({moment.to(str)}, '(?<!000)$', ' is finer than a millisecond')"
+    return f"CAST({marked} AS TIMESTAMP(3))"
 
 
 def _from_number(value: Sql, unit: str | None) -> Sql:

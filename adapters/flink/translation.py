@@ -73,6 +73,7 @@ class Translation:
             with refusing(node):
                 _check(node)
         self.script = _script_for(nodes)
+        self._exact = set(upstream_first(filter(_needs_exact_times, nodes)))
         self._relations: dict[Node, Relation] = {}
         self._usage = defaultdict(Usage, dict.fromkeys(roots, WHOLE_ROWS))
         for node in reversed(nodes):
@@ -112,7 +113,9 @@ class Translation:
                 "Call event_time once on each source, before that step",
             )
         self.script.step = f"{source}.{clock}"
-        rows = inputs.timed_scan(self.script, self._layout(source), between, clock)
+        rows = inputs.timed_scan(
+            self.script, self._layout(source), between, clock, clock in self._exact
+        )
         for step in between:
             rows = self._apply(step, rows)
         return rows
@@ -147,18 +150,17 @@ def _script_for(nodes: list[Node]) -> Script:
     """Start a script whose sources provide what these nodes will need."""
     kinds = set(map(type, nodes))
     timed = [node for node in nodes if isinstance(node, groups.Timed)]
-    reads_time = any(tree.ROW_TIME in term.walk() for node in nodes for term in _terms(node))
     return Script(
         # Flink's interval join misses matches before 1970.
         clock_shift=FOUR_CENTURIES if join_nodes.IntervalJoin in kinds else 0,
-        exact_times=reads_time or bool(kinds & {join_nodes.IntervalJoin, groups.SessionWindow}),
         places=any(term.fold in BY_PLACE for node in timed for term in node.aggregations),
         ties=groups.Top in kinds,
     )
 
 
-def _terms(node: Node) -> Iterator[tree.Term]:
-    for field in fields(node):
-        value = getattr(node, field.name)
-        held = value.values() if isinstance(value, dict) else [value]
-        yield from (term for term in held if isinstance(term, tree.Term))
+def _needs_exact_times(node: Node) -> bool:
+    if isinstance(node, join_nodes.IntervalJoin | groups.SessionWindow):
+        return True
+    values = [getattr(node, field.name) for field in fields(node)]
+    values += [part for value in values if isinstance(value, dict) for part in value.values()]
+    return any(isinstance(term, tree.Term) and tree.ROW_TIME in term.walk() for term in values)

@@ -91,7 +91,9 @@ def test_conformance_cases_give_their_recorded_answers(cluster, tmp_path, monkey
         actual = flink_cases.comparable(case, [row.values() for row in results[name]])
         expected = flink_cases.comparable(case, case["expect"])
         if isinstance(actual, list):  # only each key's rows keep their order
-            actual, expected = (sorted(rows, key=lambda row: row[0]) for rows in (actual, expected))
+            actual, expected = (
+                sorted(rows, key=lambda row: str(row[0])) for rows in (actual, expected)
+            )
         assert actual == expected, name
 
 

@@ -40,11 +40,15 @@ def test_an_overflow_fails_the_job_at_once_instead_of_wrapping_around(cluster, n
 
 @pytest.mark.parametrize(
     ("time", "cause"),
-    [(1.5, "1.5 is in a column of integers"), (None, "RowTime field should not be null")],
+    [
+        (1.5, "1.5 is in a column of integers"),
+        (None, "RowTime field should not be null"),
+        (1001, "00:00:00.001001 is finer than a millisecond"),
+    ],
 )
 def test_a_time_that_flink_would_misread_fails_the_job(cluster, tmp_path, time, cause):
     table = files.read(write_lines(tmp_path / "times.jsonl", [{"ts": time}]), schema={"ts": int})
-    counts = table.event_time("ts", unit="s").time_window("1s").select(st.count())
+    counts = table.event_time("ts", unit="us").session_window("1s").select(st.count())
     with pytest.raises(st.Error, match=cause):
         st.run_sync(flink.run(counts.into(print), cluster=cluster.url))
 
