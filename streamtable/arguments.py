@@ -80,6 +80,12 @@ def plain_function(function: Callable[..., Any], what: str) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
+def listed_out(values: Iterable[object]) -> list[Any]:
+    """Return arguments that may each be one thing or a list of them."""
+    nested: list[Any] = [value if isinstance(value, list | tuple) else [value] for value in values]
+    return [one for several in nested for one in several]
+
+
 def _flattened(values: Iterable[object]) -> Iterator[object]:
     for value in values:
         if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | Expr):

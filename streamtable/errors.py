@@ -65,6 +65,8 @@ class RowError(Error):
             cause = brief(self.cause.args)
         if len(cause) > _LONGEST_CAUSE:
             cause = f"{cause[:_LONGEST_CAUSE]}..."
+        if isinstance(self.cause, TypeError) and "offset-naive" in cause:
+            cause += "; .cast(datetime) takes a time with no zone to be in UTC"
         return f"Bad row in {self.place}: {kind}{cause} (the row: {brief(self.row)})"
 
     def __reduce__(self) -> tuple[Any, ...]:

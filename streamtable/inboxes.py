@@ -10,7 +10,7 @@ from streamtable.records import Decoder
 from streamtable.runtime import reporter
 from streamtable.runtime.feed import Feed
 from streamtable.runtime.tasks import Bell
-from streamtable.schema import SchemaLike
+from streamtable.schema import SchemaLike, as_dict, required_fields
 from streamtable.table import Table
 from streamtable.timestamps import to_nanoseconds
 
@@ -28,6 +28,9 @@ class Inbox:
         fields = optional_schema(schema)
         self._source = _InboxSource()
         self._decoder = Decoder(fields)
+        self._model: Any = schema if hasattr(schema, "model_validate") else None
+        self._keys = {name: {name, field.alias} for name, field in (fields or {}).items()}
+        self._required = required_fields(schema)
         self.table = Table(Scan(self._source, "inbox", fields, "network", whole_rows=True))
 
     async def send(self, row: Any) -> None:
@@ -38,8 +41,8 @@ class Inbox:
             Error: The inbox is closed, or its job has ended.
         """
         try:
-            record = self._decoder.convert(row)
-        except UnfitValueError as error:
+            record = self._decoder.convert(self._checked(row))
+        except ValueError as error:
             raise RowError(row, error, "inbox.send") from error
         await self._source.put([record.copy() if record is row else record])
 
@@ -52,6 +55,17 @@ class Inbox:
     def close(self) -> None:
         """End the input, after the rows sent so far. That closes every window."""
         self._source.close()
+
+    def _checked(self, row: Any) -> Any:
+        """Refuse what a feed would let pass as nulls: here there is a caller to tell."""
+        if self._model is not None and isinstance(row, dict):
+            return self._model.model_validate(row)
+        values = as_dict(row)
+        if missing := [name for name in self._required if self._keys[name].isdisjoint(values)]:
+            raise UnfitValueError(f"it lacks {', '.join(map(repr, missing))}")
+        if values and self._keys and all(keys.isdisjoint(values) for keys in self._keys.values()):
+            raise UnfitValueError(f"it has none of the schema's columns {brief(list(self._keys))}")
+        return values
 
 
 class _InboxSource:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeAlias, get_args
 
 from streamtable import arguments
 from streamtable.durations import Duration, parse_duration
 from streamtable.errors import PlanError, UnfitValueError, brief, one_of
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr
+from streamtable.expr.literals import adapt_literals
 from streamtable.plan import joins, prepare
 from streamtable.plan.base import Node
 from streamtable.plan.grid import make_grid
@@ -68,9 +69,14 @@ class _Unbounded:
             f"A join has no {name!r} until it has a bound in time: add {self._next_step}."
         )
 
+    def __await__(self) -> NoReturn:
+        raise PlanError(f"A join cannot run until it has a bound in time: add {self._next_step}.")
+
+    __aiter__ = __await__
+
     def where(self, condition: Expr, *more: Expr) -> Self:
         """Add to what counts as a match. Equalities between the two sides become keys."""
-        term = arguments.condition_of([condition, *more])
+        term = adapt_literals(arguments.condition_of([condition, *more]), self._pairing.columns)
         if any(prepare.is_awaited(part) or isinstance(part, tree.Context) for part in term.walk()):
             raise PlanError(
                 "A join's condition cannot await a function or use st.row_time(). "

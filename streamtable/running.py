@@ -1,11 +1,13 @@
 """The ways to run a table: await it, iterate it, or send it into a sink."""
 
 import asyncio
+import inspect
 import sys
-from collections.abc import AsyncIterator, Awaitable, Generator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Coroutine, Generator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, Literal, NoReturn, TypeVar, Unpack, overload
 
+from streamtable.arguments import listed_out
 from streamtable.errors import Error, PlanError, brief
 from streamtable.plan.base import Node
 from streamtable.plan.flow import Output
@@ -21,17 +23,38 @@ from streamtable.schema import Row
 T = TypeVar("T")
 
 
-class Flow:
-    """A table on its way into a sink. Await it, or give it to `run` or `start`."""
+class Flow(Coroutine[Any, Any, Stats]):
+    """A table on its way into a sink. Await it, or give it to `run` or `start`.
+
+    It is a coroutine too, so `asyncio.run` and `create_task` take it.
+    """
 
     def __init__(self, output: Output) -> None:
         self._output = output
+        self._driven: Coroutine[Any, Any, Stats] | None = None
 
     def __repr__(self) -> str:
-        return f"<Flow into {self._output}; await it, or pass it to st.run or st.start>"
+        return f"<Flow {self._output}; await it, or pass it to st.run or st.start>"
 
     def __await__(self) -> Generator[Any, None, Stats]:
         return run(self).__await__()
+
+    def send(self, value: Any) -> Any:
+        """Go on running, as a coroutine does."""
+        return self._as_coroutine().send(value)
+
+    def throw(self, *error: Any) -> Any:
+        """Raise an exception where it waits, as a coroutine does."""
+        return self._as_coroutine().throw(*error)
+
+    def close(self) -> None:
+        """End its run as a coroutine."""
+        self._as_coroutine().close()
+
+    def _as_coroutine(self) -> Coroutine[Any, Any, Stats]:
+        if self._driven is None or inspect.getcoroutinestate(self._driven) == inspect.CORO_CLOSED:
+            self._driven = run(self)
+        return self._driven
 
     def explain(self, *, code: bool = False) -> str:
         """Describe the stages that would run, as `Table.explain` does."""
@@ -155,7 +178,8 @@ def _in_event_loop() -> bool:
     return True
 
 
-def _outputs(flows: Sequence[Flow]) -> list[Output]:
+def _outputs(given: Sequence[Flow]) -> list[Output]:
+    flows = listed_out(given)
     if not flows or not all(isinstance(flow, Flow) for flow in flows):
         raise PlanError("A job needs one or more flows. Make one with table.into(sink).")
     return [flow._output for flow in flows]

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import inspect
 import types
 import typing
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -30,12 +31,14 @@ class Field:
         annotation: What msgspec converts incoming values to.
         default: The value of a row that lacks it.
         factory: Makes that value instead, anew for each such row.
+        alias: Another key under which rows may have it.
     """
 
     type: type
     annotation: Any = Any
     default: Any = None
     factory: Callable[[], Any] | None = None
+    alias: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +63,23 @@ def parse_schema(schema: SchemaLike) -> Schema:
         )
     if not annotations:
         raise PlanError("The schema has no columns. Name at least one, or leave schema out.")
-    return {name: _field(name, hint, defaults.get(name)) for name, hint in annotations.items()}
+    fields = {name: _field(name, hint, defaults.get(name)) for name, hint in annotations.items()}
+    for name, alias in _aliases(schema).items():
+        if isinstance(alias, str) and alias != name:
+            fields[name] = dataclasses.replace(fields[name], alias=alias)
+    return fields
+
+
+def required_fields(schema: SchemaLike | None) -> list[str]:
+    """Return the fields without which a row class cannot be made."""
+    if not isinstance(schema, type):
+        return []
+    if hasattr(schema, "model_fields"):
+        return [name for name, field in schema.model_fields.items() if field.is_required()]
+    if typing.is_typeddict(schema):
+        return sorted(schema.__required_keys__)  # type: ignore[attr-defined]
+    parameters = inspect.signature(schema).parameters.values()
+    return [parameter.name for parameter in parameters if parameter.default is parameter.empty]
 
 
 def infer_schema(rows: list[Row]) -> Schema | None:
@@ -181,6 +200,14 @@ def _declared_fields(cls: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         {field.name: hints[field.name] for field in fields},
         {field.name: _default_of(field) for field in fields},
     )
+
+
+def _aliases(schema: Any) -> dict[str, object]:
+    if hasattr(schema, "model_fields"):
+        return {name: f.validation_alias or f.alias for name, f in schema.model_fields.items()}
+    if isinstance(schema, type) and issubclass(schema, msgspec.Struct):
+        return {field.name: field.encode_name for field in msgspec.structs.fields(schema)}
+    return {}
 
 
 def _default_of(field: Any) -> Any:

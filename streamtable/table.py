@@ -1,7 +1,9 @@
 """`Table`: an immutable description of a stream of rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import tzinfo
+from itertools import groupby
+from operator import itemgetter
 from types import EllipsisType
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, get_args
 
@@ -58,7 +60,13 @@ class Table(Runnable, Windowable):
         return None if columns is None else list(columns)
 
     def select(self, /, *exprs: ColumnsLike, **named: Any) -> "Table":
-        """Compute these columns and no others. Aggregates give a running result for each row."""
+        """Compute these columns and no others. Aggregates give a running result for each row.
+
+        A first argument of "*" keeps all the columns there are, as `with_columns` does.
+        """
+        columns = self.columns
+        if exprs and isinstance(exprs[0], str) and exprs[0] == "*" and "*" not in (columns or ()):
+            return self.with_columns(*exprs[1:], **named) if exprs[1:] or named else self
         return self._compute(arguments.selection("select", exprs, named), keep=False)
 
     def with_columns(self, /, *exprs: ColumnsLike, **named: Any) -> "Table":
@@ -96,9 +104,10 @@ class Table(Runnable, Windowable):
         label = f"flat_map({arguments.plain_function(fn, 'flat_map')})"
         return Table(steps.FlatMap(self._node, fn, arguments.optional_schema(schema), label))
 
-    def union(self, *others: "Table") -> "Table":
+    def union(self, *others: "Table | Iterable[Table]") -> "Table":
         """Give the rows of all the tables, keeping duplicates and matching columns by name."""
-        nodes = [self._node, *(_node_of(other, "union") for other in others)]
+        tables: list[object] = arguments.listed_out(others)
+        nodes = [self._node, *(_node_of(other, "union") for other in tables)]
         return (
             Table(flow.Union(tuple(prepare.with_one_kind_of_time(nodes, "union"))))
             if others
@@ -109,13 +118,22 @@ class Table(Runnable, Windowable):
         """End after `n` rows, and stop reading the sources."""
         return Table(flow.Limit(self._node, whole_number(n, "limit", least=0)))
 
-    def sort(self, *columns: ColumnsLike, descending: bool = False) -> "Table":
+    def sort(self, *columns: ColumnsLike, descending: bool | Sequence[bool] = False) -> "Table":
         """Sort a finite table in memory. Ties keep their order, and nulls come last."""
         prepared = prepare.Prepared(self._node)
         keys = prepared.terms(arguments.selection("sort", columns, {}))
-        if not isinstance(descending, bool):
-            raise PlanError('descending is True or False for all columns. Negate one: -col("a").')
-        return Table(prepared.tidy(flow.Sort(prepared.table, tuple(keys.values()), descending)))
+        each = list(descending) if isinstance(descending, Sequence) else [descending] * len(keys)
+        if len(each) != len(keys) or not all(isinstance(one, bool) for one in each):
+            raise PlanError("descending is True or False, or a list with one for each column.")
+        # Sorting is stable, so columns that go different ways are sorted in turn, last first.
+        runs = [
+            (way, [key for _, key in run])
+            for way, run in groupby(zip(each, keys.values(), strict=True), itemgetter(0))
+        ]
+        table = prepared.table
+        for way, terms in reversed(runs):
+            table = flow.Sort(table, tuple(terms), way)
+        return Table(prepared.tidy(table))
 
     def pipe(
         self, fn: Callable[Concatenate["Table", P], T], /, *args: P.args, **kwargs: P.kwargs
@@ -134,7 +152,7 @@ class Table(Runnable, Windowable):
         idle: Duration | None = None,
         max_ahead: Duration | EllipsisType | None = ...,
     ) -> "Table":
-        """Give each row the time in a column of datetimes, ISO 8601 text or Unix times.
+        """Give each row the time in a column or expression: datetimes, ISO 8601 or Unix times.
 
         The column stays as it is, and the time survives a `select` that drops it.
 
@@ -158,18 +176,14 @@ class Table(Runnable, Windowable):
                 if max_ahead is None
                 else parse_duration(max_ahead, "max_ahead", "not negative")
             )
-        return Table(
-            steps.EventTime(
-                self._node,
-                arguments.column_names([column])[0],
-                unit,
-                parse_zone(tz),
-                format,
-                parse_duration(delay, "delay", "not negative"),
-                None if idle is None else parse_duration(idle, "idle"),
-                ahead,
-            )
-        )
+        table, term = self._node, arguments.term_of(column)
+        name = term.name if isinstance(term, tree.Column) else f"<{term}>"
+        if not isinstance(term, tree.Column):
+            table = prepare.project(table, {name: term}, keep=True)
+        wait = parse_duration(delay, "delay", "not negative")
+        quiet = None if idle is None else parse_duration(idle, "idle")
+        table = steps.EventTime(table, name, unit, parse_zone(tz), format, wait, quiet, ahead)
+        return Table(table if isinstance(term, tree.Column) else steps.Drop(table, (name,)))
 
     def group_by(
         self, /, *keys: ColumnsLike, ttl: Duration | None = None, **named: ColumnLike

@@ -133,7 +133,9 @@ class TimeReader:
         try:
             if self._format is not None:
                 return to_nanoseconds(datetime.strptime(text, self._format), self._zone)
-            instant = to_nanoseconds(datetime.fromisoformat(text.upper()), self._zone)
+            instant = to_nanoseconds(
+                datetime.fromisoformat(text.upper().replace(" UTC", "Z")), self._zone
+            )
         except ValueError:
             raise UnfitValueError(f"the time {brief(text)} {self._complaint(text)}") from None
         finer = _BELOW_MICROSECONDS.search(text)

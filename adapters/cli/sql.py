@@ -73,6 +73,8 @@ def _time_columns(options: Namespace, names: list[str]) -> dict[str, str]:
     columns: dict[str, str] = {}
     for spec in options.event_time or ():
         name, _, column = spec.partition(".")
+        if name not in names and not column and len(names) == 1:
+            name, column = names[0], spec
         if not (name in names and column):
             raise st.PlanError(
                 f"--event-time takes NAME.COLUMN, as in {names[0]}.ts, not {brief(spec)}. "

@@ -53,8 +53,8 @@ class Position:
         """Raise unless `paths` hold what had been read. This reads it all again."""
         if len(paths) != self.files:
             raise Error(
-                f"The input has changed since the checkpoint: it was {self.files} files, and is "
-                f"now {len(paths)}. {_ADVICE}"
+                f"The input has changed since the checkpoint: the number of files was "
+                f"{self.files}, and is now {len(paths)}. {_ADVICE}"
             )
         marks = [*((mark, None) for mark in self.done), (self.mark, self.mark[0])]
         for path, (mark, size) in zip(paths, marks, strict=False):

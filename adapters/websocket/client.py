@@ -158,7 +158,9 @@ def _takes_row(function: Callable[..., Any], what: str) -> bool:
         signature = inspect.signature(function)
     except ValueError:
         return False
-    for arguments in ([None], []):
+    first = next(iter(signature.parameters.values()), None)
+    bound_already = first is not None and first.default not in (None, first.empty)  # lambda u=url
+    for arguments in ([], [None]) if bound_already else ([None], []):
         with contextlib.suppress(TypeError):
             signature.bind(*arguments)
             return bool(arguments)

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from streamtable import Expr, Feed
+from streamtable import Expr, Feed, to_json
 from streamtable.adapters.websocket.backlog import Arrival
 from streamtable.adapters.websocket.fail_on import FailOn
 from streamtable.adapters.websocket.frames import Frame
 from streamtable.adapters.websocket.target import Target
 from streamtable.errors import Error, PlanError, UnfitValueError, brief
-from streamtable.records import Decoder, attribute
+from streamtable.records import Decoder, PartlyUnfitError, attribute
 from streamtable.schema import Row, SchemaLike, parse_schema
 
 _KEEPALIVES = ("ping", "pong", b"ping", b"pong")
@@ -81,6 +81,12 @@ class Intake:
         for frame in arrival.frames:
             try:
                 decoded, origin = self._decode(frame)
+            except PartlyUnfitError as partly:
+                await self._send(records + partly.records, partly.last or last, arrival.time)
+                records = []
+                for row, why in partly.faults:
+                    await self._report(to_json(row), why, target)
+                continue
             except Exception as error:
                 fault = error
             else:
@@ -115,11 +121,11 @@ class Intake:
             if fail_on and fail_on.marks_frame(result):
                 raise _ServerError(result)
             return self._feed.decoder.json(result), result
-        rows = [dict(row) for row in _OPEN.produced(result)]  # the function may reuse its own
+        rows = _OPEN.produced(result)
         for row in rows:
             if fail_on and fail_on.marks_row(row):
                 raise _ServerError(str(row))
-        return self._feed.decoder.convert_all(rows), rows[-1] if rows else frame
+        return self._feed.decoder.convert_message(rows), rows[-1] if rows else frame
 
     async def _send(self, records: list[Any], last: Frame | Row | None, time: float) -> None:
         if not records or last is None:

@@ -82,6 +82,8 @@ def parse_headers(headers: object) -> dict[str, str]:
     """Return a `headers=` argument as a dict. A complaint never shows a value."""
     if headers is None:
         return {}
+    if isinstance(headers, list) and all(isinstance(h, tuple) and len(h) == 2 for h in headers):
+        headers = dict(headers)
     if not isinstance(headers, Mapping):
         raise PlanError(
             'headers must be a dict such as {"Authorization": "Bearer ..."}, '

@@ -105,7 +105,7 @@ class Checker:
         if self.rows is None:
             raise PlanError(
                 f"The aggregate {term} cannot be used here. Compute it in a select first, "
-                "then use that column."
+                "or in with_columns, then use that column."
             )
         rows, fold = replace(self.rows, rows=None), term.fold
         rows.expect(CONDITION, "where", term.where)

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -141,6 +141,8 @@ def _to_text(value: Any) -> str:
 
 
 def _to_datetime(value: Any, reader: TimeReader = TimeReader()) -> datetime:  # noqa: B008
+    if type(value) is datetime:
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
     return to_datetime(reader.read(value))
 
 

@@ -1,8 +1,9 @@
 """Functions and aggregates that users write."""
 
+import copy
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping, MutableSequence, MutableSet
 from typing import Any, Never, overload
 
 from streamtable.durations import Duration, parse_duration
@@ -145,7 +146,13 @@ class _BoxedStates:
         return merged
 
     def result(self, box: tuple[Any] | None) -> Any:
-        return self._definition.result(self._open(box))
+        result = self._definition.result(self._open(box))
+        # It may be the state itself, which later rows will change.
+        return (
+            copy.deepcopy(result)
+            if isinstance(result, MutableSequence | MutableMapping | MutableSet)
+            else result
+        )
 
     def _open(self, box: tuple[Any] | None) -> Any:
         return self._definition.create() if box is None else box[0]

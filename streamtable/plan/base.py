@@ -101,7 +101,12 @@ def _users_line() -> str:
     frame: FrameType | None = sys._getframe()
     while frame and str(frame.f_globals.get("__name__")).startswith("streamtable."):
         frame = frame.f_back
-    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
+    if frame is None:
+        return ""
+    path = frame.f_code.co_filename
+    if "ipykernel" in path:  # Jupyter names each cell's file with a meaningless number
+        return f"line {frame.f_lineno} of a cell"
+    return f"{os.path.basename(path)}:{frame.f_lineno}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 from streamtable.durations import DAY, format_duration, parse_duration
 from streamtable.errors import PlanError
@@ -59,7 +59,12 @@ class Grid:
     def bounds(self, last_instant: int) -> tuple[datetime, datetime]:
         """Return the start and end, as users see them, of the window with this last instant."""
         window, _ = self.span(last_instant)
-        return to_datetime(self.start(window), self.zone), to_datetime(self.end(window), self.zone)
+        return self._local(self.start(window)), self._local(self.end(window))
+
+    def _local(self, instant: int) -> datetime:
+        # At a fixed offset, because Python subtracts two times of one zone by the wall clock.
+        moment = to_datetime(instant, self.zone)
+        return moment.astimezone(timezone(moment.utcoffset() or timedelta()))
 
     def _step(self, time: int) -> int:
         return time - self.offset

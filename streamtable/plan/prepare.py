@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from streamtable.errors import PlanError
 from streamtable.expr import tree
+from streamtable.expr.literals import adapt_literals
 from streamtable.expr.operations import IS_NULL, NOT
 from streamtable.plan.base import Node, Time, upstream_first
 from streamtable.plan.flow import AsyncCall, Scan
@@ -54,6 +55,10 @@ class Prepared:
         self._columns: dict[tuple[tree.Term, tree.Term], str] = {}
 
     def term(self, term: tree.Term) -> tree.Term:
+        """Return `term`, with its constants adapted and each async call read from a column."""
+        return self.lifted(adapt_literals(term, self.table.shape.columns))
+
+    def lifted(self, term: tree.Term) -> tree.Term:
         """Return `term`, with each async call in it read from a column."""
         if self.table.shape.time is Time.LIVE and tree.ROW_TIME in term.walk():
             self.table = ArrivalTime(self.table)
@@ -122,12 +127,16 @@ def aggregate(
 ) -> Node:
     """Return the nodes for an aggregating step, which `make(table, keys, outputs)` builds."""
     prepared = Prepared(table)
-    lifted_keys = prepared.terms(keys)
+    keys, outputs = (
+        {name: adapt_literals(term, table.shape.columns) for name, term in named.items()}
+        for named in (keys, outputs)
+    )
+    lifted_keys = {name: prepared.lifted(term) for name, term in keys.items()}
     same_keys = dict(zip(keys.values(), lifted_keys.values(), strict=True))
 
     def before(term: tree.Term) -> tree.Term | None:
         reads_row = isinstance(term, tree.Aggregation) or term == tree.ROW_TIME
-        return prepared.term(term) if reads_row else same_keys.get(term)
+        return prepared.lifted(term) if reads_row else same_keys.get(term)
 
     outputs = {name: term.rewrite(before) for name, term in outputs.items()}
     if not any(is_awaited(part) for term in outputs.values() for part in term.walk()):

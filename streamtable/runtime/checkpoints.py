@@ -138,6 +138,14 @@ class Checkpoints:
 
     async def _verify_sources(self) -> None:
         for stage in self._sources:
+            if stage.watermark == END:
+                stage.feed._close()
+                if stage.feed._waiting:
+                    raise Error(
+                        f"Rows were sent to {stage.scan.name}, but {self._store.path} says that "
+                        "its input has ended. End a job that is to go on later with stop, not "
+                        "with close or drain. To start afresh, delete the store."
+                    )
             verify = getattr(stage.scan.source, "verify", None)
             if verify is not None and stage.feed.position is not None:
                 await verify(stage.feed.position)

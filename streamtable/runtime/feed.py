@@ -8,7 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 from streamtable.durations import MILLISECOND
 from streamtable.errors import RowError
 from streamtable.operators.batch import Columnar
-from streamtable.records import Decoder
+from streamtable.records import Decoder, PartlyUnfitError
 from streamtable.runtime.clock import Clock
 from streamtable.runtime.reporter import Reporter
 from streamtable.runtime.tasks import Bell
@@ -105,10 +105,17 @@ class Feed:
     async def reject(self, row: object, cause: Exception, place: str | None = None) -> None:
         """Report input that cannot be read. Send the rows before it first, as this may raise.
 
+        If `decoder.json` raised `cause` for part of an array, the other rows are accepted.
+
         Args:
             place: Such as a file and line; by default the source's name.
         """
-        await self._reporter.bad_row(RowError(row, cause, place or self._name), self)
+        faults = [(row, cause)]
+        if isinstance(cause, PartlyUnfitError):
+            self._add(cause.records)
+            faults = cause.faults
+        for bad, why in faults:
+            await self._reporter.bad_row(RowError(bad, why, place or self._name), self)
 
     def warn(self, topic: str, message: str) -> None:
         """Log a warning, at most once a minute for each topic and with URLs' secrets hidden."""

@@ -9,7 +9,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from streamtable.durations import SECOND, Duration, parse_duration
-from streamtable.errors import hide_secrets
+from streamtable.errors import Error, hide_secrets
 from streamtable.plan import flow, joins, steps
 from streamtable.plan.base import Node, upstream_first
 from streamtable.plan.prepare import reads_network
@@ -37,6 +37,7 @@ _STAGES: dict[type[Node], type[Stage]] = {
     joins.Lookup: LookupStage,
 }
 _TURNS_TO_HAND_OVER = 8
+_TURNS_TO_BEGIN = 16
 _INTERRUPT_SECONDS = 0.25
 
 # The event loop holds its tasks only weakly.
@@ -82,6 +83,7 @@ class Job:
             self._close_stages()
             raise
         self._background = background
+        self._begun = asyncio.Event()
         self._error: BaseException | None = None
         self._error_seen = self._cancelled = False
         self._task = loop.create_task(self._supervise(), name="streamtable job")
@@ -100,6 +102,14 @@ class Job:
         return self._result().__await__()
 
     async def __aenter__(self) -> Self:
+        """Wait until its sinks are open and its sources have begun, so that listeners listen."""
+        try:
+            await self._begun.wait()
+            for _ in range(_TURNS_TO_BEGIN):
+                await asyncio.sleep(0)
+        except BaseException:
+            await self._abort()
+            raise
         return self
 
     async def __aexit__(
@@ -134,6 +144,10 @@ class Job:
 
     async def flush(self) -> None:
         """Wait until every accepted row and every due timer has reached the sinks."""
+        if reporter.current.get() is self._shared.reporter and not self.done:
+            raise Error(
+                "A job's own sink or function cannot flush it: the flush would wait for it."
+            )
         await self._settle()
         self._raise_unseen_error()
 
@@ -219,6 +233,7 @@ class Job:
             await cancel_and_wait([stages])
 
     async def _run_stages(self) -> None:
+        self._begun.set()
         tasks = [
             asyncio.create_task(stage.run(), name=f"streamtable stage {stage.vertex.number}")
             for stage in self._stages
@@ -234,6 +249,7 @@ class Job:
     def _clean_up(self, _: object) -> None:
         # Not in the supervisor's `finally`, which never runs if it is cancelled before it starts.
         self._close_stages()
+        self._begun.set()
         self._outlets.announce(-1)
         self._shared.pacer.cancel()
         self._shared.reporter.finish()

@@ -51,7 +51,7 @@ NEAREST = "There is no column 'prcie'. Did you mean 'price'?"
         (lambda: table.select(f.date_part(symbol, "day")), ".cast(datetime)"),
         (lambda: table.where(price == "1"), "from float and str"),
         (lambda: table.where(price.is_in(["1"])), "from float and str"),
-        (lambda: table.where(col("at") > "2024-01-01"), "from datetime and str"),
+        (lambda: table.where(col("at") > "yesterday"), "from datetime and str"),
         (lambda: table.where(price), "where needs a condition"),
         (lambda: table.where(price.sum() > 1), "Compute it in a select first"),
         (lambda: table.where(lambda row: True), "needs @st.udf"),

@@ -295,3 +295,12 @@ async def test_a_key_that_is_not_a_number_is_still_one_group_after_a_restore(sto
         ):
             await inbox.send({"k": float("nan")})
     assert out == [{"count": 1}, {"count": 2}]
+
+
+async def test_rows_for_an_inbox_that_has_ended_are_not_dropped_in_silence(store):
+    first, second = st.inbox(KVT), st.inbox(KVT)
+    first.close()
+    await totals(first.table).collect(checkpoint=store)
+    await second.send({"k": "a"})
+    with pytest.raises(st.Error, match="its input has ended"):
+        await totals(second.table).collect(checkpoint=store)

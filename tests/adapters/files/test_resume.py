@@ -114,7 +114,7 @@ async def test_a_glob_resumes_in_the_right_file(tmp_path):
     await start(source, out)[0]
     assert numbers_in(out) == NUMBERS
     make_input(tmp_path, "in6.csv")
-    with pytest.raises(st.Error, match="it was 6 files, and is now 7"):
+    with pytest.raises(st.Error, match="files was 6, and is now 7"):
         await start(source, out)[0]
 
 
