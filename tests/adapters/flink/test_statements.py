@@ -144,6 +144,14 @@ def test_an_expression_that_would_explode_is_refused(table):
         flink.to_sql(table.select(nested))
 
 
+def test_reading_a_time_from_csv_repeats_its_cell_only_a_few_times(tmp_path):
+    # Flink's planning time grows with the square of an expression's length.
+    (tmp_path / "times.csv").write_text("at\n2024-01-31T09:30:00Z\n")
+    sessions = files.read(tmp_path / "times.csv").event_time("at").session_window("1s")
+    [time] = re.findall("`_time` AS .*", flink.to_sql(sessions.select(st.count())))[:1]
+    assert time.count("`at`") < 10
+
+
 def test_every_built_in_function_has_a_translation():
     defined = [*vars(library).values(), *vars(operations).values(), *operations.CASTS.values()]
     others = {one.name for one in defined if isinstance(one, tree.Function)}
