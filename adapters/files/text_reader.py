@@ -21,7 +21,7 @@ _ROWS_WORTH_SENDING = 256
 
 
 class TextReader:
-    """Reads one file after another for one job. The next block is fetched while one is parsed."""
+    """Reads one file after another for one job."""
 
     def __init__(
         self,
@@ -66,17 +66,13 @@ class TextReader:
         to_skip, counted = position.offset, counters["bytes"]
         block: bytes | None = head.data
         while block is not None:
-            coming = self._worker.call(_fetch, source)
-            try:
-                position.mark = max(position.mark, mark)
-                counters["bytes"] = counted + mark[0]
-                if len(block) > to_skip or not block:
-                    await self._send_pieces(cutter.pieces(block[to_skip:]), source.name)
-                to_skip = max(0, to_skip - len(block))
-                block, mark = await coming
-            finally:
-                if not coming.cancel():
-                    coming.exception()  # seen: the error that is under way matters more
+            position.mark = max(position.mark, mark)
+            counters["bytes"] = counted + mark[0]
+            if len(block) > to_skip or not block:
+                await self._send_pieces(cutter.pieces(block[to_skip:]), source.name)
+            to_skip = max(0, to_skip - len(block))
+            # Not fetched ahead: a thread that wants the GIL slows every turn of a busy loop.
+            block, mark = await self._worker.call(_fetch, source)
             block = block and head.with_line_feeds(block)
         position.mark = mark
         if not source.truncated:

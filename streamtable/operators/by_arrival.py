@@ -60,6 +60,9 @@ class CountWindow(Expiring[groups.CountWindow]):
         self.groups: dict[Any, tuple[Any, ...]] = {}
         self.recent: dict[Any, tuple[State, ...]] = {}
         self.sliders: dict[Any, Slider] = {}
+        whole, rest = divmod(self.node.size, self.node.slide)
+        self._panes = 2 * whole + 1 if rest else whole
+        self._slides = self._panes > _FEW_PANES or bool(self.new_bags())
 
     def write(self, side: int, row: Scope) -> None:
         code, node = self.code, self.node
@@ -75,7 +78,10 @@ class CountWindow(Expiring[groups.CountWindow]):
         code.add("seen += 1")
         starts = f" and (seen + {size}) % {slide}" if node.size % node.slide else ""
         code.add(f"if seen % {slide}{starts}: groups[{key}] = {counted}; continue")
-        fresh = tuple_of([*map(code.bind, self.empty), "seen"])
+        # Only a slider needs the whole count, and small integers cost Python nothing to make.
+        fresh = tuple_of(
+            [*map(code.bind, self.empty), "seen" if self._slides else f"seen % {slide}"]
+        )
         restart = f"groups[{key}] = {fresh}"
         code.add(restart if node.merges else f"groups.pop({key}, None)")
         total = self._write_close_pane(key) if node.merges else None
@@ -87,13 +93,11 @@ class CountWindow(Expiring[groups.CountWindow]):
 
     def _write_close_pane(self, key: str) -> str:
         """Write the keeping of the pane in `slots`, and return code for the window's state."""
-        whole, rest = divmod(self.node.size, self.node.slide)
-        panes = 2 * whole + 1 if rest else whole
-        if panes > _FEW_PANES or self.new_bags():
+        if self._slides:
             self.code.add(f"slider = self.close_pane({key}, seen, {self.slots})")
             return "slider.total()"
         self.code.add(
-            f"panes = recent[{key}] = recent.get({key}, ())[{1 - panes}:] + ({self.slots},)"
+            f"panes = recent[{key}] = recent.get({key}, ())[{1 - self._panes}:] + ({self.slots},)"
         )
         return f"{self.code.bind(reduce, 'reduce')}(merge, panes)"
 

@@ -52,8 +52,7 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
         with row.compiler.branch(f"if (bucket := theirs.get({key.code})) is not None"):
             code.add("times, rows, flags = bucket")
             code.add(f"at = {code.bind(bisect_left, 'bisect')}(times, {row.time} + {first})")
-            with code.block("if at < len(times) and times[at] <= last"):
-                self._write_pairs(side, row)
+            self._write_pairs(side, row)
         # A row whose whole range the other side has passed is done with, and never buffered.
         with row.compiler.branch(f"if {' and '.join(['last >= passed', *key.present])}"):
             self._write_hold(side, key.code, row)
@@ -76,17 +75,16 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
 
     def _write_pairs(self, side: int, row: Scope) -> None:
         code, other = self.code, 1 - side
-        with code.block(
-            f"for at in range(at, {code.bind(bisect_right, 'bisect')}(times, last, at))"
-        ):
-            partner = replace(self.held[other].unpack(code, "rows[at]"), time="times[at]")
+        with code.block("while at < len(times) and (met := times[at]) <= last"):
+            code.add(PAUSE)
+            partner = replace(self.held[other].unpack(code, "rows[at]"), time="met")
+            code.add("at += 1")
             left, right = (row, partner) if side == LEFT else (partner, row)
             with self.matching(left, right):
-                code.add("joined = flags[at] = True" if self._pads[other] else "joined = True")
+                code.add("joined = flags[at - 1] = True" if self._pads[other] else "joined = True")
                 both = f"{self.node.timestamp}({left.time}, {right.time})"
                 time = {"left": left.time, "right": right.time}.get(self.node.timestamp, both)
                 self.write_pair(left, right, time)
-        code.add(PAUSE)
 
     def write_pair(self, left: Scope | None, right: Scope | None, time: str) -> None:
         if not self.node.as_pairs:

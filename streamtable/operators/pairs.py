@@ -8,7 +8,7 @@ from streamtable.expr.code import Code
 from streamtable.expr.compiler import Value
 from streamtable.operators.base import Operator
 from streamtable.operators.chain import guarded
-from streamtable.operators.scope import Scope
+from streamtable.operators.scope import Layout, Scope
 from streamtable.plan.joins import LEFT, RIGHT, Join, Pairing
 
 JoinT = TypeVar("JoinT", bound=Join)
@@ -49,6 +49,10 @@ class Joiner(Operator[JoinT]):
         super().setup()
         self.pairing = self.node.pairing
         self.held = [port.held for port in self.ports]
+        if not (self.pairing.pads(RIGHT) or getattr(self.node, "as_pairs", False)):
+            # A pair has the left row's copy of the key.
+            columns = (self.held[RIGHT].columns or {}).items()
+            self.held[RIGHT] = Layout({n: kind for n, kind in columns if n not in self.pairing.on})
 
     def write_key(self, side: int, row: Scope) -> Value:
         """Write the computation of the row's join key."""

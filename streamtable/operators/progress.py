@@ -69,7 +69,7 @@ class Port:
         shape: That of the rows after the steps.
         held: The layout for buffering them, with just the columns that are read.
         reached: The last watermark before the end.
-        stride: How far the last batch with rows moved the watermark.
+        stride: How far a batch has lately moved the watermark, at most.
         quiet: Listening time that has not been passed on yet.
     """
 
@@ -121,7 +121,7 @@ class Port:
         for progress in self.progress.values():
             watermark, idle = progress.observe(batch, watermark, idle)
         if batch.rows and watermark > self.reached > START:
-            self.stride = watermark - self.reached
+            self.stride = max(watermark - self.reached, self.stride * 7 // 8)
         self.reached = max(self.reached, watermark)
         self.watermark = END if batch.watermark == END else max(self.watermark, watermark)
         self.idle = idle
