@@ -16,7 +16,7 @@ def publish(name: str, text: str) -> None:
     """Replace what stands between the page's markers of this name."""
     page = DOCS / "performance.md"
     between = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    updated, found = between.subn(lambda _: text + "\n", page.read_text())
+    updated, found = between.subn(lambda _: text + "\n", page.read_text(), count=1)
     assert found == 1, name
     page.write_text(updated)
 

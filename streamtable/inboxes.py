@@ -29,8 +29,9 @@ class Inbox:
         self._source = _InboxSource()
         self._decoder = Decoder(fields)
         self._model: Any = schema if hasattr(schema, "model_validate") else None
-        self._keys = {name: {name, field.alias} for name, field in (fields or {}).items()}
-        self._required = required_fields(schema)
+        keys = {name: {name, field.alias} for name, field in (fields or {}).items()}
+        self._any_key = set().union(*keys.values())
+        self._required = {name: keys[name] for name in required_fields(schema)}
         self.table = Table(Scan(self._source, "inbox", fields, "network", whole_rows=True))
 
     async def send(self, row: Any) -> None:
@@ -61,10 +62,13 @@ class Inbox:
         if self._model is not None and isinstance(row, dict):
             return self._model.model_validate(row)
         values = as_dict(row)
-        if missing := [name for name in self._required if self._keys[name].isdisjoint(values)]:
-            raise UnfitValueError(f"it lacks {', '.join(map(repr, missing))}")
-        if values and self._keys and all(keys.isdisjoint(values) for keys in self._keys.values()):
-            raise UnfitValueError(f"it has none of the schema's columns {brief(list(self._keys))}")
+        for name, keys in self._required.items():
+            if keys.isdisjoint(values):
+                raise UnfitValueError(f"it lacks {name!r}")
+        if values and self._any_key and self._any_key.isdisjoint(values):
+            raise UnfitValueError(
+                f"it has none of the schema's columns {brief(self.table.columns)}"
+            )
         return values
 
 

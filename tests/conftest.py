@@ -1,9 +1,13 @@
 import asyncio
+import signal
 
 import pytest
 import uvloop
 
 from tests.support import open_descriptors
+
+# A shell starts a background command with SIGINT ignored, which our children would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 LOOPS = {"asyncio": asyncio.new_event_loop, "uvloop": uvloop.new_event_loop}
 

@@ -64,6 +64,7 @@ class Queue:
         self.writer, self.reader = writer, reader
         self._sending, self._receiving = anyio.create_memory_object_stream[Batch](size)
         self.wanted = self.open = True
+        self._unseen = 0  # batches, and the end; asking an empty stream costs an exception
 
     def __len__(self) -> int:
         return self._receiving.statistics().current_buffer_used
@@ -74,7 +75,7 @@ class Queue:
             self._sending.send_nowait(batch)
         except anyio.WouldBlock:
             return False
-        self.reader.bell.set()
+        self._announce()
         return True
 
     async def put(self, batch: Batch) -> None:
@@ -83,22 +84,23 @@ class Queue:
             await self._sending.send(batch)
         except anyio.BrokenResourceError:
             return
-        self.reader.bell.set()
+        self._announce()
 
     def take(self) -> Batch | None:
         """Remove the next batch, if there is one. Finding the end clears `open`."""
+        if not self._unseen:
+            return None
+        self._unseen -= 1
         try:
             return self._receiving.receive_nowait()
         except anyio.EndOfStream:
             self.open = False
-        except anyio.WouldBlock:
-            pass
-        return None
+            return None
 
     def stop_writing(self) -> None:
         """Say that no more will come."""
         self._sending.close()
-        self.reader.bell.set()
+        self._announce()
 
     def stop_reading(self) -> None:
         """Say that no more is wanted."""
@@ -106,6 +108,10 @@ class Queue:
         self.wanted = self.open = False
         self.writer.wanted = any(queue.wanted for queue in self.writer.outputs)
         self.writer.bell.set()
+
+    def _announce(self) -> None:
+        self._unseen += 1
+        self.reader.bell.set()
 
 
 class Stage:
