@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import inspect
+import ipaddress
 import os
+import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -166,8 +168,7 @@ class Server:
         try:
             return await serve(
                 self._run_handler,
-                host.host,
-                host.port,
+                **_address(host),
                 ssl=host.ssl,
                 process_request=self._admit,
                 create_connection=Tracked,
@@ -230,6 +231,16 @@ class Server:
     def _refuse(self, client: ServerConnection, status: HTTPStatus, why: str) -> http11.Response:
         self._warn(f"refused {status}", f"{self.url} refused {why}.")
         return client.respond(status, f"{status.phrase}\n")
+
+
+def _address(host: Host) -> dict[str, Any]:
+    """Bind a numeric address at once. uvloop would look it up in a thread, and so be late."""
+    try:
+        address = ipaddress.ip_address(host.host)
+    except ValueError:
+        return {"host": host.host, "port": host.port}
+    family = socket.AF_INET if address.version == 4 else socket.AF_INET6
+    return {"sock": socket.create_server((host.host, host.port), family=family)}
 
 
 async def send_while_connected(client: ServerConnection, sending: Awaitable[None]) -> None:

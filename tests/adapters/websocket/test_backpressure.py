@@ -134,10 +134,11 @@ async def test_dropping_reads_on_and_replies_and_counts_each_drop(overflow, kept
 
 
 async def test_a_flood_is_taken_a_little_at_each_turn_of_the_loop():
-    received, counts = [], [0]
+    received = []
     async with server([raw(text_frames([{"n": 1234567}]) * 200_000), stay]) as peer:
         table = websocket.read(peer.url, reply=received.append, buffer_size=1000)
         async with st.start(table.into(lambda row: None)):
+            counts = [len(received)]  # entering the job has taken several turns
             while counts[-1] < 100_000:
                 await asyncio.sleep(0)
                 counts.append(len(received))
