@@ -14,9 +14,9 @@ from streamtable.adapters.files.pieces import Cutter, Parser, Piece
 from streamtable.adapters.files.positions import Position
 from streamtable.adapters.files.survey import parser_for
 from streamtable.errors import brief
+from streamtable.runtime.tasks import TURN_SECONDS
 from streamtable.schema import Schema
 
-_TURN_SECONDS = 0.003
 _ROWS_WORTH_SENDING = 256
 
 
@@ -50,7 +50,7 @@ class TextReader:
         await self._feed.send_records(records, self._position.plain() if self._resumable else None)
         if time.perf_counter() > self._turn_ends:
             await asyncio.sleep(0)
-            self._turn_ends = time.perf_counter() + _TURN_SECONDS
+            self._turn_ends = time.perf_counter() + TURN_SECONDS
 
     async def _read(self, source: Input) -> None:
         position, counters = self._position, self._feed.counters

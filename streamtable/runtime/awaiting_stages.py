@@ -50,9 +50,7 @@ class CallStage(OperatorStage):
                 raise
             await self._empty_line()
         finally:
-            self._running.update(
-                item[1] for item in self._line if isinstance(item, tuple) and item[1]
-            )
+            self._abandon_line()
             await cancel_and_wait(list(self._running))
 
     async def sleep(self) -> None:
@@ -99,6 +97,11 @@ class CallStage(OperatorStage):
                 f"{self._function.name} took longer than its timeout of {format_duration(timeout)}"
             ) from None
 
+    def _abandon_line(self) -> None:
+        """Send nothing more. Finished calls join those to cancel, so that their errors are seen."""
+        self._running.update(item[1] for item in self._line if isinstance(item, tuple) and item[1])
+        self._line.clear()
+
     async def _empty_line(self) -> None:
         while self._line and self.wanted:
             await self.sleep()
@@ -133,10 +136,7 @@ class CallStage(OperatorStage):
         try:
             await self.shared.reporter.bad_row(error, error.place)
         except Exception:
-            self._running.update(
-                item[1] for item in self._line if isinstance(item, tuple) and item[1]
-            )
-            self._line.clear()
+            self._abandon_line()
             raise
 
 
