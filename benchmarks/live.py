@@ -152,10 +152,17 @@ async def inbox_latency() -> tuple[float, float]:
         return await _round_trips(inbox.send, rows.__anext__)
 
 
-async def longest_stall(size: str, windows: int = 500_000) -> float:
+WINDOWS = {
+    "tumbling": lambda groups: groups.time_window("5s"),
+    "sliding": lambda groups: groups.time_window("10s", "5s"),
+    "session": lambda groups: groups.session_window("5s"),
+}
+
+
+async def longest_stall(kind: str, windows: int = 500_000) -> float:
     """Return the longest wait of another task, in milliseconds, while many windows fire at once."""
     inbox = st.inbox({"key": str, "qty": int, "ts": int})
-    groups = inbox.table.event_time("ts", unit="ms").group_by("key").time_window(size, "5s")
+    groups = WINDOWS[kind](inbox.table.event_time("ts", unit="ms").group_by("key"))
     fired, longest = 0, 0.0
 
     def count(row: dict) -> None:

@@ -114,7 +114,8 @@ class Cutter:
 
     def pieces(self, block: bytes, final: bool = False) -> Iterator[Piece]:
         """Add a block, or nothing at a pause, and yield the pieces that are now complete."""
-        self._text, self._at = self.rest + block, 0
+        self._text, self._at = self.rest, 0  # first, so that the last block's memory is reused
+        self._text += block
         usual_width = min(SLICE_BYTES, self._limit + 1)
         # A long row is not scanned again for every block, but when it has doubled or paused.
         growing = block and SLICE_BYTES < len(self._text) < min(2 * self._tried, self._limit)

@@ -22,6 +22,8 @@ from streamtable.expr.signatures import (
 class Bag(Protocol):
     """State that grows with the rows, and so is changed in place rather than replaced."""
 
+    def __len__(self) -> int: ...
+
     def absorb(self, newer: Self) -> None:
         """Add the values of another bag."""
 

@@ -4,7 +4,7 @@ A state is a tuple that is replaced, never changed, so a row that fails half way
 trace. Only bags are changed in place: they come last, after everything that can fail.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import datetime
@@ -17,7 +17,8 @@ from streamtable.expr.folds import Bag
 from streamtable.operators.base import Operator
 from streamtable.operators.chain import PAUSE, guarded
 from streamtable.operators.peers import checking_peers
-from streamtable.operators.scope import Scope
+from streamtable.operators.progress import Port
+from streamtable.operators.scope import Layout, Scope
 from streamtable.plan.groups import Aggregating
 
 State: TypeAlias = tuple[Any, ...]
@@ -34,7 +35,12 @@ class Aggregator(Operator[AggregatingT]):
         variables: Those that hold a state while a kernel works on it.
         slots: Code for the tuple of them.
         fixed: The number of slots before the bags.
+        merge: Gives one state for an older and a newer, apart from their bags.
     """
+
+    def __init__(self, node: AggregatingT, ports: Sequence[Port], output: Layout) -> None:
+        super().__init__(node, ports, output)
+        self.merge: Callable[[State, State], State] = self.functions["merge"]
 
     def setup(self) -> None:
         self.terms = sorted(self.node.aggregations, key=lambda term: term.fold.bag is not None)
@@ -50,7 +56,7 @@ class Aggregator(Operator[AggregatingT]):
 
     def new_bags(self) -> tuple[Bag, ...]:
         """Return an empty bag for each slot that holds one."""
-        return tuple(make() for make in self._bags)
+        return tuple([make() for make in self._bags]) if self._bags else ()
 
     def weigh(self, states: Collection[State]) -> int:
         """Return the size of some states: one each, and one for each value in their bags."""
@@ -66,7 +72,7 @@ class Aggregator(Operator[AggregatingT]):
         total = states[0]
         bags = [bag or make() for bag, make in zip(total[self.fixed :], self._bags, strict=True)]
         for state in states[1:]:
-            total = self.functions["merge"](total, state)
+            total = self.merge(total, state)
             for bag, newer in zip(bags, state[self.fixed :], strict=True):
                 if newer:
                     bag.absorb(newer)
@@ -74,12 +80,16 @@ class Aggregator(Operator[AggregatingT]):
 
     def write_helpers(self) -> None:
         with self.code.function("merge(older, newer)"):
-            newer = tuple_of([f"newer_{name}" for name in self.variables])
-            self.code.add(f"{self.slots} = older\n{newer} = newer")
-            for term, names in self._names.items():
-                others = {f"newer_{slot}": f"newer_{name}" for slot, name in names.items()}
-                self.code.add(self._fill(term, term.fold.merge or "", **others))
+            self.write_merge("older", "newer")
             self.code.add(f"return {self.slots}")
+
+    def write_merge(self, older: str, newer: str) -> None:
+        """Write the merging of two states, apart from their bags, into `slots`."""
+        newer_slots = tuple_of([f"newer_{name}" for name in self.variables])
+        self.code.add(f"{newer_slots} = {newer}\n{self.slots} = {older}")
+        for term, names in self._names.items():
+            others = {f"newer_{slot}": f"newer_{name}" for slot, name in names.items()}
+            self.code.add(self._fill(term, term.fold.merge or "", **others))
 
     def write_key(self, row: Scope) -> str:
         """Write the computation of the row's group, and return its variable."""
@@ -124,9 +134,11 @@ class Aggregator(Operator[AggregatingT]):
     def _write_folds(
         self, row: Scope, inputs: Mapping[tree.Aggregation, _Inputs], by_time: bool
     ) -> None:
+        reads_time = by_time and any("{time}" in term.fold.add for term in inputs)
+        time = row.compiler.store(Value(row.time)).code if reads_time else "0"
         for term, (conditions, values) in inputs.items():
             x = ", ".join(value.code for value in values)
-            lines = self._fill(term, term.fold.add, x=x, time=row.time if by_time else "0")
+            lines = self._fill(term, term.fold.add, x=x, time=time)
             if term.fold.bag is not None:
                 [bag] = self._names[term].values()
                 new = self.code.bind(term.fold.bag, "bag")

@@ -1,7 +1,7 @@
 """The as-of join."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from streamtable.operators.base import Work
@@ -70,7 +70,7 @@ class AsofJoin(Joiner[joins.AsofJoin]):
             None if at < 0 or (tolerance is not None and time - times[at] > tolerance) else rows[at]
         )
 
-    def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
+    def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
         if namespace == LEFT:
             time -= self._wait
             yield from self.functions["emit"](self, self.waiting.pop(time), time)

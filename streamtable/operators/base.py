@@ -1,15 +1,16 @@
 """What all operators share: kernels for their inputs, watermarks, timers, and side outputs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 from streamtable.errors import RowError
 from streamtable.expr.code import Code
 from streamtable.operators.batch import Batch
-from streamtable.operators.chain import PAUSE_ROWS, Chain
+from streamtable.operators.chain import Chain, Locate
 from streamtable.operators.progress import Port
 from streamtable.operators.scope import Layout, Scope
+from streamtable.operators.stalls import PAUSE_ROWS, in_parts
 from streamtable.operators.timers import Timers
 from streamtable.plan.base import Node, Time
 from streamtable.plan.flow import AsyncCall
@@ -69,7 +70,8 @@ class Operator(Generic[NodeT]):
         self.code.place = node.place
         self.setup()
         for side, port in enumerate(ports):
-            with self.kernel(f"take_{side}", "batch"), Chain(self.code, port).loop() as row:
+            chain = Chain(self.code, port)
+            with self.kernel(f"take_{side}", "batch"), chain.loop(self.locator(side)) as row:
                 self.write(side, row)
         self.write_helpers()
         self.functions = self.code.run()
@@ -80,6 +82,10 @@ class Operator(Generic[NodeT]):
     def setup(self) -> None:
         """Make the empty state."""
 
+    def locator(self, side: int) -> Locate | None:
+        """Return what writes the finding of a row's pane before `write`, if rows go to panes."""
+        return None
+
     def write(self, side: int, row: Scope) -> None:
         """Write what is done with one row of an input."""
         self.write_result(row)
@@ -87,9 +93,15 @@ class Operator(Generic[NodeT]):
     def write_helpers(self) -> None:
         """Write any further generated functions; they end up in `functions`."""
 
-    def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
-        """React to the watermark reaching a time that `keys` were set for."""
+    def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
+        """React to the watermark reaching a time that `keys`, among others, were set for."""
         raise NotImplementedError
+
+    def on_many_timers(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
+        """As `on_timer`, for too many keys to go through without a pause."""
+        for part in in_parts(keys):
+            yield from self.on_timer(namespace, time, part)
+            yield
 
     def timer_watermarks(self) -> Sequence[int]:
         """Return the watermark that each namespace's timers wait for."""
@@ -228,9 +240,12 @@ class Operator(Generic[NodeT]):
         watermarks = self.timer_watermarks()
         fired = 0
         while due := self.timers.pop_due(watermarks):
-            yield from self.on_timer(*due)
-            fired += 1
-            if fired % _TIMERS_PER_PAUSE == 0 or len(self.out) >= PAUSE_ROWS:
+            namespace, time, keys = due
+            react = self.on_timer if len(keys) <= PAUSE_ROWS else self.on_many_timers
+            yield from react(namespace, time, keys)
+            fired += len(keys)
+            if fired >= _TIMERS_PER_PAUSE or len(self.out) >= PAUSE_ROWS:
+                fired = 0
                 yield
 
     def _share_time(self) -> None:

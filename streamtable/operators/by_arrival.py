@@ -1,7 +1,6 @@
 """Aggregates that go by the order of arrival: running values and count windows."""
 
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 from streamtable.expr.code import tuple_of
@@ -48,7 +47,7 @@ class CountWindow(Expiring[groups.CountWindow]):
 
     Attributes:
         groups: For each key, the slots of its open pane, and then its number of rows so far.
-        recent: Its closed panes, if windows overlap and so few make one that all are merged anew.
+        recent: Its last closed panes, if so few make a window that all are merged anew.
         sliders: Its closed panes otherwise, labelled by their last rows' numbers.
     """
 
@@ -76,38 +75,49 @@ class CountWindow(Expiring[groups.CountWindow]):
         )
         self.write_renew(key, row)
         code.add("seen += 1")
-        starts = f" and (seen + {size}) % {slide}" if node.size % node.slide else ""
-        code.add(f"if seen % {slide}{starts}: groups[{key}] = {counted}; continue")
-        # Only a slider needs the whole count, and small integers cost Python nothing to make.
-        fresh = tuple_of(
-            [*map(code.bind, self.empty), "seen" if self._slides else f"seen % {slide}"]
-        )
-        restart = f"groups[{key}] = {fresh}"
+        # Small integers cost Python nothing to make, and only a slider needs the whole count.
+        uneven = bool(node.size % node.slide)
+        if uneven or self._slides:
+            goes_on = f"seen % {slide}" + f" and (seen + {size}) % {slide}" * uneven
+            count = "seen" if self._slides else f"seen % {slide}"
+        else:
+            goes_on, count = f"seen < {slide}", "0"
+        code.add(f"if {goes_on}: groups[{key}] = {counted}; continue")
+        restart = f"groups[{key}] = {tuple_of([*map(code.bind, self.empty), count])}"
         code.add(restart if node.merges else f"groups.pop({key}, None)")
-        total = self._write_close_pane(key) if node.merges else None
-        if starts:
+        if node.merges:
+            self._write_close_pane(key)
+        if uneven:
             code.add(f"if seen % {slide}: {restart}; continue")
-        if total is not None:
-            code.add(f"{self.slots} = {total}")
+        if node.merges:
+            self._write_total()
         self.write_result(self.write_outputs(replace(self.with_keys(row), windows=None)))
 
-    def _write_close_pane(self, key: str) -> str:
-        """Write the keeping of the pane in `slots`, and return code for the window's state."""
+    def _write_close_pane(self, key: str) -> None:
+        """Write the keeping of the pane in `slots`."""
         if self._slides:
             self.code.add(f"slider = self.close_pane({key}, seen, {self.slots})")
-            return "slider.total()"
-        self.code.add(
-            f"panes = recent[{key}] = recent.get({key}, ())[{1 - self._panes}:] + ({self.slots},)"
-        )
-        return f"{self.code.bind(reduce, 'reduce')}(merge, panes)"
+            return
+        still_needed = f"earlier[{2 - self._panes}:] + " if self._panes > 2 else ""
+        self.code.add(f"earlier = recent.get({key}, ())")
+        self.code.add(f"recent[{key}] = {still_needed}({self.slots},)")
+
+    def _write_total(self) -> None:
+        """Write the merging of the window's earlier panes into `slots`."""
+        if self._slides:
+            self.code.add(f"{self.slots} = slider.total(self)")
+            return
+        for back in range(1, self._panes):
+            with self.code.block(f"if len(earlier) >= {back}"):
+                self.write_merge(f"earlier[{-back}]", self.slots)
 
     def close_pane(self, key: Any, seen: int, state: State) -> Slider:
         """Move a pane to its group's slider, and drop the panes that it pushes out."""
         slider = self.sliders.get(key)
         if slider is None:
-            slider = self.sliders[key] = Slider(self)
-        slider.evict(seen - self.node.size)
-        slider.push(seen, state)
+            slider = self.sliders[key] = Slider.of(self)
+        slider.evict(self, seen - self.node.size)
+        slider.push(self, seen, state)
         return slider
 
     def forget(self, key: Any) -> None:

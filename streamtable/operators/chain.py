@@ -1,23 +1,26 @@
 """Writes the loop over a batch, with the row-wise steps inlined before an operator's own code."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from datetime import date, datetime
+from typing import TypeAlias
 
 from streamtable.expr import tree
 from streamtable.expr.code import Code
 from streamtable.expr.compiler import Value
-from streamtable.operators.progress import Port
+from streamtable.operators.event_time import TimeStep
+from streamtable.operators.progress import EventProgress, Port
 from streamtable.operators.scope import Layout, Scope
+from streamtable.operators.stalls import PAUSE_ROWS
 from streamtable.plan import steps
 from streamtable.plan.grid import Grid
 from streamtable.records import Decoder
 from streamtable.schema import types_of
 
-# A kernel hands over its results at this many, so that no one row or window can pile them up.
-PAUSE_ROWS = 1024
+# A kernel hands over its results here, so that no one row or window can pile them up.
 PAUSE = f"if len(out) >= {PAUSE_ROWS}: yield"
+
+Locate: TypeAlias = Callable[[Scope], None]
 
 
 @contextmanager
@@ -55,8 +58,12 @@ class Chain:
         self._bad_row = f"{code.bind(port.layout.as_dict, 'as_dict')}(row)"
 
     @contextmanager
-    def loop(self) -> Iterator[Scope]:
-        """Open the loop, and give the row as it is after the last step."""
+    def loop(self, locate: Locate | None = None) -> Iterator[Scope]:
+        """Open the loop, and give the row as it is after the last step.
+
+        Args:
+            locate: Writes the finding of the row's pane, which `event_time` can often skip.
+        """
         code, operator = self._code, self._code.place
         with self._loops:
             self._repeat("for row in batch.rows")
@@ -66,8 +73,13 @@ class Chain:
                 scope = _within(scope, step.input.shape.windows)
                 if not position or not isinstance(self._port.steps[position - 1], steps.Filter):
                     scope.compiler.share(*_terms_over_one_row(self._port.steps[position:]))
-                scope = self._write(step, scope)
+                if step is self._port.steps[-1] and isinstance(step, steps.EventTime):
+                    scope, locate = self._event_time(step, scope, locate), None
+                else:
+                    scope = self._write(step, scope)
             code.place = operator
+            if locate is not None:
+                locate(scope)
             yield _within(scope, self._port.shape.windows)
         code.add("\n".join(self._epilogue))
 
@@ -94,7 +106,7 @@ class Chain:
             case steps.FlatMap():
                 return self._flat_map(step, scope)
             case steps.EventTime():
-                return self._event_time(step, scope)
+                return self._event_time(step, scope, None)
             case steps.ArrivalTime():
                 return self._arrival_time(step, scope)
         raise TypeError(step)
@@ -127,47 +139,10 @@ class Chain:
         self._code.prologue(f"{time} = max({progress}.watermark, batch.now)")
         return replace(scope, time=time, mark=None, behind=None)
 
-    def _event_time(self, step: steps.EventTime, scope: Scope) -> Scope:
-        code, value = self._code, scope.column(step.column)
-        progress = code.bind(self._port.progress[step], "progress")
-        time, mark, largest, watermark = map(
-            code.variable, ("time", "mark", "largest", "watermark")
-        )
-        code.prologue(
-            f"{time}, {largest}, {watermark} = None, {progress}.largest, {progress}.watermark"
-        )
-        self._epilogue += [
-            f"{progress}.largest, {progress}.watermark = {largest}, {watermark}",
-            f"{progress}.heard = {time} is not None",
-        ]
-
-        read = f"{progress}.reader.read({value.code})"
-        scale, low, high = map(code.variable, ("scale", "earliest", "latest"))
-        guesses = value.type not in (str, datetime, date)
-        if guesses:
-            code.prologue(f"{scale}, {low}, {high} = {progress}.reader.shortcut")
-        guess = f"{value.code} * {scale} if type({value.code}) is int else " if guesses else ""
-        behind = code.variable("behind")
-        code.add(f"{time} = {guess}{read}\n{mark}, {behind} = {watermark}, False")
-        # A time among those already seen is plausible, on time, and moves nothing.
-        with code.block(f"if not {mark} <= {time} <= {largest}"):
-            if guesses:
-                unlikely = f"type({value.code}) is int and not {low} < {value.code} < {high}"
-                code.add(f"if {unlikely}: {time} = {read}")
-            with code.block(f"if {time} > {largest} and not batch.provisional"):
-                self._write_new_largest(step, value, time, largest, watermark)
-            code.add(f"{behind} = {time} < {mark}")
-        return replace(scope, time=time, mark=mark, behind=behind)
-
-    def _write_new_largest(
-        self, step: steps.EventTime, value: Value, time: str, largest: str, watermark: str
-    ) -> None:
-        code = self._code
-        if step.max_ahead is not None:
-            progress, horizon = code.bind(self._port.progress[step]), code.variable("horizon")
-            code.prologue(f"{horizon} = batch.now + {code.bind(step.max_ahead)}")
-            refuse = f"{progress}.refuse_ahead({value.code}, {time}, batch.now)"
-            code.add(f"if {time} > {horizon}: {refuse}")
-        code.add(f"{largest} = {time}")
-        reached = f"{time} - {code.bind(step.delay, 'delay')}" if step.delay else time
-        code.add(f"if {reached} > {watermark}: {watermark} = {reached}")
+    def _event_time(self, step: steps.EventTime, scope: Scope, locate: Locate | None) -> Scope:
+        progress = self._port.progress[step]
+        assert isinstance(progress, EventProgress)
+        writer = TimeStep(progress, scope)
+        timed = writer.write() if locate is None else writer.write_in_runs(locate)
+        self._epilogue += writer.epilogue
+        return timed

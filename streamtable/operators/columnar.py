@@ -12,8 +12,8 @@ from streamtable.expr import folds, tree
 from streamtable.operators.accumulators import State
 from streamtable.operators.base import Work
 from streamtable.operators.batch import Batch, Columnar
-from streamtable.operators.chain import PAUSE_ROWS
 from streamtable.operators.progress import EventProgress, Port
+from streamtable.operators.stalls import PAUSE_ROWS
 from streamtable.operators.time_window import TimeWindow
 from streamtable.operators.vectors import NotExactError, Vectors, has_kernels
 from streamtable.plan import groups, steps
@@ -72,7 +72,7 @@ class ColumnarTimeWindow(TimeWindow):
                 yield from super().take(side, Batch(records, now=batch.now))
                 yield
             return
-        merge, located, pane = self.functions["merge"], None, None
+        merge, located, pane = self.merge, None, None
         for count, (span, key, state) in enumerate(totals, 1):
             if span != located:
                 located, pane = span, self.pane(*span)

@@ -1,5 +1,6 @@
 """The `ttl` of state that no window ever closes."""
 
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from streamtable.operators.accumulators import AggregatingT, Aggregator
@@ -45,7 +46,7 @@ class Expiring(Aggregator[AggregatingT]):
         if before is None or until > before:
             self.expires[key] = until
 
-    def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
+    def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
         for key in keys:
             if self.expires[key] < time:
                 del self.expires[key]

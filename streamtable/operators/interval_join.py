@@ -1,7 +1,8 @@
 """The interval join: inner, left, right and full."""
 
+from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, MutableSequence, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -15,7 +16,7 @@ from streamtable.plan.joins import LEFT, RIGHT
 
 # One key's buffered rows in time order: their times, the rows, and their joined flags.
 # A side that is never padded has no use for flags, and keeps that list empty.
-Bucket: TypeAlias = tuple[list[int], list[Any], list[bool]]
+Bucket: TypeAlias = tuple[MutableSequence[int], list[Any], list[bool]]
 
 _MOST_BATCHES_AHEAD = 32
 
@@ -41,20 +42,28 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
         self.reach = ((lower, upper), (-upper, -lower))
         self.buffers: tuple[dict[Any, Bucket], dict[Any, Bucket]] = ({}, {})
         self._pads = [self.pairing.pads(side) for side in (LEFT, RIGHT)]
+        # A join mostly waits for memory, so its buffers hold as few objects as they can.
+        self.held = [replace(held, bare=len(held.columns or ()) == 1) for held in self.held]
+
+    def new_bucket(self, side: int) -> Bucket:
+        """Return an empty bucket. Only a window's or a timer's times can be beyond 64 bits."""
+        return [] if self.ports[side].shape.derived else array("q"), [], []
 
     def write(self, side: int, row: Scope) -> None:
         code, other = self.code, 1 - side
         first, last = (code.bind(bound, "reach") for bound in self.reach[side])
-        code.prologue(f"theirs, passed = self.buffers[{other}], self.ports[{other}].watermark")
+        code.prologue(f"theirs = self.buffers[{other}]")
+        code.prologue(f"passed = self.ports[{other}].watermark - {last}")
         self.write_skip_if_behind(side, row)
         key = self.write_key(side, row)
-        code.add(f"joined, last = False, {row.time} + {last}")
+        if self._pads[side]:
+            code.add("joined = False")
         with row.compiler.branch(f"if (bucket := theirs.get({key.code})) is not None"):
-            code.add("times, rows, flags = bucket")
+            code.add(f"(times, rows, flags), last = bucket, {row.time} + {last}")
             code.add(f"at = {code.bind(bisect_left, 'bisect')}(times, {row.time} + {first})")
             self._write_pairs(side, row)
         # A row whose whole range the other side has passed is done with, and never buffered.
-        with row.compiler.branch(f"if {' and '.join(['last >= passed', *key.present])}"):
+        with row.compiler.branch(f"if {' and '.join([f'{row.time} >= passed', *key.present])}"):
             self._write_hold(side, key.code, row)
         if self._pads[side]:
             with code.block("elif not joined"):
@@ -63,19 +72,25 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
     def _write_hold(self, side: int, key: str, row: Scope) -> None:
         code, time = self.code, row.time
         code.prologue(f"ours = self.buffers[{side}]")
-        code.add(f"times, rows, flags = ours.get({key}) or ours.setdefault({key}, ([], [], []))")
-        code.add(f"at = {code.bind(bisect_right, 'bisect')}(times, {time})")
-        # A padded side's timer is for its oldest row. Any one will do for the other's.
-        code.add(
-            f"if not {'at' if self._pads[side] else 'times'}: self.expire_at({side}, {key}, {time})"
-        )
-        code.add(f"times.insert(at, {time})\nrows.insert(at, {self.held[side].pack(row)})")
+        new_bucket = f"ours.setdefault({key}, self.new_bucket({side}))"
+        code.add(f"times, rows, flags = ours.get({key}) or {new_bucket}")
+        items = {"times": time, "rows": self.held[side].pack(row)}
         if self._pads[side]:
-            code.add("flags.insert(at, joined)")
+            items["flags"] = "joined"
+        with code.block(f"if rows and {time} >= times[-1]"):
+            for name, item in items.items():
+                code.add(f"{name}.append({item})")
+        with code.block("else"):
+            code.add(f"at = {code.bind(bisect_right, 'bisect')}(times, {time})")
+            # A padded side's timer is for its oldest row. Any one will do for the other's.
+            untimed = "not at" if self._pads[side] else "not rows"
+            code.add(f"if {untimed}: self.expire_at({side}, {key}, {time})")
+            for name, item in items.items():
+                code.add(f"{name}.insert(at, {item})")
 
     def _write_pairs(self, side: int, row: Scope) -> None:
         code, other = self.code, 1 - side
-        with code.block("while at < len(times) and (met := times[at]) <= last"):
+        with code.block("while at < len(rows) and (met := times[at]) <= last"):
             code.add(PAUSE)
             partner = replace(self.held[other].unpack(code, "rows[at]"), time="met")
             code.add("at += 1")
@@ -110,9 +125,13 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
 
     def expire_at(self, side: int, key: Any, time: int) -> None:
         """Have a bucket cleaned up once no partner can come for a row at `time`."""
-        self.timers.set(time + self.reach[side][1] + 1, key, side)
+        first, last = self.reach[side]
+        due = time + last + 1
+        if not self._pads[side]:  # no result waits for it, so many buckets can share one time
+            due += -due % (last - first or 1)
+        self.timers.set(due, key, side)
 
-    def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
+    def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
         side, buffer = namespace, self.buffers[namespace]
         horizon = self.ports[1 - side].watermark - self.reach[side][1]
         for key in keys:
@@ -130,6 +149,25 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
             else:
                 # A padded row is due on the dot. Others can wait to leave with the newest.
                 self.expire_at(side, key, times[0 if flags else -1])
+
+    def snapshot(self) -> dict[str, Any]:
+        snapshot = super().snapshot()
+        snapshot["state"]["buffers"] = tuple(
+            {
+                key: (list(times), list(zip(rows)) if held.bare else rows, flags)
+                for key, (times, rows, flags) in buffer.items()
+            }
+            for buffer, held in zip(self.buffers, self.held, strict=True)
+        )
+        return snapshot
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        super().restore(snapshot)
+        for side, buffer in enumerate(self.buffers):
+            for key, (stored_times, rows, flags) in buffer.items():
+                times, _, _ = self.new_bucket(side)
+                times.extend(stored_times)
+                buffer[key] = times, [v for (v,) in rows] if self.held[side].bare else rows, flags
 
     def timer_watermarks(self) -> Sequence[int]:
         return self.ports[RIGHT].watermark, self.ports[LEFT].watermark

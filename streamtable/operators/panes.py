@@ -6,9 +6,12 @@ has a later `first`.
 """
 
 from collections import deque
+from collections.abc import Iterable
+from functools import partial
 from typing import Any, ClassVar, TypeAlias
 
 from streamtable.operators.base import NodeT, Operator, Work
+from streamtable.operators.chain import Locate
 from streamtable.operators.scope import Scope
 from streamtable.plan.grid import Grid
 
@@ -44,12 +47,15 @@ class Paned(Operator[NodeT]):
         """Have `close` called for a window."""
         self.timers.set(self.grid.end(window), window, FIRE)
 
-    def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
+    def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
         self._recent.clear()
         for window in keys:
             yield from self.close(window, sorted(self.panes.pop(window, {}).items()))
 
-    def write_locate(self, side: int, row: Scope) -> None:
+    def locator(self, side: int) -> Locate | None:
+        return None if self.lateness else partial(self._write_locate, side)
+
+    def _write_locate(self, side: int, row: Scope) -> None:
         """Write the code that makes `groups` the row's pane, or skips a row that has none."""
         code, time, mark = self.code, row.time, row.mark_or_start
         code.prologue("low = high = 0")
@@ -70,7 +76,9 @@ class Paned(Operator[NodeT]):
 
     def locate(self, side: int, time: int, mark: int) -> Located:
         """Return a row's pane, and the times and the watermark up to which it is others' too."""
-        grid, watermark = self.grid, max(mark, self.ports[side].watermark)
+        grid, watermark = self.grid, self.ports[side].watermark
+        if mark > watermark:
+            watermark = mark
         for located in self._recent:
             if located[1] <= time < located[2] and watermark < located[3]:
                 return located

@@ -1,6 +1,7 @@
 """Operators that pass rows on as they come: unions, limits, de-duplication and outputs."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from typing import Any
 
 from streamtable.expr import tree
@@ -60,7 +61,7 @@ class Distinct(Operator[flow.Distinct]):
         self.timers.set(time + within + 1, key)
         return True
 
-    def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
+    def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
         for key in keys:
             times = self.kept[key]
             del times[: bisect_left(times, time - self.node.within)]

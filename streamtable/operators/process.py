@@ -1,5 +1,6 @@
 """Keyed state machines that users write."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -122,7 +123,7 @@ class Process(Operator[groups.Process]):
         self.waiting.setdefault(time, []).append((key, row))
         self.timers.set(time + self.tie_wait, None, _ROWS)
 
-    def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
+    def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
         if namespace == _ROWS:
             for key, row in self.waiting.pop(time - self.tie_wait):
                 yield from self._call(key, time - self.tie_wait, row)

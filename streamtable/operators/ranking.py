@@ -2,6 +2,7 @@
 
 import heapq
 import operator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +11,10 @@ from streamtable.expr.code import tuple_of
 from streamtable.expr.compiler import Value
 from streamtable.expr.signatures import ORDERED
 from streamtable.operators.base import Operator, Work
-from streamtable.operators.chain import PAUSE, PAUSE_ROWS
+from streamtable.operators.chain import PAUSE
 from streamtable.operators.peers import write_peer_check
 from streamtable.operators.scope import Scope
+from streamtable.operators.stalls import PAUSE_ROWS
 from streamtable.plan import flow, groups
 from streamtable.timestamps import END, START
 
@@ -69,7 +71,7 @@ class Sort(Operator[flow.Sort]):
             self.timers.set(END)
         self.runs[-1].append((order, row))
 
-    def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
+    def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
         self._sort_last_run()
         runs, self.runs = self.runs, []
         for _, row in heapq.merge(*runs, key=_by_order, reverse=self.node.descending):
@@ -127,7 +129,7 @@ class Top(Operator[groups.Top]):
         if len(rows) > 2 * self.node.rows + 16:
             rows[:] = self._best(rows)
 
-    def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
+    def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
         for rows in self.leaders.pop(time - 1).values():
             yield from self.functions["emit"](self, self._best(rows), time - 1)
 

@@ -1,5 +1,6 @@
 """Rolling windows: one result for each row, over the period that ends with it."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -54,13 +55,13 @@ class Rolling(Aggregator[groups.Rolling]):
             self.timers.set(time + self.tie_wait, None, _ROWS)
         return self.waiting[time]
 
-    def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
+    def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
         if namespace == _ROWS:
             yield from self._release(time - self.tie_wait)
             return
         for key in keys:
-            if self.sliders[key].evict(time - self.node.period):
-                self.timers.set(self.sliders[key].last_label + self.node.period, key, _FORGET)
+            if self.sliders[key].evict(self, time - self.node.period):
+                self.timers.set(self.sliders[key].labels[-1] + self.node.period, key, _FORGET)
             else:
                 del self.sliders[key]
 
@@ -73,9 +74,9 @@ class Rolling(Aggregator[groups.Rolling]):
         for key, state in states.items():
             slider = self.sliders.get(key)
             if slider is None:
-                slider = self.sliders[key] = Slider(self)
+                slider = self.sliders[key] = Slider.of(self)
                 self.timers.set(time + self.node.period, key, _FORGET)
-            slider.evict(time - self.node.period)
-            slider.push(time, state)
-            states[key] = slider.total()
+            slider.evict(self, time - self.node.period)
+            slider.push(self, time, state)
+            states[key] = slider.total(self)
         yield from self.functions["emit"](self, rows, states, time)

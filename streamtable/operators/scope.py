@@ -24,7 +24,7 @@ class Scope:
     Attributes:
         columns: The columns that have code of their own.
         rest: In an open table, the dict that holds all others, apart from those `dropped`.
-        time: The variable with the row's time.
+        time: Code for the row's time.
         mark: The variable with its input's watermark as it arrived; None for a result.
         behind: A variable that says whether `time` is before `mark`, if there is one.
         known: The values of aggregations and context terms, where the operator has them.
@@ -133,12 +133,14 @@ class Layout:
     """How rows are kept in a queue or a buffer.
 
     A row is a tuple of its columns (an open table's are one dict), then, if `timed`, its time
-    and its input's watermark as it arrived. A row `from_source` is a record or a bare dict.
+    and its input's watermark as it arrived. A row `from_source` is a record or a dict, and a
+    `bare` one is the value of its only column.
     """
 
     columns: Columns
     timed: bool = False
     from_source: bool = False
+    bare: bool = False
 
     @classmethod
     def holding(cls, scope: Scope, timed: bool = False) -> "Layout":
@@ -158,7 +160,7 @@ class Layout:
             names = [code.variable("c") for _ in range(count)]
             if self.timed:
                 time, mark = code.variable("time"), code.variable("mark")
-            code.add(f"{tuple_of([*names, time, mark] if mark else names)} = {row}")
+            code.add(f"{self._together([*names, time, mark] if mark else names)} = {row}")
         if self.columns is None:
             return Scope(code, {}, rest=names[0], time=time, mark=mark)
         values = map(Value.nullable, names, self.columns.values())
@@ -170,7 +172,7 @@ class Layout:
             parts = [scope.as_dict()]
         else:
             parts = [scope.column(name).code for name in self.columns]
-        return tuple_of([*parts, scope.time, scope.mark_or_start] if self.timed else parts)
+        return self._together([*parts, scope.time, scope.mark_or_start] if self.timed else parts)
 
     def as_dict(self, row: Any) -> Row:
         """Return a row as users see it."""
@@ -179,3 +181,6 @@ class Layout:
         if self.from_source:
             return {name: getattr(row, attribute(at)) for at, name in enumerate(self.columns)}
         return dict(zip(self.columns, row, strict=False))
+
+    def _together(self, parts: list[str]) -> str:
+        return parts[0] if self.bare else tuple_of(parts)

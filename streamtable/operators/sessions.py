@@ -1,20 +1,21 @@
 """Session windows."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any
+
+import msgspec
 
 from streamtable.operators.accumulators import Aggregator, State
 from streamtable.operators.base import Work
 from streamtable.operators.scope import Scope
+from streamtable.operators.stalls import PAUSE_ROWS, spliced
 from streamtable.plan import groups
 from streamtable.timestamps import to_datetime
 
 
-@dataclass(slots=True)
-class Session:
+class Session(msgspec.Struct, gc=False):
     """An open session. `serial` orders those that end together, whatever the batches were."""
 
     start: int
@@ -36,7 +37,7 @@ class SessionWindow(Aggregator[groups.SessionWindow]):
 
     def setup(self) -> None:
         super().setup()
-        self.sessions: dict[Any, list[Session]] = {}
+        self.sessions: dict[Any, Sequence[Session]] = {}
         self.begun = 0
 
     def write(self, side: int, row: Scope) -> None:
@@ -63,34 +64,41 @@ class SessionWindow(Aggregator[groups.SessionWindow]):
 
     def place(self, key: Any, time: int, mark: int, state: State) -> bool:
         """Merge a one-row session with those that it touches. Return False if it is late."""
-        ours, end = self.sessions.get(key, []), time + self.node.gap
+        ours, end = self.sessions.get(key, ()), time + self.node.gap
         low, high = bisect_left(ours, time, key=_end), bisect_right(ours, end, key=_start)
         if touched := ours[low:high]:
             state = self.combine(*[session.state for session in touched], state)
             start, end = min(time, touched[0].start), max(end, touched[-1].end)
-            ours[low:high] = [Session(start, end, state, touched[0].serial)]
+            session = Session(start, end, state, touched[0].serial)
         elif end <= max(mark, self.output_watermark()):
             return False
         else:
             self.begun += 1
-            ours.insert(low, Session(time, end, state, self.begun))
-            self.sessions[key] = ours
+            session = Session(time, end, state, self.begun)
             self.timers.set(end, key)
+        self.sessions[key] = spliced(ours, low, low + len(touched), session)
         return True
 
-    def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
+    def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
         closed = []
-        for key in keys:
+        for count, key in enumerate(keys, 1):
             ours = self.sessions.get(key)
             if ours and ours[0].end <= time:
-                closed.append((key, ours.pop(0)))
+                closed.append((ours[0].serial, key, ours[0]))
+                ours = self.sessions[key] = spliced(ours, 0, 1)
             if ours:
                 self.timers.set(ours[0].end, key)
             else:
                 self.sessions.pop(key, None)
-        for key, session in sorted(closed, key=lambda item: item[1].serial):
+            if count % PAUSE_ROWS == 0:
+                yield
+        closed.sort(reverse=True)
+        while closed:  # let go of one by one, as all at once would stall the host
+            _, key, session = closed.pop()
             bounds = to_datetime(session.start), to_datetime(session.end)
             yield from self.functions["emit"](self, [(key, session.state)], time - 1, *bounds)
+
+    on_many_timers = on_timer  # it has pauses of its own, and must sort them all
 
     def timer_watermarks(self) -> Sequence[int]:
         return (self.output_watermark(),)

@@ -1,39 +1,46 @@
 """A group's sliding total, at a cost for each pane that does not grow with their number."""
 
 from bisect import bisect_right
-from collections.abc import Callable
-from operator import itemgetter
+from collections.abc import Iterable
 from typing import Any
 
+import msgspec
+
+from streamtable.expr.folds import Bag
 from streamtable.operators.accumulators import Aggregator, State
+from streamtable.operators.stalls import LONGEST_TUPLE, spliced
 
 
-class Slider:
+class Slider(msgspec.Struct, gc=False):
     """A queue of panes' states, each with a label, from which the lowest labels leave first.
 
     It is a queue made of two stacks. The older panes each have the total of themselves and the
     older panes after them; the newer panes share one running total. When the older run out,
     all become older. So each pane is merged twice, and `min` needs no way to be undone.
     Bags are too large to keep that many of, and do have one, so there is one for all panes.
+
+    There may be millions, which the garbage collector would stall the host to visit. So it is
+    hidden from the collector, and must never refer to its operator.
+
+    Attributes:
+        labels: With `states`, its panes, as `spliced` keeps them.
+        first: The panes before this one have left.
     """
 
-    __slots__ = ("_bags", "_first", "_merge", "_newer", "_older", "_owner", "_panes")
+    bags: tuple[Bag, ...]
+    labels: Any = ()
+    states: Any = ()
+    first: int = 0
+    older: tuple[State, ...] = ()
+    newer: State | None = None
 
-    def __init__(
-        self, owner: Aggregator[Any], panes: list[tuple[int, State]] | None = None
-    ) -> None:
-        self._owner = owner
-        self._merge: Callable[[State, State], State] = owner.functions["merge"]
-        self._refill(panes or [])
-
-    def _refill(self, panes: list[tuple[int, State]]) -> None:
-        self._panes: list[tuple[int, State]] = []
-        self._first = 0  # panes before this one have left
-        self._older: list[State] = []
-        self._newer: State | None = None
-        self._bags: tuple[Any, ...] = self._owner.new_bags()
+    @classmethod
+    def of(cls, owner: Aggregator[Any], panes: Iterable[tuple[int, State]] = ()) -> "Slider":
+        """Return a slider that holds these labels and states."""
+        slider = cls(owner.new_bags())
         for label, state in panes:
-            self.push(label, state)
+            slider.push(owner, label, state)
+        return slider
 
     @classmethod
     def restored(
@@ -44,73 +51,79 @@ class Slider:
         newer: State | None,
     ) -> "Slider":
         """Return the slider that a `snapshot` was taken of."""
-        slider = cls(owner, panes)
-        slider._older, slider._newer = older, newer
+        slider = cls.of(owner, panes)
+        slider.older, slider.newer = tuple(reversed(older)), newer
         return slider
 
     def snapshot(self) -> tuple[Any, ...]:
         """Return its panes, and its partial totals too, so that floats round as they would have."""
-        fixed, no_bags = self._owner.fixed, (None,) * len(self._bags)
-        older = [total[:fixed] + no_bags for total in self._older]
-        return self.panes, older, self._newer and self._newer[:fixed] + no_bags
+        no_bags = (None,) * len(self.bags)
+        older = [self._with_bags(total, no_bags) for total in reversed(self.older[self.first :])]
+        return self.panes, older, self.newer and self._with_bags(self.newer, no_bags)
 
     def size(self) -> int:
         """Return the number of its panes and of the values in its bags."""
-        return len(self._panes) - self._first + sum(map(len, self._bags))
+        return len(self.labels) - self.first + sum(map(len, self.bags))
 
     @property
     def panes(self) -> list[tuple[int, State]]:
         """A copy of the labels and states that it holds."""
-        return self._panes[self._first :]
+        return list(zip(self.labels[self.first :], self.states[self.first :], strict=True))
 
-    @property
-    def last_label(self) -> int:
-        """The highest label."""
-        return self._panes[-1][0]
-
-    def push(self, label: int, state: State) -> None:
+    def push(self, owner: Aggregator[Any], label: int, state: State) -> None:
         """Add a pane."""
-        panes = self._panes
-        if panes and label < panes[-1][0]:
-            at = bisect_right(panes, label, self._first, key=itemgetter(0))
-            panes.insert(at, (label, state))
-            if self._bags or at < self._first + len(self._older):
-                self._refill(self.panes)
-                return
+        if len(self.labels) >= LONGEST_TUPLE and type(self.labels) is tuple:
+            self.labels, self.states = list(self.labels), list(self.states)
+        if not self.labels or label >= self.labels[-1]:
+            self.labels += (label,)
+            self.states += (state,)
         else:
-            panes.append((label, state))
-        self._newer = state if self._newer is None else self._merge(self._newer, state)
-        if self._bags:
-            for bag, part in zip(self._bags, state[self._owner.fixed :], strict=True):
+            at = bisect_right(self.labels, label, self.first)
+            self.labels = spliced(self.labels, at, at, label)
+            self.states = spliced(self.states, at, at, state)
+            if self.bags or at < len(self.older):
+                fresh = self.of(owner, self.panes)
+                for field in self.__struct_fields__:
+                    setattr(self, field, getattr(fresh, field))
+                return
+        self.newer = state if self.newer is None else owner.merge(self.newer, state)
+        if self.bags:
+            for bag, part in zip(self.bags, state[owner.fixed :], strict=True):
                 if part:
                     bag.absorb(part)
 
-    def evict(self, up_to: int) -> bool:
+    def evict(self, owner: Aggregator[Any], up_to: int) -> bool:
         """Remove the panes with labels up to and including this one. Tell whether any are left."""
-        panes, older = self._panes, self._older
-        while self._first < len(panes):
-            label, state = panes[self._first]
-            if label > up_to:
+        while self.first < len(self.labels):
+            if self.labels[self.first] > up_to:
                 return True
-            self._first += 1
-            if self._bags:
-                for bag, part in zip(self._bags, state[self._owner.fixed :], strict=True):
+            if self.bags:
+                for bag, part in zip(
+                    self.bags, self.states[self.first][owner.fixed :], strict=True
+                ):
                     if part:
                         bag.release(part)
-            if older:
-                older.pop()
-                continue
-            del panes[: self._first]
-            self._first, self._newer, total = 0, None, None
-            for _, state in reversed(panes):
-                total = state if total is None else self._merge(state, total)
-                older.append(total)
+            self.first += 1
+            if self.first > len(self.older):
+                self._make_all_older(owner)
         return False
 
-    def total(self) -> State:
+    def total(self, owner: Aggregator[Any]) -> State:
         """Return the state of all panes together. Its bags are lent, not given."""
-        total = self._newer
-        if self._older:
-            total = self._older[-1] if total is None else self._merge(self._older[-1], total)
+        total = self.newer
+        if self.first < len(self.older):
+            older = self.older[self.first]
+            total = older if total is None else owner.merge(older, total)
         assert total is not None
-        return total[: self._owner.fixed] + self._bags if self._bags else total
+        return self._with_bags(total, self.bags) if self.bags else total
+
+    def _make_all_older(self, owner: Aggregator[Any]) -> None:
+        self.labels, self.states = self.labels[self.first :], self.states[self.first :]
+        totals: list[State] = []
+        for state in reversed(self.states):
+            totals.append(owner.merge(state, totals[-1]) if totals else state)
+        self.first, self.older, self.newer = 0, tuple(reversed(totals)), None
+
+    @staticmethod
+    def _with_bags(state: State, bags: tuple[Any, ...]) -> State:
+        return state[: len(state) - len(bags)] + bags

@@ -1,20 +1,23 @@
 """Tumbling and sliding time windows, with early results and repeat firings."""
 
+import heapq
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 from streamtable.operators.accumulators import Aggregator, State
 from streamtable.operators.base import Work
 from streamtable.operators.batch import Batch
-from streamtable.operators.chain import PAUSE_ROWS
 from streamtable.operators.panes import FIRE, Groups, Pane, Paned
 from streamtable.operators.ranking import any_order
 from streamtable.operators.scope import Scope
 from streamtable.operators.slider import Slider
+from streamtable.operators.stalls import in_parts, pause_after
 from streamtable.plan import groups
 from streamtable.timestamps import START
 
 _FORGET = 1
+
+Group: TypeAlias = tuple[Any, State]
 
 
 class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
@@ -42,7 +45,6 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
 
     def write(self, side: int, row: Scope) -> None:
         if not self.lateness:
-            self.write_locate(side, row)
             self.write_add_to("groups", self.write_key(row), row, by_time=True)
             return
         code = self.code
@@ -71,7 +73,7 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
             self.alarm = None
             yield from self._emit_early()
 
-    def on_timer(self, namespace: int, time: int, keys: dict[Any, None]) -> Work:
+    def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
         if namespace == FIRE:
             yield from super().on_timer(namespace, time, keys)
         else:
@@ -81,27 +83,38 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
     def close(self, window: int, fresh: list[Pane]) -> Work:
         if self.node.emit_every is not None:
             for last, pane in fresh:
-                self._note_changes(window, last, pane)
-                del self.shown[window, last]
+                if last > window:
+                    yield from self._note_changes(window, last, pane)
+                self.shown.pop((window, last), None)
             self.changed.pop(window, None)
-        states: Iterable[tuple[Any, State]]
+        states: Iterable[Group]
+        spent: list[Any] = []
         if self.grid.overlaps:
             yield from self._push(self.sliders, fresh)
-            states = self._slide_past(window)
+            states = self._slide_past(window, spent)
         else:
             states = fresh[0][1].items()
         if self.lateness:
             kept = self._fired_groups(window)
-            copy = self.grid.overlaps  # a slider only lends its total
-            kept.update((key, self.combine(self.empty, s) if copy else s) for key, s in states)
+            for part in in_parts(states):
+                kept.update(part)
+                yield from pause_after(part)
             states = kept.items()
         if self.in_key_order:
-            states = sorted(states, key=lambda item: any_order(item[0]))
+            runs = []
+            for part in in_parts(states):
+                runs.append(sorted(part, key=_key_order))
+                yield from pause_after(part)
+            states = heapq.merge(*runs, key=_key_order)
         yield from self.emit(window, states)
+        for keys in in_parts(spent):
+            for key in keys:
+                del self.sliders[key]
+            yield from pause_after(keys)
         if self.sliders:
             self.await_window(window + 1)
 
-    def emit(self, window: int, states: Iterable[tuple[Any, State]]) -> Work:
+    def emit(self, window: int, states: Iterable[Group]) -> Work:
         """Give the results of some of a window's groups."""
         time = self.grid.end(window) - 1
         work: Work = self.functions["emit"](self, states, time, *self.node.labels.bounds(time))
@@ -132,39 +145,39 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
         self, sliders: dict[Any, Slider], panes: list[Pane], only: Collection[Any] | None = None
     ) -> Work:
         for last, pane in panes:
-            for count, (key, state) in enumerate(pane.items(), 1):
-                if only is not None and key not in only:
-                    continue
-                slider = sliders.get(key)
-                if slider is None:
-                    slider = sliders[key] = Slider(self)
-                slider.push(last, state)
-                if count % PAUSE_ROWS == 0:
-                    yield
+            for part in in_parts(pane.items()):
+                for key, state in part:
+                    if only is not None and key not in only:
+                        continue
+                    slider = sliders.get(key)
+                    if slider is None:
+                        slider = sliders[key] = Slider(self.new_bags())
+                    slider.push(self, last, state)
+                yield from pause_after(part)
 
-    def _slide_past(self, window: int) -> Iterator[tuple[Any, State]]:
-        """Give each key's total, and after it has been used drop the panes that end here."""
-        spent = []
+    def _slide_past(self, window: int, spent: list[Any]) -> Iterator[Group]:
+        """Give each key's total, then drop its panes that end here, and note if none is left."""
+        keeps = self.lateness or self.in_key_order  # a slider only lends its total
         for key, slider in self.sliders.items():
-            total = slider.total()
-            yield key, self.combine(self.empty, total) if self.in_key_order else total
-            if not slider.evict(window):
+            total = slider.total(self)
+            yield key, self.combine(self.empty, total) if keeps else total
+            if not slider.evict(self, window):
                 spent.append(key)
-        for key in spent:
-            del self.sliders[key]
 
-    def _note_changes(self, first: int, last: int, pane: Groups) -> None:
-        shown = self.shown.get((first, last), {})
-        keys = {key: None for key, state in pane.items() if shown.get(key) is not state}
-        self.shown[first, last] = dict(pane)
-        if keys:
-            for window in range(first, last + 1):
-                self.changed.setdefault(window, {}).update(keys)
+    def _note_changes(self, first: int, last: int, pane: Groups) -> Work:
+        shown = self.shown.setdefault((first, last), {})
+        for part in in_parts(pane.items()):
+            if changes := {key: state for key, state in part if shown.get(key) is not state}:
+                shown.update(changes)
+                keys = dict.fromkeys(changes)
+                for window in range(first, last + 1):
+                    self.changed.setdefault(window, {}).update(keys)
+            yield from pause_after(part)
 
     def _emit_early(self) -> Work:
         for first, by_last in self.panes.items():
             for last, pane in by_last.items():
-                self._note_changes(first, last, pane)
+                yield from self._note_changes(first, last, pane)
         changed, self.changed = self.changed, {}
         yield  # the final results so far go in a batch of their own
         self.provisional = True
@@ -180,8 +193,14 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
     def _emit_early_sliding(self, changed: dict[int, dict[Any, None]]) -> Work:
         """Play the coming windows through on copies of the sliders."""
         keys = {key for window_keys in changed.values() for key in window_keys}
-        trial = {key: Slider(self, self.sliders[key].panes) for key in keys & self.sliders.keys()}
+        trial = {
+            key: Slider.of(self, self.sliders[key].panes) for key in keys & self.sliders.keys()
+        }
         for window in sorted({*changed, *self.panes}):
             yield from self._push(trial, sorted(self.panes.get(window, {}).items()), keys)
-            shown = [key for key in changed.get(window, ()) if trial[key].evict(window - 1)]
-            yield from self.emit(window, ((key, trial[key].total()) for key in shown))
+            shown = [key for key in changed.get(window, ()) if trial[key].evict(self, window - 1)]
+            yield from self.emit(window, ((key, trial[key].total(self)) for key in shown))
+
+
+def _key_order(group: Group) -> Any:
+    return any_order(group[0])

@@ -28,7 +28,6 @@ class WindowJoin(Paned[joins.WindowJoin], Joiner[joins.WindowJoin]):
         self.carried: list[Pane] = []
 
     def write(self, side: int, row: Scope) -> None:
-        self.write_locate(side, row)
         key = self.code.assign(self.write_key(side, row).or_none, "key")
         self.code.add(f"if (sides := groups.get({key})) is None: sides = groups[{key}] = [], []")
         self.code.add(f"sides[{side}].append({self.held[side].pack(row)})")

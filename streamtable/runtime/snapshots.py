@@ -42,7 +42,7 @@ def _dumps(operator: Operator[Any], state: object) -> bytes:
 
 
 def _codec(operator: Any) -> Codec:
-    kinds = {
+    kinds: dict[type, Kind] = {
         Slider: Kind("slider", Slider.snapshot, lambda parts: Slider.restored(operator, *parts)),
         Session: Kind(
             "session", attrgetter("start", "end", "state", "serial"), lambda p: Session(*p)

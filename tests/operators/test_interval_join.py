@@ -156,7 +156,7 @@ def test_state_is_bounded_by_the_interval_not_by_the_input(how):
             driven.rows(("hot", 0, time), (f"once {time} {side}", 0, time), side=side)
         driven.watermark(time)
         largest = max(largest, driven.operator.state_size(), len(driven.operator.timers))
-    assert largest <= 2 * 2 * 12  # sides, rows a step, and steps in two reaches
+    assert largest <= 2 * 2 * 22  # sides, rows a step, and steps in two spans
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,106 @@
+"""Writes the `event_time` step: the reading of each row's time, and the moving of the watermark."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import date, datetime
+
+from streamtable.operators.progress import EventProgress
+from streamtable.operators.scope import Scope
+
+
+class TimeStep:
+    """One `event_time` call in a kernel, which keeps its progress in variables for a batch.
+
+    Attributes:
+        epilogue: The lines that put those back, after the loop.
+    """
+
+    def __init__(self, progress: EventProgress, row: Scope) -> None:
+        self._step, self._row = progress.step, row
+        self._code = code = row.code
+        self._value = row.column(self._step.column)
+        self._progress = kept = code.bind(progress, "progress")
+        self._time, self._largest, self._watermark, self._horizon = map(
+            code.variable, ("time", "largest", "watermark", "horizon")
+        )
+        self._scale, self._earliest, self._latest = map(
+            code.variable, ("scale", "earliest", "latest")
+        )
+        self._may_be_number = self._value.type not in (str, datetime, date)
+        variables = f"{self._largest}, {self._watermark}"
+        code.prologue(f"{self._time}, {variables} = None, {kept}.largest, {kept}.watermark")
+        if self._may_be_number:
+            shortcut = f"{self._scale}, {self._earliest}, {self._latest}"
+            code.prologue(f"{shortcut} = {kept}.reader.shortcut")
+        if self._step.max_ahead is not None:
+            code.prologue(f"{self._horizon} = batch.now + {code.bind(self._step.max_ahead)}")
+        self.epilogue = [
+            f"{kept}.largest, {kept}.watermark = {variables}",
+            f"{kept}.heard = {self._time} is not None",
+        ]
+
+    def write(self) -> Scope:
+        """Write the step, and return the row with its time."""
+        code, value, time, largest = self._code, self._value.code, self._time, self._largest
+        mark, behind = code.variable("mark"), code.variable("behind")
+        read = f"{self._progress}.reader.read({value})"
+        guess = f"{value} * {self._scale} if type({value}) is int else " * self._may_be_number
+        code.add(f"{time} = {guess}{read}\n{mark}, {behind} = {self._watermark}, False")
+        # A time among those already seen is plausible, on time, and moves nothing.
+        with code.block(f"if not {mark} <= {time} <= {largest}"):
+            if self._may_be_number:
+                likely = f"{self._earliest} < {value} < {self._latest}"
+                code.add(f"if type({value}) is int and not {likely}: {time} = {read}")
+            with code.block(f"if {time} > {largest} and not batch.provisional"):
+                if self._step.max_ahead is not None:
+                    refuse = f"{self._progress}.refuse_ahead({value}, {time}, batch.now)"
+                    code.add(f"if {time} > {self._horizon}: {refuse}")
+                code.add(self._advance())
+            code.add(f"{behind} = {time} < {mark}")
+        return replace(self._row, time=time, mark=mark, behind=behind)
+
+    def write_in_runs(self, locate: Callable[[Scope], None]) -> Scope:
+        """Write the step and then `locate`, both only for the first of a run of rows in one pane.
+
+        No row can close its own pane. So the others, if their times are integers, are only compared
+        with the pane's bounds in their own unit, and the largest moves the watermark afterwards.
+
+        Args:
+            locate: Writes the finding of the pane, which takes any time in `range(low, high)`.
+        """
+        if self._value.type not in (int, object) or self._step.format is not None:
+            locate(row := self.write())
+            return row
+        code, value, time, scale = self._code, self._value.code, self._time, self._scale
+        no_run = "in_run, below, most, top = False, 0, 0, 0"
+        code.prologue(no_run)
+        code.prologue(f"highest = {self._latest} - 1")
+        if self._step.max_ahead is not None:
+            code.prologue(f"highest = min(highest, {self._horizon} // {scale})")
+        with code.aside() as end_run, code.block("if in_run"):
+            with code.block(f"if ({time} := most * {scale}) > {self._largest}"):
+                code.add(self._advance())
+            code.add(no_run)
+        self.epilogue[:0] = end_run
+
+        with code.block(f"if type({value}) is not int or not below < {value} <= most"):
+            code.add(f"if type({value}) is int and most < {value} <= top: most = {value}")
+            with code.block("else"):
+                code.add("\n".join(end_run))
+                locate(self.write())
+                with code.block(f"if type({value}) is int"):
+                    code.add(f"below, top = (low - 1) // {scale}, (high - 1) // {scale}")
+                    code.add(f"if below < {self._earliest}: below = {self._earliest}")
+                    code.add("if top > highest: top = highest")
+                    code.add(f"if below < {value} <= top: in_run, most = True, {value}")
+                    code.add(f"else: {no_run}")
+        return replace(self._row, time=f"({value} * {scale} if in_run else {time})")
+
+    def _advance(self) -> str:
+        """Return the lines for a time that is the largest so far."""
+        time, watermark, delay = self._time, self._watermark, self._step.delay
+        reached = f"{time} - {self._code.bind(delay, 'delay')}" if delay else time
+        return (
+            f"{self._largest} = {time}\n"
+            f"if (reached := {reached}) > {watermark}: {watermark} = reached"
+        )

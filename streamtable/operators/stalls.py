@@ -1,0 +1,36 @@
+"""Keeps large state from stalling the host, by our own loops or by the garbage collector's."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, TypeVar
+
+# An operator pauses after this many results or keys, and its stage takes what has come out.
+PAUSE_ROWS = 1024
+LONGEST_TUPLE = 32
+
+T = TypeVar("T")
+
+
+def in_parts(items: Iterable[T]) -> Iterator[list[T]]:
+    """Yield as many at a time as may be worked on between two pauses."""
+    remaining = iter(items)
+    while part := list(islice(remaining, PAUSE_ROWS)):
+        yield part
+
+
+def pause_after(part: list[Any]) -> Iterable[None]:
+    """Return the pause to yield, unless the part was too short to need one."""
+    return [None] if len(part) == PAUSE_ROWS else []
+
+
+def spliced(items: Any, start: int, stop: int, *new: object) -> Any:
+    """Return one key's sequence with a slice replaced.
+
+    The collector visits every list on every pass, but drops a tuple of plain values after one.
+    So a sequence is a tuple until it is too long to copy, and then a list, changed in place.
+    """
+    if type(items) is tuple:
+        items = items[:start] + new + items[stop:]
+        return items if len(items) <= LONGEST_TUPLE else list(items)
+    items[start:stop] = new
+    return items
