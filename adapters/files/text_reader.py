@@ -1,6 +1,7 @@
 """Sends the rows of text files to a job, each run of them with the position just after it."""
 
 import asyncio
+import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +14,7 @@ from streamtable.adapters.files.pieces import Cutter, Parser, Piece
 from streamtable.adapters.files.positions import Position
 from streamtable.adapters.files.survey import parser_for
 from streamtable.errors import brief
+from streamtable.runtime.tasks import TURN_SECONDS
 from streamtable.schema import Schema
 
 _ROWS_WORTH_SENDING = 256
@@ -34,6 +36,7 @@ class TextReader:
         self._feed, self._worker, self._position = feed, worker, position
         self._options, self._schema, self._resumable = options, schema, resumable
         self._parser: Parser | None = None
+        self._turn_ends = 0.0
 
     async def read(self, source: Input) -> None:
         """Send a file's rows from the position on."""
@@ -45,8 +48,9 @@ class TextReader:
     async def send(self, records: list[Any]) -> None:
         """Send records that end at the current position."""
         await self._feed.send_records(records, self._position.plain() if self._resumable else None)
-        # Rows that move on before more are decoded are still in the processor's cache.
-        await asyncio.sleep(0)
+        if time.perf_counter() > self._turn_ends:
+            await asyncio.sleep(0)
+            self._turn_ends = time.perf_counter() + TURN_SECONDS
 
     async def _read(self, source: Input) -> None:
         position, counters = self._position, self._feed.counters

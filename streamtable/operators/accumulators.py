@@ -1,6 +1,6 @@
 """Writes the code that folds rows into a group's state, and holds that state's arithmetic.
 
-A state is a tuple that is replaced, never changed, so a row that fails half way leaves no
+A state is worked on in variables and stored afterwards, so a row that fails half way leaves no
 trace. Only bags are changed in place: they come last, after everything that can fail.
 """
 
@@ -58,7 +58,7 @@ class Aggregator(Operator[AggregatingT]):
         """Return an empty bag for each slot that holds one."""
         return tuple([make() for make in self._bags]) if self._bags else ()
 
-    def weigh(self, states: Collection[State]) -> int:
+    def weigh(self, states: Collection[Sequence[Any]]) -> int:
         """Return the size of some states: one each, and one for each value in their bags."""
         if not self._bags:
             return len(states)

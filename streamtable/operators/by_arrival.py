@@ -1,9 +1,10 @@
 """Aggregates that go by the order of arrival: running values and count windows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from streamtable.expr.code import tuple_of
+from streamtable.expr.code import Code, tuple_of
 from streamtable.operators.accumulators import State
 from streamtable.operators.expiry import Expiring
 from streamtable.operators.scope import Scope
@@ -11,6 +12,19 @@ from streamtable.operators.slider import Slider
 from streamtable.plan import groups
 
 _FEW_PANES = 3
+_FEW_GROUPS = 20_000
+
+
+def _write_store(code: Code, key: str, values: list[str]) -> None:
+    """Write the storing of a group's values, in place of those in `stored`.
+
+    Changing a list saves looking the key up again. But the garbage collector must visit every
+    list, so only the first groups get one, and the others have tuples.
+    """
+    with code.block("if type(stored) is list"):
+        code.add("; ".join(f"stored[{at}] = {value}" for at, value in enumerate(values)))
+    code.add(f"elif len(groups) < {_FEW_GROUPS}: groups[{key}] = [{', '.join(values)}]")
+    code.add(f"else: groups[{key}] = {tuple_of(values)}")
 
 
 class Running(Expiring[groups.Running]):
@@ -21,17 +35,17 @@ class Running(Expiring[groups.Running]):
     def setup(self) -> None:
         super().setup()
         self.ttl = self.node.ttl
-        self.groups: dict[Any, State] = {}
+        self.groups: dict[Any, Sequence[Any]] = {}
 
     def write(self, side: int, row: Scope) -> None:
         code = self.code
         code.prologue("groups = self.groups")
         key = self.write_key(row)
         self.write_expire(key, row)
-        state = f"groups.get({key}, {code.bind(self.empty, 'empty')})"
+        state = f"stored = groups.get({key}, {code.bind(self.empty, 'empty')})"
         with self.adding(row, state, by_time=False):
             result = self.write_outputs(self.with_keys(row))
-        code.add(f"groups[{key}] = {self.slots}")
+        _write_store(code, key, self.variables)
         self.write_renew(key, row)
         self.write_result(row.with_values(result.columns) if self.node.keep else result)
 
@@ -56,7 +70,7 @@ class CountWindow(Expiring[groups.CountWindow]):
     def setup(self) -> None:
         super().setup()
         self.ttl = self.node.ttl
-        self.groups: dict[Any, tuple[Any, ...]] = {}
+        self.groups: dict[Any, Sequence[Any]] = {}
         self.recent: dict[Any, tuple[State, ...]] = {}
         self.sliders: dict[Any, Slider] = {}
         whole, rest = divmod(self.node.size, self.node.slide)
@@ -69,10 +83,8 @@ class CountWindow(Expiring[groups.CountWindow]):
         code.prologue("groups, recent = self.groups, self.recent")
         key = self.write_key(row)
         self.write_expire(key, row)
-        counted = tuple_of([*self.variables, "seen"])
-        self.write_add(
-            row, f"groups.get({key}, {code.bind((*self.empty, 0), 'unseen')})", False, counted
-        )
+        counted, unseen = [*self.variables, "seen"], code.bind((*self.empty, 0), "unseen")
+        self.write_add(row, f"stored = groups.get({key}, {unseen})", False, tuple_of(counted))
         self.write_renew(key, row)
         code.add("seen += 1")
         # Small integers cost Python nothing to make, and only a slider needs the whole count.
@@ -82,13 +94,17 @@ class CountWindow(Expiring[groups.CountWindow]):
             count = "seen" if self._slides else f"seen % {slide}"
         else:
             goes_on, count = f"seen < {slide}", "0"
-        code.add(f"if {goes_on}: groups[{key}] = {counted}; continue")
-        restart = f"groups[{key}] = {tuple_of([*map(code.bind, self.empty), count])}"
-        code.add(restart if node.merges else f"groups.pop({key}, None)")
+        with code.block(f"if {goes_on}"):
+            _write_store(code, key, counted)
+            code.add("continue")
+        if node.merges or uneven:
+            _write_store(code, key, [*map(code.bind, self.empty), count])
         if node.merges:
             self._write_close_pane(key)
+        else:
+            code.add(f"if not seen % {slide}: groups.pop({key}, None)")
         if uneven:
-            code.add(f"if seen % {slide}: {restart}; continue")
+            code.add(f"if seen % {slide}: continue")
         if node.merges:
             self._write_total()
         self.write_result(self.write_outputs(replace(self.with_keys(row), windows=None)))

@@ -10,7 +10,7 @@ import msgspec
 from streamtable.operators.accumulators import Aggregator, State
 from streamtable.operators.base import Work
 from streamtable.operators.scope import Scope
-from streamtable.operators.stalls import PAUSE_ROWS, spliced
+from streamtable.operators.stalls import in_parts, pause_after, spliced
 from streamtable.plan import groups
 from streamtable.timestamps import to_datetime
 
@@ -80,21 +80,21 @@ class SessionWindow(Aggregator[groups.SessionWindow]):
         return True
 
     def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
-        closed = []
-        for count, key in enumerate(keys, 1):
-            ours = self.sessions.get(key)
-            if ours and ours[0].end <= time:
-                closed.append((ours[0].serial, key, ours[0]))
-                ours = self.sessions[key] = spliced(ours, 0, 1)
-            if ours:
-                self.timers.set(ours[0].end, key)
-            else:
-                self.sessions.pop(key, None)
-            if count % PAUSE_ROWS == 0:
-                yield
-        closed.sort(reverse=True)
-        while closed:  # let go of one by one, as all at once would stall the host
-            _, key, session = closed.pop()
+        by_serial = {}
+        for part in in_parts(keys):
+            for key in part:
+                if (ours := self.sessions.get(key)) and ours[0].end <= time:
+                    by_serial[ours[0].serial] = key
+                elif ours:
+                    self.timers.set(ours[0].end, key)
+            yield from pause_after(part)
+        serials = sorted(by_serial, reverse=True)
+        while serials:  # let go of one by one, as freeing all at once would stall the host
+            key = by_serial.pop(serials.pop())
+            session = self.sessions[key][0]
+            if later := spliced(self.sessions.pop(key), 0, 1):
+                self.sessions[key] = later
+                self.timers.set(later[0].end, key)
             bounds = to_datetime(session.start), to_datetime(session.end)
             yield from self.functions["emit"](self, [(key, session.state)], time - 1, *bounds)
 

@@ -1,7 +1,7 @@
 """The `Source` protocol, and the `Feed` through which a source hands its rows to a job."""
 
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any, Protocol, runtime_checkable
 
@@ -55,8 +55,9 @@ class Feed:
         self._waiting: deque[list[Any] | Columnar | int] = deque()  # rows, and watermarks
         self._stamps: deque[int | None] = deque()  # when each of those came, if `_clock` is set
         self._clock: Clock | None = None
+        self._is_ahead: Callable[[], bool] | None = None  # set if the source can always wait
         self._size = 0
-        self._room = Bell()
+        self._room, self._taken = Bell(), Bell()
         self._connected = True
         self._held = self._closed = self._complete = self._takes_columns = False
 
@@ -90,6 +91,10 @@ class Feed:
         self._add(records)
         if position is not None:
             self.position = position
+        # Rows decoded far ahead of their use have left the processor's cache by then.
+        if self._is_ahead is not None and len(records) * 4 >= self.batch_size:
+            while not self._closed and self._is_ahead():
+                await self._taken.rung()
         await self._wait_for_room()
 
     async def _send_columns(self, rows: Columnar, position: Any) -> None:
@@ -183,3 +188,4 @@ class Feed:
     def _close(self) -> None:
         self._closed = True
         self._room.set()
+        self._taken.set()

@@ -30,6 +30,8 @@ class SourceStage(Stage):
             scan.name, Decoder(schema), shared.options.batch_size, shared.reporter, self.bell
         )
         self.counters = self.feed.counters
+        if scan.kind == "finite":
+            self.feed._is_ahead = self._is_ahead
         if shared.stamped:
             self.feed._clock = shared.options.clock
         self._reader: asyncio.Task[None] | None = None
@@ -108,6 +110,12 @@ class SourceStage(Stage):
             waiting_for="nothing: done" if self.done else self.blocked_by or waiting,
             counters=dict(self.counters),
         )
+
+    def on_taken(self) -> None:
+        self.feed._taken.set()
+
+    def _is_ahead(self) -> bool:
+        return bool(self.feed._waiting) or any(queue.is_behind for queue in self.outputs)
 
     def _tick(self) -> None:
         self._tick_due = True

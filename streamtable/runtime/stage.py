@@ -69,6 +69,11 @@ class Queue:
     def __len__(self) -> int:
         return self._receiving.statistics().current_buffer_used
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether its reader has yet to take something."""
+        return self.wanted and self._unseen > 0
+
     def try_put(self, batch: Batch) -> bool:
         """Add a batch, unless the queue is full."""
         try:
@@ -91,6 +96,7 @@ class Queue:
         if not self._unseen:
             return None
         self._unseen -= 1
+        self.writer.on_taken()
         try:
             return self._receiving.receive_nowait()
         except anyio.EndOfStream:
@@ -108,6 +114,7 @@ class Queue:
         self.wanted = self.open = False
         self.writer.wanted = any(queue.wanted for queue in self.writer.outputs)
         self.writer.bell.set()
+        self.writer.on_taken()
 
     def _announce(self) -> None:
         self._unseen += 1
@@ -184,6 +191,9 @@ class Stage:
                     self.blocked_by = f"stage {queue.reader.vertex.number} to catch up"
                     await queue.put(part)
                     self.blocked_by = ""
+
+    def on_taken(self) -> None:
+        """React to a reader taking a batch from its queue, or leaving."""
 
     async def sleep(self) -> None:
         """Wait for the bell."""
