@@ -13,9 +13,11 @@ import streamtable as st
 from benchmarks import data, endurance, handloop, live, report, scaling, workloads
 from benchmarks.common import WORKLOADS, Job, Result, timed
 from benchmarks.peers import environments, on_duckdb
+from benchmarks.turns import check_same, script, side_by_side
 from streamtable.adapters import frames
 
 ROWS = 2_000_000
+LONG_RUN = 5  # times as many rows, over which Flink's JIT compiler pays off
 ROUNDS = 5
 LOOP, OURS, BATCH = "hand-written loop", "streamtable", "DuckDB (batch)"
 MOST_TIMES_THE_LOOP = {"tumble": 1.4, "slide": 1.4, "interval": 2.0}  # others 1.6
@@ -33,11 +35,6 @@ def fastest(*runs: Run, rounds: int = ROUNDS) -> list[Result]:
 
 def of(run: Callable[[Job], Result], job: Job) -> Run:
     return lambda: timed(partial(run, job))
-
-
-def check_same(*results: Result) -> None:
-    if len({result[:2] for result in results}) > 1:
-        raise SystemExit(f"The checksums differ: {results}")
 
 
 def at_most(what: str, measured: float, target: float, unit: str = "x") -> Row:
@@ -58,17 +55,26 @@ def at_least(what: str, measured: float, target: float) -> Row:
     )
 
 
-def measure_workloads(peers: list[str]) -> dict[str, dict[str, Result | str]]:
-    results = {}
-    for workload in WORKLOADS:
-        job = Job.over(workload, data.ensure(ROWS))
-        loop, ours = fastest(of(handloop.run, job), of(workloads.run, job))
-        engines = {LOOP: loop, OURS: ours}
-        engines |= {peer: environments.run(peer, workload, data.ensure(ROWS)) for peer in peers}
-        engines[BATCH] = of(on_duckdb.run, job)()
-        check_same(*(result for result in engines.values() if isinstance(result, Result)))
-        results[workload] = engines
-    return results
+def measure_workload(workload: str, peers: list[str]) -> dict[str, Result | str]:
+    folder = data.ensure(ROWS)
+    commands = {
+        LOOP: script("handloop", workload, folder),
+        OURS: script("workloads", workload, folder),
+        **{peer: environments.command(peer, workload, folder) for peer in peers},
+        BATCH: script("peers.on_duckdb", workload, folder),
+    }
+    if "Flink" in peers:
+        long_folder = data.ensure(LONG_RUN * ROWS)
+        commands["long"] = environments.command("Flink", workload, long_folder)
+    engines = side_by_side(commands)
+    long = engines.pop("long", None)
+    check_same(*(result for result in engines.values() if isinstance(result, Result)))
+    if isinstance(long, Result):
+        check_same(long, on_duckdb.run(Job.over(workload, long_folder)))
+        usual, pro_rata = engines["Flink"], long.seconds / LONG_RUN
+        if isinstance(usual, str) or pro_rata < usual.seconds:
+            engines["Flink"] = long._replace(seconds=pro_rata)
+    return engines
 
 
 def workload_targets(results: dict[str, dict[str, Result | str]]) -> Iterator[Row]:
@@ -77,7 +83,8 @@ def workload_targets(results: dict[str, dict[str, Result | str]]) -> Iterator[Ro
         most = MOST_TIMES_THE_LOOP.get(workload, 1.6)
         yield at_most(f"`{workload}`: time against the loop", times[OURS] / times[LOOP], most)
         if best := min(times.keys() & environments.PEERS, key=times.get, default=None):
-            what = f"`{workload}`: speed against the fastest peer ({best})"
+            loops = f"the loop's is {times[best] / times[LOOP]:.3g}x"
+            what = f"`{workload}`: speed against the fastest peer ({best}; {loops})"
             yield at_least(what, times[best] / times[OURS], LEAST_TIMES_A_PEER.get(workload, 5))
 
 
@@ -118,8 +125,8 @@ def live_targets() -> Iterator[Row]:
     what = f"One event, inbox to reader ({spans.format(*ours)}), "
     what += f"against three queue hops ({spans.format(*hops)})"
     yield at_most(what, ours[0] / hops[0], 6)
-    for kind, size in ("tumbling", "5s"), ("sliding", "10s"):
-        stall = min(st.run_sync(live.longest_stall(size)) for _ in range(3))
+    for kind in live.WINDOWS:
+        stall = min(st.run_sync(live.longest_stall(kind)) for _ in range(3))
         yield at_most(
             f"The host's longest stall while 500,000 {kind} windows fire", stall, 75, " ms"
         )
@@ -148,8 +155,9 @@ def endurance_targets() -> Iterator[Row]:
         )
         yield at_most(f"`{workload}` on ten times the input: time", large[0] / small[0], 11)
     for workload in WORKLOADS:
-        job = Job.over(workload, data.ensure(ROWS))
-        plain, saved = fastest(of(workloads.run, job), of(endurance.checkpointed, job), rounds=3)
+        modules = "workloads", "checkpointed"
+        commands = {name: script(name, workload, data.ensure(ROWS)) for name in modules}
+        plain, saved = side_by_side(commands).values()
         check_same(plain, saved)
         yield at_most(
             f"`{workload}` with a checkpoint every second: time", saved.seconds / plain.seconds, 1.1
@@ -172,7 +180,7 @@ SECTIONS = {
 
 
 def workload_report(peers: list[str], write: bool) -> str:
-    results = measure_workloads(peers)
+    results = {workload: measure_workload(workload, peers) for workload in WORKLOADS}
     shown = [
         [
             engine,

@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,9 @@ DELAY_MS = 1_000  # watermark delay
 STEP_MS = 5_000  # tumbling window length, sliding window step
 SLIDE_MS = 60_000  # sliding window length
 JOIN_MS = 10  # interval join bound, on either side
+
+# What an engine's script prints for `turns.py`.
+READY, REPORT = "ready", "result:"
 
 
 class Job(NamedTuple):
@@ -40,8 +44,25 @@ def timed(run: Callable[[], Result]) -> Result:
     return result._replace(seconds=result.seconds or time.process_time() - start)
 
 
-def main(run: Callable[[Job], Result], unsupported: Mapping[str, str] | None = None) -> None:
-    """Run `WORKLOAD FOLDER`, and print its `Result` as JSON, or why the engine cannot."""
+def main(
+    run: Callable[[Job], Result],
+    unsupported: Mapping[str, str] | None = None,
+    warms_up: bool = True,
+) -> None:
+    """Get ready for `WORKLOAD FOLDER`, and once standard input ends, run it until killed.
+
+    Args:
+        unsupported: The workloads that the engine cannot express, and why.
+        warms_up: Run it once beforehand, uncounted. The slow peers gain nothing by that.
+    """
     workload, folder = sys.argv[1:]
-    reason = (unsupported or {}).get(workload)
-    print(json.dumps(reason or timed(lambda: run(Job.over(workload, Path(folder).resolve())))))
+    if workload in (unsupported or {}):
+        print(unsupported[workload])
+        return
+    job = Job.over(workload, Path(folder).resolve())
+    if warms_up:
+        run(job)
+    print(READY, flush=True)
+    sys.stdin.read()
+    while True:
+        print(REPORT, json.dumps(timed(partial(run, job))), flush=True)

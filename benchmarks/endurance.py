@@ -27,12 +27,6 @@ def run_alone(workload: str, folder: Path) -> tuple[float, float]:
     return tuple(json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout))
 
 
-def checkpointed(job: Job) -> Result:
-    """Run with a checkpoint every second: ten times as often as by default."""
-    with tempfile.TemporaryDirectory() as folder:
-        return workloads.run(job, checkpoint=Path(folder, "state.db"), checkpoint_every="1s")
-
-
 async def checkpoint_stall(keys: int = 1_000_000) -> tuple[float, float]:
     """Return how long a large checkpoint takes, and the longest wait of another task, in ms."""
     inbox = st.inbox({"key": str, "qty": int})

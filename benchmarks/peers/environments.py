@@ -1,13 +1,12 @@
 """Gives each peer an environment of its own, and runs it there."""
 
-import json
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.common import Result
 from benchmarks.data import FOLDER
+from benchmarks.turns import Command, script
 
 PEERS = {
     "Bytewax": ["bytewax==0.21.1"],
@@ -21,9 +20,6 @@ PEERS = {
     ],
     "ReactiveX": ["reactivex==6.1.2"],
 }
-PATIENCE_SECONDS = 90
-
-_TIMED_OUT = 124
 
 
 def python_for(peer: str) -> Path:
@@ -37,26 +33,10 @@ def python_for(peer: str) -> Path:
     return home / "bin/python"
 
 
-def run(peer: str, workload: str, folder: Path) -> Result | str:
-    """Return a peer's result, or why there is none."""
+def command(peer: str, workload: str, folder: Path) -> Command:
+    """Return the command that runs a peer with no network but loopback."""
     if shutil.which("unshare") is None:
         sys.exit("Peers run with no network, as some report telemetry. That needs Linux's unshare.")
-    loopback_only = [
-        "unshare",
-        "--net",
-        "--map-root-user",
-        "sh",
-        "-c",
-        'ip link set lo up && exec "$@"',
-        "sh",
-    ]
-    script = [python_for(peer), "-m", f"benchmarks.peers.on_{peer.lower()}", workload, folder]
-    patience = PATIENCE_SECONDS * (2 if peer == "Flink" else 1)  # it runs each query twice
-    done = subprocess.run(
-        [*loopback_only, "timeout", str(patience), *script], stdout=subprocess.PIPE, check=False
-    )
-    if done.returncode == _TIMED_OUT:
-        return f"over {PATIENCE_SECONDS}"
-    done.check_returncode()
-    answer = json.loads(done.stdout.splitlines()[-1])
-    return "-" if isinstance(answer, str) else Result(*answer)
+    offline = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"']
+    module = f"peers.on_{peer.lower()}"
+    return [*offline, "sh", *script(module, workload, folder, python_for(peer))]

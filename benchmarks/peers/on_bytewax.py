@@ -102,4 +102,4 @@ def run(job: Job) -> Result:
 
 if __name__ == "__main__":
     os.environ.pop("BYTEWAX_DATAFLOW_API_ENABLED", None)
-    main(run, UNSUPPORTED)
+    main(run, UNSUPPORTED, warms_up=False)

@@ -108,4 +108,4 @@ def run(job: Job) -> Result:
 
 if __name__ == "__main__":
     pa.set_cpu_count(1)
-    main(run, UNSUPPORTED)
+    main(run, UNSUPPORTED, warms_up=False)

@@ -1,10 +1,15 @@
 """Flink SQL through PyFlink: streaming mode, parallelism 1, no row ever reaches Python.
 
-Each query runs twice in one JVM. The time is that of the second run, with the JIT warm, by
-Flink's own clock: it leaves out start-up, and the CPU that the JVM's other threads use.
+Its time is the CPU time of a warm JVM, less that of the same query on empty files, which is
+what it takes to plan a job and to start and stop its cluster.
 """
 
+import os
+import tempfile
+from pathlib import Path
+
 from pyflink.common import Configuration
+from pyflink.java_gateway import get_gateway
 from pyflink.table import EnvironmentSettings, TableEnvironment
 
 from benchmarks.common import Job, Result, main
@@ -59,23 +64,35 @@ QUERIES = {
 
 
 def run(job: Job) -> Result:
+    with tempfile.TemporaryDirectory() as folder:
+        empty = Job.over(job.workload, Path(folder))
+        empty.trades.touch()
+        empty.quotes.touch()
+        start_up = tally(empty).seconds
+    result = tally(job)
+    return result._replace(seconds=result.seconds - start_up)
+
+
+def tally(job: Job) -> Result:
+    start = jvm_seconds()
     clock = EVENT_TIME if job.workload in ("tumble", "slide", "interval") else "pt AS PROCTIME()"
     for path, columns in (job.trades, "price DOUBLE, qty BIGINT"), (job.quotes, "bid DOUBLE"):
+        env.drop_temporary_table(path.stem)
         env.execute_sql(f"""
-            CREATE TABLE {path.stem} (symbol STRING, {columns}, ts BIGINT, {clock})
+            CREATE TEMPORARY TABLE {path.stem} (symbol STRING, {columns}, ts BIGINT, {clock})
             WITH ('connector' = 'filesystem', 'path' = '{path.as_uri()}', 'format' = 'json')""")
-    env.create_temporary_view("results", env.sql_query(QUERIES[job.workload]))
-    tally()
-    return tally()
-
-
-def tally() -> Result:
     # Tally inside the JVM; summing `val` stops the optimiser from dropping that column.
-    result = env.execute_sql("SELECT COUNT(*), SUM(total), SUM(val) FROM results")
-    finished = result.get_job_client().get_job_execution_result()
+    result = env.execute_sql(
+        f"SELECT COUNT(*), SUM(total), SUM(val) FROM ({QUERIES[job.workload]})"
+    )
     with result.collect() as changes:
-        *_, (rows, checksum, _) = changes
-    return Result(rows, checksum, finished.result().get_net_runtime() / 1000)
+        *_, (rows, checksum, _) = (0, 0, 0), *changes
+    return Result(rows, checksum, jvm_seconds() - start)
+
+
+def jvm_seconds() -> float:
+    user, system = (jvm / "stat").read_text().split(")")[-1].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 if __name__ == "__main__":
@@ -85,4 +102,5 @@ if __name__ == "__main__":
     env = TableEnvironment.create(
         EnvironmentSettings.new_instance().in_streaming_mode().with_configuration(config).build()
     )
+    jvm = Path(get_gateway().jvm.java.io.File("/proc/self").getCanonicalPath())
     main(run)

@@ -76,6 +76,7 @@ def tally(results: pw.Table) -> Result:
 
 
 def run(job: Job) -> Result:
+    pw.internals.parse_graph.G.clear()  # of the run before
     trades = pw.io.jsonlines.read(job.trades, schema=Trade, mode="static")
     quotes = (
         pw.io.jsonlines.read(job.quotes, schema=Quote, mode="static")
@@ -86,4 +87,4 @@ def run(job: Job) -> Result:
 
 
 if __name__ == "__main__":
-    main(run, UNSUPPORTED)
+    main(run, UNSUPPORTED, warms_up=False)

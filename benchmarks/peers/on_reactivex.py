@@ -62,4 +62,4 @@ def run(job: Job) -> Result:
 
 
 if __name__ == "__main__":
-    main(run, UNSUPPORTED)
+    main(run, UNSUPPORTED, warms_up=False)

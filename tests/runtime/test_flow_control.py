@@ -136,3 +136,26 @@ async def test_other_tasks_run_while_many_windows_fire_at_once():
             seen.add(run.job.stats().stages[1].rows_out)
             await asyncio.sleep(0)
     assert len(seen - {0, 50_000}) >= 2
+
+
+async def test_a_finite_source_is_not_read_further_ahead_than_its_readers():
+    class Blocks:
+        sent = 0
+
+        async def run(self, feed):
+            for _ in range(20):
+                self.sent += 1
+                await feed.send([row(0, self.sent)] * feed.batch_size)
+
+    source, leads, going = Blocks(), [], asyncio.Event()
+
+    async def slow(result):
+        await going.wait()
+        leads.append(source.sent - result["v"])
+
+    job = st.start(st.from_source(source, KVT, kind="finite").into(slow), batch_size=8)
+    await turns(100)
+    going.set()
+    await job
+    assert len(leads) == 20 * 8
+    assert max(leads) == 1

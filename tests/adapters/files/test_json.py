@@ -131,3 +131,12 @@ def test_the_floats_that_python_writes_are_read(save):
 def test_names_may_need_escapes(save):
     row = {'a"b': 1, "c\nd": "x"}
     assert read_all(save("a.jsonl", json.dumps(row))) == ([row], [])
+
+
+@pytest.mark.parametrize(
+    "line", ['{"a": 1}\n', '{"a": 1}\n\n', '{"a": 1} {"a": 1}\n'], ids=["plain", "blank", "two"]
+)
+def test_lines_are_counted_however_many_objects_they_hold(save, line):
+    path = save("a.jsonl", line * 20_000 + "{broken\n")
+    with pytest.raises(st.RowError, match=f"line {line.count(chr(10)) * 20_000 + 1}\\b"):
+        st.run_sync(files.read(path).collect())

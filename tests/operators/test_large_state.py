@@ -1,0 +1,121 @@
+"""Many keys or panes change how state is kept and when work pauses, but no result."""
+
+import gc
+import weakref
+from itertools import accumulate
+
+import pytest
+
+import streamtable as st
+from streamtable import col
+from streamtable.operators.batch import Batch
+from streamtable.operators.stalls import PAUSE_ROWS
+from streamtable.runtime import snapshots
+from streamtable.timestamps import END
+from tests.operators.harness import LEFT, RIGHT, Driven, stream
+
+KEYS = 5 * PAUSE_ROWS
+total = col("v").sum()
+
+
+def keyed(**options):
+    return stream().group_by("k", **options)
+
+
+def filled(table, keys=KEYS, side=LEFT):
+    driven = Driven(table)
+    driven.rows(*[(f"key {n}", n, 0) for n in range(keys)], side=side)
+    return driven
+
+
+WINDOWS = {
+    "tumbling": (lambda: keyed().time_window("5ms"), 1),
+    "sliding": (lambda: keyed().time_window("10ms", "5ms"), 2),
+    "lateness": (lambda: keyed().time_window("10ms", "5ms", allowed_lateness="5ms"), 2),
+    "emit_every": (lambda: keyed().time_window("10ms", "5ms", emit_every="1s"), 2),
+    "session": (lambda: keyed().session_window("5ms"), 1),
+}
+
+
+@pytest.mark.parametrize(("windows", "each"), WINDOWS.values(), ids=WINDOWS)
+def test_windows_that_fire_at_once_all_come_out_in_the_order_of_their_first_rows(windows, each):
+    driven = filled(windows().select("k", total))
+    assert driven.end() == [(f"key {n}", n) for n in range(KEYS)] * each
+    assert driven.is_empty()
+
+
+SILENT = {
+    "ttl": lambda: filled(keyed(ttl="5ms").select(total)),
+    "distinct": lambda: filled(stream().distinct("k", within="5ms")),
+    "join": lambda: filled(stream().interval_join(stream(), "k").between("0s", "5ms"), side=RIGHT),
+}
+
+
+@pytest.mark.parametrize("make", SILENT.values(), ids=SILENT)
+def test_state_that_expires_at_once_and_gives_no_result_goes_a_part_between_two_pauses(make):
+    operator = make().operator
+    sizes = [KEYS, *(operator.state_size() for _ in operator.process(LEFT, Batch([], END)))]
+    assert operator.state_size() == 0
+    assert sorted({*sizes, 0}) == list(range(0, KEYS + 1, PAUSE_ROWS))
+
+
+@pytest.mark.parametrize("windows", [w for w, _ in WINDOWS.values()], ids=WINDOWS)
+def test_open_windows_give_the_garbage_collector_nothing_to_visit_for_each_key(windows):
+    def visited():
+        gc.collect()
+        return len(gc.get_objects())
+
+    before = visited()
+    driven = filled(windows().select("k", total))
+    driven.watermark(4.5 if windows is WINDOWS["session"][0] else 5)
+    driven.rows(*[(f"key {n}", n, 6) for n in range(KEYS)])
+    assert driven.operator.state_size() >= KEYS
+    assert visited() - before < KEYS / 2
+
+
+def test_state_that_is_hidden_from_the_collector_does_not_keep_its_operator_alive():
+    driven = filled(keyed().time_window("10ms", "5ms").select(total, col("v").median()), keys=3)
+    assert len(driven.watermark(5)) == 3
+    operator = weakref.ref(driven.operator)
+    del driven
+    gc.collect()
+    assert operator() is None
+
+
+def test_a_key_may_have_hundreds_of_open_sessions_that_join_up_in_any_order():
+    driven = Driven(keyed().session_window("3ms").select(st.window_start(), st.count()))
+    driven.rows(*[("a", 0, 5 * (n * 37 % 200)) for n in range(200)])
+    driven.rows(*[("a", 0, time) for time in range(2, 1000, 10)])  # each bridges two
+    assert driven.end() == [(time, 3) for time in range(0, 1000, 10)]
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        (lambda: keyed().select(total), list(accumulate([1, 2, 3, 4, 5]))),
+        (lambda: keyed().count_window(2, 1).select(total), [1, 1 + 2, 2 + 3, 3 + 4, 4 + 5]),
+        (lambda: keyed().count_window(2).select(total), [1 + 2, 3 + 4]),
+    ],
+    ids=["running", "sliding count", "tumbling count"],
+)
+def test_the_first_and_the_last_of_many_groups_count_alike_also_after_a_restore(query, expected):
+    keys, driven, results = 21_000, Driven(query()), []
+    for value in 1, 2, 3, 4, 5:
+        results += driven.rows(*[(str(n), value, 0) for n in range(keys)])
+        if value == 3:
+            state, driven = snapshots.save(driven.operator), Driven(query())
+            snapshots.load(driven.operator, state)
+    assert results == [(value,) for value in expected for _ in range(keys)]
+
+
+@pytest.mark.parametrize("value", [7, None, (1,), (1, 2)], ids=repr)
+def test_a_join_that_holds_one_column_of_a_side_gets_it_back_from_a_checkpoint(value):
+    def join():
+        right = stream().select("k", w=st.udf(lambda _: value)(col("v")))
+        pairs = stream().interval_join(right, "k").between("0s", "5ms")
+        return Driven(pairs.select("v", "w"))
+
+    before, after = join(), join()
+    before.rows(("a", 0, 3), side=RIGHT)
+    snapshots.load(after.operator, snapshots.save(before.operator))
+    assert after.rows(("a", 1, 0)) == [(1, value)]

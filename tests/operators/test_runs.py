@@ -1,0 +1,78 @@
+"""A window reads the time of only the first of a run of rows in one pane. That must not show."""
+
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as some
+
+import streamtable as st
+from streamtable import col
+from streamtable.testing import ManualClock
+from tests.operators.harness import plain
+from tests.support import at
+
+NOW = 1_700_000_000_000
+
+
+def outcome(times, window, row_by_row, batch_size=1024, **time_options):
+    """Return the results, and which rows were late and which bad."""
+    late, bad = [], []
+    rows = [{"v": n, "ts": time} for n, time in enumerate(times)]
+    table = st.from_rows(rows, {"v": int, "ts": object}).event_time("ts", **time_options)
+    if row_by_row:  # any step after event_time has every row's time read
+        table = table.where(col("v") >= 0)
+    v = col("v")
+    totals = table.time_window(*window, on_late=late.append).select(
+        st.window_start(), v.collect(), v.first(), v.last(), st.row_time().max()
+    )
+    run = totals.collect(
+        "tuples", batch_size=batch_size, on_error=bad.append, clock=ManualClock(at(NOW))
+    )
+    return st.run_sync(run), [row["v"] for row in late], [error.row["v"] for error in bad]
+
+
+offsets = some.integers(-25, 45)
+times = some.one_of(
+    *[offsets.map(lambda n: NOW + n)] * 6,
+    offsets.map(lambda n: NOW + n + 0.5),
+    offsets.map(lambda n: (NOW + n) * 1000),
+    offsets.map(lambda n: str(NOW + n)),
+    some.sampled_from([None, True, 0, NOW // 1000, 10**30]),
+)
+
+
+@settings(max_examples=300, deadline=None)
+@given(
+    some.lists(times, max_size=40),
+    some.sampled_from([("10ms",), ("20ms", "10ms"), ("15ms", "10ms"), ("7ms", "10ms"), ("1mo",)]),
+    some.sampled_from([2, 7, 1024]),
+    some.sampled_from([None, "ms"]),
+    some.sampled_from(["0s", "3ms", "20ms"]),
+    some.sampled_from([None, "15ms"]),
+)
+def test_runs_give_what_reading_every_time_gives(times, window, batch_size, unit, delay, max_ahead):
+    options = {"unit": unit, "delay": delay, "max_ahead": max_ahead}
+    in_runs = outcome(times, window, False, batch_size, **options)
+    assert in_runs == outcome(times, window, True, **options)
+
+
+@pytest.mark.parametrize("batch_size", [1, 3, 1024])
+def test_the_largest_time_of_a_run_closes_the_window_before_it(batch_size):
+    # 15 is inside the run that 10 began, and with the delay it closes the window from 0 to 10.
+    times = [1, 10, 15, 11, 9]
+    results, late, _ = outcome(times, ["10ms"], False, batch_size, unit="ms", delay="5ms")
+    assert [plain(row[:2]) for row in results] == [(0, [0]), (10, [1, 3, 2])]
+    assert late == [4]
+
+
+def test_a_time_too_far_ahead_is_bad_even_in_the_pane_of_the_row_before():
+    _, _, bad = outcome([NOW, NOW + 15, NOW + 16, NOW + 1], ["1s"], False, max_ahead="15ms")
+    assert bad == [2]
+
+
+def test_a_time_past_the_last_year_is_bad_even_in_the_pane_of_the_row_before():
+    end = int(datetime(2262, 1, 1, tzinfo=UTC).timestamp())
+    _, _, bad = outcome([end - 2, end - 1, end], ["13s"], False, unit="s")
+    assert end % 13 > 1  # so all three are in one window
+    assert bad == [2]
