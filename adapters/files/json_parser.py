@@ -178,7 +178,8 @@ class JsonArrayParser(JsonLinesParser):
 
 
 def _has_lines(data: bytes, lines: int) -> bool:
-    """Tell whether `data` has just so many line ends, in a third of the time that `count` takes."""
+    """Tell whether `data` has just so many line ends (at least one), faster than `count` can."""
+    # With all but one of them blanked out, the first that is left must be the last.
     return data.replace(b"\n", b" ", lines - 1).find(b"\n") == data.rfind(b"\n") >= 0
 
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from streamtable.errors import brief
+from streamtable.expr import tree
 
 # Text with nothing in it that could mean something to Python, or to a template.
 _PLAIN_TEXT = re.compile(r"[A-Za-z0-9_]{0,40}")
@@ -21,11 +22,15 @@ class Code:
     Attributes:
         place: The step of the query that the next lines belong to.
         calls_user_code: It calls a user's function, whose cost nobody knows.
+        compiled: The expressions that it computes, as they were written.
+        shared: Their parts that it computes once and uses again.
     """
 
     def __init__(self) -> None:
         self.place = ""
         self.calls_user_code = False
+        self.compiled: list[tree.Term] = []
+        self.shared: list[tree.Term] = []
         self._lines: list[tuple[str, str]] = []
         self._constants: dict[str, Any] = {}
         self._names_by_id: dict[int, str] = {}

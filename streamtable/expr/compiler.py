@@ -142,6 +142,7 @@ class Compiler:
 
     def _prepare(self, term: tree.Term) -> tree.Term:
         self.share(term)
+        self._code.compiled.append(term)
         return simplified(term)
 
     def _assign(self, value: Value, nullable: bool) -> Value:
@@ -182,6 +183,8 @@ class Compiler:
                 value = self.store(value)
             if not tree.calls_user_code(term):
                 self._computed[term] = value
+        elif term.args and not isinstance(term, tree.Aggregation) and term in self._repeated:
+            self._code.shared.append(term)
         value = self._variables.get(value, value)
         return replace(value, nulls=tuple(n for n in value.nulls if n not in self._not_null))
 

@@ -1,5 +1,6 @@
 """Constant folding: does once, before a job runs, what would be the same for every row."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date, timedelta
 from decimal import Decimal
@@ -26,6 +27,18 @@ def simplified(term: tree.Term) -> tree.Term:
         case tree.Coalesce():
             return _coalesce(term)
     return term
+
+
+def folded_parts(term: tree.Term) -> Iterator[tuple[tree.Term, tree.Literal]]:
+    """Yield the largest parts of a term that `simplified` makes constants, each with its value."""
+    simple = simplified(term)
+    if simple == term:
+        return
+    if isinstance(simple, tree.Literal):
+        yield term, simple
+        return
+    for arg in term.args:
+        yield from folded_parts(arg)
 
 
 def _call(call: tree.Call) -> tree.Term:

@@ -10,7 +10,7 @@ from streamtable.operators.batch import Batch
 from streamtable.operators.chain import Chain, Locate
 from streamtable.operators.progress import Port
 from streamtable.operators.scope import Layout, Scope
-from streamtable.operators.stalls import PAUSE_ROWS, in_parts
+from streamtable.operators.stalls import PAUSE_ROWS, in_parts, pause_after
 from streamtable.operators.timers import Timers
 from streamtable.plan.base import Node, Time
 from streamtable.plan.flow import AsyncCall
@@ -44,11 +44,13 @@ class Operator(Generic[NodeT]):
         finished: It wants no more input.
         peers: The values that its untyped inputs are checked against, by purpose.
         STATE: The attributes that a checkpoint holds, beside those that base classes name.
+        HIDDEN: Those of them that are dicts of what the garbage collector cannot see into.
         ADVICE: What to do when the state grows too large.
     """
 
     namespaces: ClassVar[int] = 1
     STATE: ClassVar[tuple[str, ...]] = ("finished", "alarm")
+    HIDDEN: ClassVar[tuple[str, ...]] = ()
     ADVICE: ClassVar[str] = (
         "State goes when the watermark passes it: see in job.stats() whether that is stuck, or "
         "use a shorter span, a shorter delay or fewer keys."
@@ -101,7 +103,7 @@ class Operator(Generic[NodeT]):
         """As `on_timer`, for too many keys to go through without a pause."""
         for part in in_parts(keys):
             yield from self.on_timer(namespace, time, part)
-            yield
+            yield from pause_after(part)
 
     def timer_watermarks(self) -> Sequence[int]:
         """Return the watermark that each namespace's timers wait for."""
@@ -177,6 +179,11 @@ class Operator(Generic[NodeT]):
         self.timers.heaps = [sorted(by_time) for by_time in self.timers.keys]
         for purpose, values in snapshot["peers"].items():
             self.peers.get(purpose, {}).update((type(value), value) for value in values)
+
+    def release(self) -> None:
+        """Drop hidden state for good. A user's value in it could keep the job alive for ever."""
+        for name in self.HIDDEN:
+            getattr(self, name).clear()
 
     def sample_states(self) -> list[Any]:
         """Return a fresh state of each piece of user code that keeps one."""

@@ -11,12 +11,17 @@ from streamtable.operators.scope import Scope
 from streamtable.operators.slider import Slider
 from streamtable.plan import groups
 
-_FEW_PANES = 3
 _FEW_GROUPS = 20_000
 
 
+def _stored(code: Code, key: str, unseen: State) -> str:
+    """Return code for a group's values, which also keeps them in `stored` for `_write_store`."""
+    code.prologue("groups = self.groups")
+    return f"stored = groups.get({key}, {code.bind(unseen, 'empty')})"
+
+
 def _write_store(code: Code, key: str, values: list[str]) -> None:
-    """Write the storing of a group's values, in place of those in `stored`.
+    """Write the storing of a group's new values.
 
     Changing a list saves looking the key up again. But the garbage collector must visit every
     list, so only the first groups get one, and the others have tuples.
@@ -38,14 +43,11 @@ class Running(Expiring[groups.Running]):
         self.groups: dict[Any, Sequence[Any]] = {}
 
     def write(self, side: int, row: Scope) -> None:
-        code = self.code
-        code.prologue("groups = self.groups")
         key = self.write_key(row)
         self.write_expire(key, row)
-        state = f"stored = groups.get({key}, {code.bind(self.empty, 'empty')})"
-        with self.adding(row, state, by_time=False):
+        with self.adding(row, _stored(self.code, key, self.empty), by_time=False):
             result = self.write_outputs(self.with_keys(row))
-        _write_store(code, key, self.variables)
+        _write_store(self.code, key, self.variables)
         self.write_renew(key, row)
         self.write_result(row.with_values(result.columns) if self.node.keep else result)
 
@@ -61,11 +63,12 @@ class CountWindow(Expiring[groups.CountWindow]):
 
     Attributes:
         groups: For each key, the slots of its open pane, and then its number of rows so far.
-        recent: Its last closed panes, if so few make a window that all are merged anew.
+        recent: Its last closed panes, if two or three make a window: those are merged anew.
         sliders: Its closed panes otherwise, labelled by their last rows' numbers.
     """
 
     STATE = ("groups", "recent", "sliders")
+    HIDDEN = ("sliders",)
 
     def setup(self) -> None:
         super().setup()
@@ -75,38 +78,33 @@ class CountWindow(Expiring[groups.CountWindow]):
         self.sliders: dict[Any, Slider] = {}
         whole, rest = divmod(self.node.size, self.node.slide)
         self._panes = 2 * whole + 1 if rest else whole
-        self._slides = self._panes > _FEW_PANES or bool(self.new_bags())
+        self._slides = self._panes > 3 or bool(self.new_bags())
 
     def write(self, side: int, row: Scope) -> None:
-        code, node = self.code, self.node
-        size, slide = code.bind(node.size, "size"), code.bind(node.slide, "slide")
-        code.prologue("groups, recent = self.groups, self.recent")
+        code, counted = self.code, [*self.variables, "seen"]
         key = self.write_key(row)
         self.write_expire(key, row)
-        counted, unseen = [*self.variables, "seen"], code.bind((*self.empty, 0), "unseen")
-        self.write_add(row, f"stored = groups.get({key}, {unseen})", False, tuple_of(counted))
+        self.write_add(row, _stored(code, key, (*self.empty, 0)), False, tuple_of(counted))
         self.write_renew(key, row)
         code.add("seen += 1")
-        # Small integers cost Python nothing to make, and only a slider needs the whole count.
-        uneven = bool(node.size % node.slide)
-        if uneven or self._slides:
-            goes_on = f"seen % {slide}" + f" and (seen + {size}) % {slide}" * uneven
-            count = "seen" if self._slides else f"seen % {slide}"
-        else:
-            goes_on, count = f"seen < {slide}", "0"
-        with code.block(f"if {goes_on}"):
+        size, slide = code.bind(self.node.size, "size"), code.bind(self.node.slide, "slide")
+        # Panes end where windows do, and also where they start if that is elsewhere.
+        uneven = self.node.size % self.node.slide
+        in_window = f"seen % {slide}"
+        with code.block(f"if {in_window}" + (f" and (seen + {size}) % {slide}" if uneven else "")):
             _write_store(code, key, counted)
             code.add("continue")
-        if node.merges or uneven:
-            _write_store(code, key, [*map(code.bind, self.empty), count])
-        if node.merges:
+        # Only a slider needs the whole count, and small integers cost Python nothing to make.
+        count = "seen" if self._slides else in_window if uneven else "0"
+        _write_store(code, key, [*map(code.bind, self.empty), count])
+        if self.node.merges:
             self._write_close_pane(key)
-        else:
-            code.add(f"if not seen % {slide}: groups.pop({key}, None)")
         if uneven:
-            code.add(f"if seen % {slide}: continue")
-        if node.merges:
+            code.add(f"if {in_window}: continue")
+        if self.node.merges:
             self._write_total()
+        else:
+            code.add(f"del groups[{key}]")
         self.write_result(self.write_outputs(replace(self.with_keys(row), windows=None)))
 
     def _write_close_pane(self, key: str) -> None:
@@ -114,8 +112,9 @@ class CountWindow(Expiring[groups.CountWindow]):
         if self._slides:
             self.code.add(f"slider = self.close_pane({key}, seen, {self.slots})")
             return
-        still_needed = f"earlier[{2 - self._panes}:] + " if self._panes > 2 else ""
+        self.code.prologue("recent = self.recent")
         self.code.add(f"earlier = recent.get({key}, ())")
+        still_needed = "earlier[-1:] + " if self._panes == 3 else ""
         self.code.add(f"recent[{key}] = {still_needed}({self.slots},)")
 
     def _write_total(self) -> None:
@@ -123,9 +122,9 @@ class CountWindow(Expiring[groups.CountWindow]):
         if self._slides:
             self.code.add(f"{self.slots} = slider.total(self)")
             return
-        for back in range(1, self._panes):
-            with self.code.block(f"if len(earlier) >= {back}"):
-                self.write_merge(f"earlier[{-back}]", self.slots)
+        both = "merge(*earlier[-2:]) if len(earlier) > 1 else " if self._panes == 3 else ""
+        with self.code.block("if earlier"):
+            self.write_merge(f"{both}earlier[-1]", self.slots)
 
     def close_pane(self, key: Any, seen: int, state: State) -> Slider:
         """Move a pane to its group's slider, and drop the panes that it pushes out."""

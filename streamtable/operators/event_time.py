@@ -44,8 +44,9 @@ class TimeStep:
         code, value, time, largest = self._code, self._value.code, self._time, self._largest
         mark, behind = code.variable("mark"), code.variable("behind")
         read = f"{self._progress}.reader.read({value})"
-        guess = f"{value} * {self._scale} if type({value}) is int else " * self._may_be_number
-        code.add(f"{time} = {guess}{read}\n{mark}, {behind} = {self._watermark}, False")
+        guess = f"{value} * {self._scale} if type({value}) is int else {read}"
+        code.add(f"{time} = {guess if self._may_be_number else read}")
+        code.add(f"{mark}, {behind} = {self._watermark}, False")
         # A time among those already seen is plausible, on time, and moves nothing.
         with code.block(f"if not {mark} <= {time} <= {largest}"):
             if self._may_be_number:
@@ -64,6 +65,8 @@ class TimeStep:
 
         No row can close its own pane. So the others, if their times are integers, are only compared
         with the pane's bounds in their own unit, and the largest moves the watermark afterwards.
+        A run takes `before < value <= last`, and `most` is its largest; all zero is no run.
+        The row that is returned has no watermark, as only `locate` needs that.
 
         Args:
             locate: Writes the finding of the pane, which takes any time in `range(low, high)`.
@@ -72,27 +75,27 @@ class TimeStep:
             locate(row := self.write())
             return row
         code, value, time, scale = self._code, self._value.code, self._time, self._scale
-        no_run = "in_run, below, most, top = False, 0, 0, 0"
+        no_run = "in_run, before, most, last = False, 0, 0, 0"
         code.prologue(no_run)
-        code.prologue(f"highest = {self._latest} - 1")
+        code.prologue(f"last_allowed = {self._latest} - 1")
         if self._step.max_ahead is not None:
-            code.prologue(f"highest = min(highest, {self._horizon} // {scale})")
+            code.prologue(f"last_allowed = min(last_allowed, {self._horizon} // {scale})")
         with code.aside() as end_run, code.block("if in_run"):
             with code.block(f"if ({time} := most * {scale}) > {self._largest}"):
                 code.add(self._advance())
             code.add(no_run)
         self.epilogue[:0] = end_run
 
-        with code.block(f"if type({value}) is not int or not below < {value} <= most"):
-            code.add(f"if type({value}) is int and most < {value} <= top: most = {value}")
+        with code.block(f"if type({value}) is not int or not before < {value} <= most"):
+            code.add(f"if type({value}) is int and most < {value} <= last: most = {value}")
             with code.block("else"):
                 code.add("\n".join(end_run))
                 locate(self.write())
                 with code.block(f"if type({value}) is int"):
-                    code.add(f"below, top = (low - 1) // {scale}, (high - 1) // {scale}")
-                    code.add(f"if below < {self._earliest}: below = {self._earliest}")
-                    code.add("if top > highest: top = highest")
-                    code.add(f"if below < {value} <= top: in_run, most = True, {value}")
+                    code.add(f"before, last = (low - 1) // {scale}, (high - 1) // {scale}")
+                    code.add(f"if before < {self._earliest}: before = {self._earliest}")
+                    code.add("if last > last_allowed: last = last_allowed")
+                    code.add(f"if before < {value} <= last: in_run, most = True, {value}")
                     code.add(f"else: {no_run}")
         return replace(self._row, time=f"({value} * {scale} if in_run else {time})")
 

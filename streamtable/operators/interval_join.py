@@ -46,7 +46,7 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
         self.held = [replace(held, bare=len(held.columns or ()) == 1) for held in self.held]
 
     def new_bucket(self, side: int) -> Bucket:
-        """Return an empty bucket. Only a window's or a timer's times can be beyond 64 bits."""
+        """Return an empty bucket. A window's or a timer's time may be too large for an array."""
         return [] if self.ports[side].shape.derived else array("q"), [], []
 
     def write(self, side: int, row: Scope) -> None:
@@ -128,7 +128,7 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
         first, last = self.reach[side]
         due = time + last + 1
         if not self._pads[side]:  # no result waits for it, so many buckets can share one time
-            due += -due % (last - first or 1)
+            due += -due % max(last - first, 1)
         self.timers.set(due, key, side)
 
     def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:

@@ -23,9 +23,9 @@ _by_order = operator.itemgetter(0)
 
 
 def any_order(values: Any) -> list[tuple[bool, str, Any]]:
-    """Order any value or tuple of them: nulls last, and values of unlike types apart."""
+    """Order any value or tuple of them: NaN after numbers, nulls last, and unlike types apart."""
     return [
-        (False, "", value)
+        (False, "" if value == value else " NaN", value if value == value else 0)
         if isinstance(value, int | float)
         else (
             value is None,

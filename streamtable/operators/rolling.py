@@ -23,6 +23,7 @@ class Rolling(Aggregator[groups.Rolling]):
 
     namespaces = 2
     STATE = ("waiting", "sliders")
+    HIDDEN = ("sliders",)
 
     def setup(self) -> None:
         super().setup()

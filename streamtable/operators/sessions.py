@@ -34,6 +34,7 @@ class SessionWindow(Aggregator[groups.SessionWindow]):
     """
 
     STATE = ("sessions", "begun")
+    HIDDEN = ("sessions",)
 
     def setup(self) -> None:
         super().setup()

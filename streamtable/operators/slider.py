@@ -20,11 +20,13 @@ class Slider(msgspec.Struct, gc=False):
     Bags are too large to keep that many of, and do have one, so there is one for all panes.
 
     There may be millions, which the garbage collector would stall the host to visit. So it is
-    hidden from the collector, and must never refer to its operator.
+    hidden from the collector, and its operator must name it in `HIDDEN`.
 
     Attributes:
         labels: With `states`, its panes, as `spliced` keeps them.
         first: The panes before this one have left.
+        older: The totals of the first so many panes, each with the older panes after it.
+        newer: The total of the others.
     """
 
     bags: tuple[Bag, ...]
@@ -72,16 +74,15 @@ class Slider(msgspec.Struct, gc=False):
 
     def push(self, owner: Aggregator[Any], label: int, state: State) -> None:
         """Add a pane."""
-        if len(self.labels) >= LONGEST_TUPLE and type(self.labels) is tuple:
-            self.labels, self.states = list(self.labels), list(self.states)
-        if not self.labels or label >= self.labels[-1]:
+        # `+=` suits a tuple and a list alike, but only `spliced` turns the one into the other.
+        if not self.labels or (label >= self.labels[-1] and len(self.labels) != LONGEST_TUPLE):
             self.labels += (label,)
             self.states += (state,)
         else:
             at = bisect_right(self.labels, label, self.first)
             self.labels = spliced(self.labels, at, at, label)
             self.states = spliced(self.states, at, at, state)
-            if self.bags or at < len(self.older):
+            if at < len(self.older) or (self.bags and at < len(self.labels) - 1):
                 fresh = self.of(owner, self.panes)
                 for field in self.__struct_fields__:
                     setattr(self, field, getattr(fresh, field))

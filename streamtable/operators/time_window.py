@@ -34,6 +34,7 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
     namespaces = 2
     in_key_order = False
     STATE = ("sliders", "fired", "changed")
+    HIDDEN = ("sliders",)
 
     def setup(self) -> None:
         super().setup()
@@ -151,7 +152,7 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
                         continue
                     slider = sliders.get(key)
                     if slider is None:
-                        slider = sliders[key] = Slider(self.new_bags())
+                        slider = sliders[key] = Slider.of(self)
                     slider.push(self, last, state)
                 yield from pause_after(part)
 

@@ -55,7 +55,7 @@ class Feed:
         self._waiting: deque[list[Any] | Columnar | int] = deque()  # rows, and watermarks
         self._stamps: deque[int | None] = deque()  # when each of those came, if `_clock` is set
         self._clock: Clock | None = None
-        self._is_ahead: Callable[[], bool] | None = None  # set if the source can always wait
+        self._is_ahead: Callable[[], bool] | None = None  # set if it is to wait for its reader
         self._size = 0
         self._room, self._taken = Bell(), Bell()
         self._connected = True

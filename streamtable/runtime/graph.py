@@ -1,11 +1,12 @@
 """Cuts a plan into stages, and gives each its operator and the layout of its rows."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from streamtable.expr.checking import Columns
+from streamtable.expr.simplify import folded_parts
 from streamtable.operators import by_arrival, columnar, passing, ranking
 from streamtable.operators.asof_join import AsofJoin
 from streamtable.operators.base import Operator
@@ -163,9 +164,17 @@ def explain(vertices: list[Vertex], code: bool) -> str:
         for before, port in zip(vertex.inputs, vertex.operator.ports, strict=True):
             lines.append(f"     from {before.number}")
             lines += [f"       | {step}" for step in port.steps]
-        if isinstance(vertex.operator, columnar.ColumnarTimeWindow):
-            lines.append("     takes large batches as Arrow columns")
+        lines += [f"     {line}" for line in dict.fromkeys(_savings(vertex.operator))]
         if code:
             listing = vertex.operator.code.listing().splitlines()
             lines += ["", *(f"     {line}".rstrip() for line in listing), ""]
     return "\n".join(lines).rstrip()
+
+
+def _savings(operator: Operator[Any]) -> Iterator[str]:
+    """Say what work an operator is spared."""
+    for term in operator.code.compiled:
+        yield from (f"folds {part} to {constant}" for part, constant in folded_parts(term))
+    yield from (f"computes once: {term}" for term in operator.code.shared)
+    if isinstance(operator, columnar.ColumnarTimeWindow):
+        yield "takes large batches as Arrow columns"

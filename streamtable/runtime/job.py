@@ -259,6 +259,7 @@ class Job:
     def _close_stages(self) -> None:
         for stage in self._stages:
             stage.close()
+            stage.release()
 
     async def _settle(self) -> None:
         """Come to rest once, with what the sources have in hand."""

@@ -31,7 +31,7 @@ class OperatorStage(Stage):
         self._watermark = self._now = START
         self._late_seen = self._last_side = 0
         self._slice_rows = _FIRST_SLICE_ROWS
-        self._rows_to_next_weighing = 0
+        self._rows_to_next_weighing = self._released = 0
 
     def holds_up(self, port: Port) -> bool:
         """Tell whether results here or in a later stage wait for this input's watermark."""
@@ -77,6 +77,12 @@ class OperatorStage(Stage):
         """Pass on the operator's results."""
         await self.send(batch)
 
+    def release(self) -> None:
+        if self.operator.HIDDEN:
+            held = self.operator.state_size()
+            self.operator.release()
+            self._released = held - self.operator.state_size()
+
     def stats(self) -> StageStats:
         operator = self.operator
         waiting = self.blocked_by or self._timekeeper.waiting_for(
@@ -89,7 +95,7 @@ class OperatorStage(Stage):
             late_rows=operator.late_rows,
             queue_depth=sum(map(len, self.inputs)),
             watermark=real_time(operator.watermark),
-            state_size=operator.state_size(),
+            state_size=operator.state_size() + self._released,
             timers=len(operator.timers),
             waiting_for="nothing: done" if self.done else waiting,
             counters=dict(self.counters),

@@ -30,8 +30,6 @@ class SourceStage(Stage):
             scan.name, Decoder(schema), shared.options.batch_size, shared.reporter, self.bell
         )
         self.counters = self.feed.counters
-        if scan.kind == "finite":
-            self.feed._is_ahead = self._is_ahead
         if shared.stamped:
             self.feed._clock = shared.options.clock
         self._reader: asyncio.Task[None] | None = None
@@ -72,6 +70,9 @@ class SourceStage(Stage):
     async def work(self) -> None:
         if self.watermark == END:
             return
+        # With several readers it fills their queues, so that one may get ahead of another.
+        if self.scan.kind == "finite" and len(self.outputs) == 1:
+            self.feed._is_ahead = lambda: bool(self.feed._waiting) or self.outputs[0].is_behind
         readers = (queue.reader.vertex.operator for queue in self.outputs)
         self.feed._takes_columns = all(isinstance(reader, ColumnarTimeWindow) for reader in readers)
         self._reader = reader = asyncio.ensure_future(self.scan.source.run(self.feed))
@@ -113,9 +114,6 @@ class SourceStage(Stage):
 
     def on_taken(self) -> None:
         self.feed._taken.set()
-
-    def _is_ahead(self) -> bool:
-        return bool(self.feed._waiting) or any(queue.is_behind for queue in self.outputs)
 
     def _tick(self) -> None:
         self._tick_due = True

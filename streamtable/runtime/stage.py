@@ -182,6 +182,9 @@ class Stage:
             queue.stop_writing()
         self.shared.rested.set()
 
+    def release(self) -> None:
+        """Let go of what was kept for the last checkpoint, now that the job has ended."""
+
     async def send(self, batch: Batch) -> None:
         """Give a batch to every stage that reads this one, waiting for room."""
         self.rows_out += len(batch.rows)

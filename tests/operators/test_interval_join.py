@@ -234,3 +234,12 @@ async def test_a_process_function_that_changes_a_row_harms_no_other_pair():
 
     pairs = events(("a", 1, 0)).interval_join(events(("a", 2, 0), ("a", 3, 0)))
     assert await pairs.between("0s", "0s").process(take) == [{"v": 1}, {"v": 1}]
+
+
+async def test_a_range_that_holds_no_instant_matches_nothing():
+    def side():
+        return st.from_rows([{"k": 1, "ts": n} for n in range(10)]).event_time("ts", unit="ns")
+
+    pairs = side().interval_join(side(), on="k")
+    nothing = pairs.between("0s", "0s", lower_inclusive=False, upper_inclusive=False)
+    assert await nothing.collect(batch_size=1) == []

@@ -1,5 +1,6 @@
 """Many keys or panes change how state is kept and when work pauses, but no result."""
 
+import asyncio
 import gc
 import weakref
 from itertools import accumulate
@@ -73,13 +74,36 @@ def test_open_windows_give_the_garbage_collector_nothing_to_visit_for_each_key(w
     assert visited() - before < KEYS / 2
 
 
-def test_state_that_is_hidden_from_the_collector_does_not_keep_its_operator_alive():
-    driven = filled(keyed().time_window("10ms", "5ms").select(total, col("v").median()), keys=3)
-    assert len(driven.watermark(5)) == 3
-    operator = weakref.ref(driven.operator)
-    del driven
+@pytest.mark.parametrize(
+    "window",
+    [
+        lambda groups: groups.time_window("10ms", "1ms"),
+        lambda groups: groups.session_window("5ms"),
+        lambda groups: groups.rolling("10ms"),
+        lambda groups: groups.count_window(10, 1),
+    ],
+    ids=["sliding", "session", "rolling", "count"],
+)
+async def test_a_stopped_job_is_freed_even_if_its_state_refers_back_to_it(window):
+    class App:
+        pass
+
+    async def run_and_stop():
+        app, inbox = App(), st.inbox({"owner": object, "ts": int})
+        last = window(inbox.table.event_time("ts", unit="ms")).select(col("owner").last())
+        app.job = st.start(last.into(lambda _: None))
+        for time in range(5):
+            await inbox.send({"owner": app, "ts": time})
+        await app.job.flush()
+        sizes = [stage.state_size for stage in app.job.stats().stages]
+        await app.job.stop()
+        assert [stage.state_size for stage in app.job.stats().stages] == sizes != [0, 0, 0]
+        return weakref.ref(app)
+
+    app = await run_and_stop()
+    await asyncio.sleep(0)
     gc.collect()
-    assert operator() is None
+    assert app() is None
 
 
 def test_a_key_may_have_hundreds_of_open_sessions_that_join_up_in_any_order():

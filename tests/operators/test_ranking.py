@@ -108,3 +108,12 @@ async def test_distinct_drops_repeats_within_its_span(times, kept, batch_size):
         .collect("tuples", batch_size=batch_size)
     )
     assert rows == [(k, time) for time in kept for k in ("a", None)]
+
+
+@pytest.mark.parametrize("seed", range(5))
+async def test_top_breaks_ties_among_thousands_of_keys_with_nan_last(seed):
+    keys = [*map(float, range(3000)), float("nan")]
+    random.Random(seed).shuffle(keys)
+    table = st.from_rows([{"k": key, "ts": 0} for key in keys]).event_time("ts", unit="ms")
+    counts = table.group_by("k").time_window("1s").select("k", st.count())
+    assert await counts.top(2, "count").collect("tuples") == [(0.0, 1), (1.0, 1)]

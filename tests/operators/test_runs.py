@@ -1,10 +1,9 @@
 """A window reads the time of only the first of a run of rows in one pane. That must not show."""
 
+import random
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as some
 
 import streamtable as st
 from streamtable import col
@@ -32,28 +31,30 @@ def outcome(times, window, row_by_row, batch_size=1024, **time_options):
     return st.run_sync(run), [row["v"] for row in late], [error.row["v"] for error in bad]
 
 
-offsets = some.integers(-25, 45)
-times = some.one_of(
-    *[offsets.map(lambda n: NOW + n)] * 6,
-    offsets.map(lambda n: NOW + n + 0.5),
-    offsets.map(lambda n: (NOW + n) * 1000),
-    offsets.map(lambda n: str(NOW + n)),
-    some.sampled_from([None, True, 0, NOW // 1000, 10**30]),
-)
+def ragged_times(chance):
+    """Return times that rise in disorder through `NOW`, with an odd one now and then."""
+    times = []
+    for step in range(-60, 60):
+        time = NOW + step // 2 + chance.randint(-4, 4)
+        odd = [time + 0.5, time * 1000, str(time), time - 20, None, True, 0, 10**30]
+        times.append(chance.choice(odd) if chance.random() < 0.1 else time)
+    return times
 
 
-@settings(max_examples=300, deadline=None)
-@given(
-    some.lists(times, max_size=40),
-    some.sampled_from([("10ms",), ("20ms", "10ms"), ("15ms", "10ms"), ("7ms", "10ms"), ("1mo",)]),
-    some.sampled_from([2, 7, 1024]),
-    some.sampled_from([None, "ms"]),
-    some.sampled_from(["0s", "3ms", "20ms"]),
-    some.sampled_from([None, "15ms"]),
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(
+    "window", [("10ms",), ("20ms", "10ms"), ("15ms", "10ms"), ("7ms", "10ms"), ("1mo",)], ids=str
 )
-def test_runs_give_what_reading_every_time_gives(times, window, batch_size, unit, delay, max_ahead):
-    options = {"unit": unit, "delay": delay, "max_ahead": max_ahead}
+def test_runs_give_what_reading_every_time_gives(window, seed):
+    chance = random.Random(seed)
+    times, batch_size = ragged_times(chance), chance.choice([2, 7, 1024])
+    options = {
+        "unit": chance.choice([None, "ms"]),
+        "delay": chance.choice(["0s", "3ms", "20ms"]),
+        "max_ahead": chance.choice([None, "15ms"]),
+    }
     in_runs = outcome(times, window, False, batch_size, **options)
+    assert in_runs[0]
     assert in_runs == outcome(times, window, True, **options)
 
 

@@ -149,3 +149,8 @@ async def test_a_users_aggregate_sees_the_same_rows_as_a_built_in_one(window):
     rows = await window(table).select(Seen()(col("v")), col("v").collect()).collect("tuples")
     assert rows
     assert [seen for seen, _ in rows] == [tuple(sorted(values)) for _, values in rows]
+
+
+async def test_a_count_window_of_three_panes_adds_them_oldest_first():
+    table = st.from_rows([{"v": v} for v in (1.0, 1e16, -1e16)]).count_window(3, 1)
+    assert (await table.select(col("v").sum()).collect("tuples"))[-1] == (1.0 + 1e16 - 1e16,)

@@ -159,3 +159,17 @@ async def test_a_finite_source_is_not_read_further_ahead_than_its_readers():
     await job
     assert len(leads) == 20 * 8
     assert max(leads) == 1
+
+
+async def test_one_reader_of_a_finite_source_may_get_a_queue_ahead_of_another():
+    table, arrived = st.from_rows([{"v": n} for n in range(4 * 8)]), asyncio.Event()
+
+    async def wait_for_the_other(result):
+        await arrived.wait()
+
+    flows = (
+        table.into(wait_for_the_other),
+        table.where(col("v") == 31).into(lambda _: arrived.set()),
+    )
+    async with asyncio.timeout(10):
+        assert (await st.run(*flows, batch_size=8, queue_size=4)).rows_out == 32 + 1

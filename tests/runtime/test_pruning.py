@@ -32,3 +32,14 @@ async def test_an_on_error_function_sees_whole_rows(schema):
     last_fails = st.when(col("n") == 2999).then("x").otherwise("1").cast(int)
     await st.from_source(Json(), schema).select(last_fails).collect(on_error=bad.append)
     assert [error.row for error in bad] == [{"n": 2999, "a b": 2, "unused": [2999]}]
+
+
+def test_explain_names_the_constants_that_are_folded_and_the_parts_that_are_shared():
+    table, amount = st.from_rows([], {"a": float, "b": int}), col("a") * col("b")
+    totals = table.select(x=(amount * (st.lit(60) * 60)).sum(), y=amount.max(), z=col("a").min())
+    said = [line.strip() for line in totals.explain().splitlines()]
+    assert [line for line in said if line.startswith(("folds", "computes"))] == [
+        "folds (60 * 60) to 3600",
+        "computes once: (a * b)",
+    ]
+    assert not {"folds", "computes"} & set(table.select(amount / 2, "b").explain().split())
