@@ -21,6 +21,9 @@ TURN_SECONDS = 0.05
 ENOUGH_SECONDS = 20
 PATIENCE_SECONDS = 90
 
+# So that the same keys collide in every engine's dicts.
+_ENVIRONMENT = {**os.environ, "PYTHONHASHSEED": "1"}
+
 Command = Sequence[str | Path]
 
 
@@ -36,7 +39,11 @@ class Contestant:
 
     def __init__(self, command: Command) -> None:
         self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            process_group=0,
+            env=_ENVIRONMENT,
         )
         self._output = b""
         self.seconds = 0.0

@@ -16,6 +16,7 @@ from typing import IO, Any, Self, TypeAlias, TypeVar
 from streamtable.errors import Error
 
 BLOCK_BYTES = 2**20
+CACHED_BYTES = 444 * 1024  # nearly eight slices
 POLL_SECONDS = 0.05
 
 # The length and CRC-32 of the start of a file.
@@ -95,6 +96,21 @@ def mark_of(path: Path, size: int | None = None) -> Mark | None:
     except FileNotFoundError:
         return None
     return length, checksum
+
+
+def read_cached(file: IO[bytes]) -> bytes:
+    """Read what the system has in memory of a file's next bytes, which may be nothing.
+
+    This never waits for a disk, and costs far less than waking a thread. Only Linux offers it.
+    """
+    if not hasattr(os, "RWF_NOWAIT"):
+        return b""
+    buffer = bytearray(CACHED_BYTES)
+    try:
+        size = os.preadv(file.fileno(), [buffer], -1, os.RWF_NOWAIT)
+    except (OSError, NotImplementedError):  # if it is a real fault, an ordinary read will say so
+        return b""
+    return bytes(memoryview(buffer)[:size])
 
 
 def descriptor(file: IO[Any]) -> int | None:

@@ -20,6 +20,7 @@ from streamtable.adapters.files.disk import (
     POLL_SECONDS,
     Mark,
     explained,
+    read_cached,
     ready,
 )
 from streamtable.adapters.files.options import ReadOptions
@@ -46,7 +47,7 @@ def is_pipe(path: Path | None) -> bool:
 
 
 class Input:
-    """One reading of a file or of standard input. Its methods block.
+    """One reading of a file or of standard input. Its methods block, but see `is_at_hand`.
 
     Attributes:
         mark: Of the bytes read so far. Its checksum is kept only on request.
@@ -73,12 +74,20 @@ class Input:
         self._options, self._stopping = options, stopping
         self._follow, self._checksum = follow, checksum
         self._opened = ExitStack()
+        self._regular_file: IO[bytes] | None = None
+        self._at_hand = b""
         self._blocks = self._as_utf8(self._decompressed(self._counted()))
 
     def read(self) -> bytes | None:
         """Return the next block, which is empty after a short wait in vain, or None at the end."""
         with explained("read", self.name):
             return next(self._blocks, None)
+
+    def is_at_hand(self) -> bool:
+        """Tell, without blocking, whether the next `read` will neither block nor take long."""
+        if self._regular_file is not None and not (self._at_hand or self.compressed):
+            self._at_hand = read_cached(self._regular_file)
+        return bool(self._at_hand)
 
     def close(self) -> None:
         """Release the file."""
@@ -102,8 +111,11 @@ class Input:
             return
         if self._follow:
             yield from self._followed(file, self.path)
-        while not self.truncated and (block := file.read(BLOCK_BYTES)):
+        self._regular_file = file
+        while not self.truncated and (block := self._at_hand or file.read(BLOCK_BYTES)):
+            self._at_hand = b""
             yield block
+        self._regular_file = None
         self.status = os.fstat(file.fileno())
 
     def _piped(self, file: IO[bytes]) -> Blocks:

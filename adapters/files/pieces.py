@@ -10,7 +10,7 @@ from streamtable.errors import UnfitValueError
 from streamtable.records import Decoder
 from streamtable.schema import Field, Schema
 
-SLICE_BYTES = 48 * 1024  # decoding is fastest while it stays in the processor's cache
+SLICE_BYTES = 56 * 1024  # decoding is fastest while it stays in the processor's cache
 _SHOWN_BYTES = 1000
 
 

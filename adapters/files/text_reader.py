@@ -10,7 +10,7 @@ from streamtable.adapters.files.disk import Mark, Worker
 from streamtable.adapters.files.heads import Head
 from streamtable.adapters.files.inputs import Input
 from streamtable.adapters.files.options import ReadOptions
-from streamtable.adapters.files.pieces import Cutter, Parser, Piece
+from streamtable.adapters.files.pieces import SLICE_BYTES, Cutter, Parser, Piece
 from streamtable.adapters.files.positions import Position
 from streamtable.adapters.files.survey import parser_for
 from streamtable.errors import brief
@@ -71,8 +71,11 @@ class TextReader:
             if len(block) > to_skip or not block:
                 await self._send_pieces(cutter.pieces(block[to_skip:]), source.name)
             to_skip = max(0, to_skip - len(block))
-            # Not fetched ahead: a thread that wants the GIL slows every turn of a busy loop.
-            block, mark = await self._worker.call(_fetch, source)
+            # Skipping never yields to the loop, and a long row is copied again for each block.
+            if not to_skip and len(cutter.rest) < SLICE_BYTES and source.is_at_hand():
+                block, mark = _fetch(source)
+            else:  # not fetched ahead: a thread that wants the GIL slows every turn of a busy loop
+                block, mark = await self._worker.call(_fetch, source)
             block = block and head.with_line_feeds(block)
         position.mark = mark
         if not source.truncated:

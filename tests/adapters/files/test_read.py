@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import itertools
 import json
 import os
 import subprocess
@@ -225,3 +226,18 @@ def test_flights_left_joined_to_their_weather_equal_duckdbs():
     ).fetchall()
     assert Counter(ours) == Counter(theirs)
     assert (len(ours), sum(row[-1] for row in ours)) == (27_004, 52)
+
+
+@pytest.mark.skipif(not hasattr(os, "RWF_NOWAIT"), reason="only Linux reads without waiting")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_file_is_read_whole_however_much_of_it_the_system_has_cached(save, monkeypatch, encoding):
+    path = save("a.jsonl", "".join(f'{{"é": {n}}}\n' for n in range(300_000)).encode(encoding))
+    preadv, cached = os.preadv, itertools.cycle([None, 1, 0, 70_001, None, None, 0, 0])
+
+    def partly_cached(descriptor, buffers, offset, flags):
+        if (size := next(cached)) == 0:
+            raise BlockingIOError
+        return preadv(descriptor, [memoryview(buffers[0])[:size]], offset)
+
+    monkeypatch.setattr(os, "preadv", partly_cached)
+    assert st.run_sync(files.read(path).collect("tuples")) == [(n,) for n in range(300_000)]
