@@ -133,13 +133,17 @@ def live_targets() -> Iterator[Row]:
 
 
 def scaling_targets() -> Iterator[Row]:
-    for what, make, easy, hard in (
+    def ratio(make: Callable[[int], Run], easy: int, hard: int) -> float:
+        low, high = fastest(make(easy), make(hard), rounds=3)
+        return high.seconds / low.seconds
+
+    bare = f"a bare loop's is {ratio(scaling.keyed_loop, 1000, 1_000_000):.3g}x"
+    for what, *shapes in (
         ("3,600 overlapping windows against 12", scaling.overlapping, 12, 3600),
-        ("A million keys against a thousand", scaling.keyed, 1000, 1_000_000),
+        (f"A million keys against a thousand ({bare})", scaling.keyed, 1000, 1_000_000),
         ("A join on one hot key against a thousand keys", scaling.joined, 1000, 1),
     ):
-        low, high = fastest(make(easy), make(hard), rounds=3)
-        yield at_most(f"{what}: cost per row in and out", high.seconds / low.seconds, 2)
+        yield at_most(f"{what}: cost per row in and out", ratio(*shapes), 2)
 
 
 def endurance_targets() -> Iterator[Row]:

@@ -3,9 +3,12 @@
 import random
 from collections.abc import Callable
 
+import msgspec
+
 import streamtable as st
 from benchmarks import workloads
 from benchmarks.common import START_MS, Result, timed
+from benchmarks.records import Trade
 from streamtable import col
 
 
@@ -20,10 +23,10 @@ class Generated:
             for n in range(rows)
         ]
         self.rows = rows
-        self._blocks = [b"".join(lines[at : at + 1000]) for at in range(0, rows, 1000)]
+        self.blocks = [b"".join(lines[at : at + 1000]) for at in range(0, rows, 1000)]
 
     async def run(self, feed: st.Feed) -> None:
-        for block in self._blocks:
+        for block in self.blocks:
             await feed.send_records(feed.decoder.json_lines(block))
 
     def table(self) -> st.Table:
@@ -56,6 +59,28 @@ def overlapping(windows: int) -> Callable[[], Result]:
 
 def keyed(keys: int) -> Callable[[], Result]:
     return _windows(Generated(2_000_000, keys, step_us=100), "1h", "1h")
+
+
+def keyed_loop(keys: int) -> Callable[[], Result]:
+    """The same as `keyed` with nothing but a dict: what the machine's memory alone makes of it."""
+    source, decode = (
+        Generated(2_000_000, keys, step_us=100),
+        msgspec.json.Decoder(Trade).decode_lines,
+    )
+
+    def total() -> Result:
+        groups = {}
+        for block in source.blocks:
+            for trade in decode(block):
+                qty, low = groups.get(trade.symbol, (0, trade.price))
+                groups[trade.symbol] = qty + trade.qty, low if low < trade.price else trade.price
+        return Result(len(groups), sum(qty for qty, _ in groups.values()))
+
+    def run() -> Result:
+        result = timed(total)
+        return result._replace(seconds=result.seconds / (source.rows + result.rows_out))
+
+    return run
 
 
 def joined(keys: int) -> Callable[[], Result]:

@@ -32,6 +32,13 @@ def _write_store(code: Code, key: str, values: list[str]) -> None:
     code.add(f"else: groups[{key}] = {tuple_of(values)}")
 
 
+def _freeze(groups: dict[Any, Sequence[Any]]) -> None:
+    """Turn the lists into tuples, which is how a checkpoint stores a state."""
+    for key, values in groups.items():
+        if type(values) is list:
+            groups[key] = tuple(values)
+
+
 class Running(Expiring[groups.Running]):
     """One result for each row."""
 
@@ -50,6 +57,10 @@ class Running(Expiring[groups.Running]):
         _write_store(self.code, key, self.variables)
         self.write_renew(key, row)
         self.write_result(row.with_values(result.columns) if self.node.keep else result)
+
+    def snapshot(self) -> dict[str, Any]:
+        _freeze(self.groups)
+        return super().snapshot()
 
     def forget(self, key: Any) -> None:
         self.groups.pop(key, None)
@@ -134,6 +145,10 @@ class CountWindow(Expiring[groups.CountWindow]):
         slider.evict(self, seen - self.node.size)
         slider.push(self, seen, state)
         return slider
+
+    def snapshot(self) -> dict[str, Any]:
+        _freeze(self.groups)
+        return super().snapshot()
 
     def forget(self, key: Any) -> None:
         self.groups.pop(key, None)
