@@ -53,7 +53,7 @@ def main(
 
     Args:
         unsupported: The workloads that the engine cannot express, and why.
-        warms_up: Run it once beforehand, uncounted. The slow peers gain nothing by that.
+        warms_up: Run it once beforehand, uncounted. A slow peer's one run may take minutes.
     """
     workload, folder = sys.argv[1:]
     if workload in (unsupported or {}):

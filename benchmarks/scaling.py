@@ -36,9 +36,12 @@ class Generated:
 
 def per_row(table: st.Table, rows_in: int) -> Callable[[], Result]:
     """Return a run whose `seconds` are for one row, in or out."""
+    return _per_row_of(lambda: st.run_sync(workloads.tally(table)), rows_in)
 
+
+def _per_row_of(job: Callable[[], Result], rows_in: int) -> Callable[[], Result]:
     def run() -> Result:
-        result = timed(lambda: st.run_sync(workloads.tally(table)))
+        result = timed(job)
         return result._replace(seconds=result.seconds / (rows_in + result.rows_out))
 
     return run
@@ -76,11 +79,7 @@ def keyed_loop(keys: int) -> Callable[[], Result]:
                 groups[trade.symbol] = qty + trade.qty, low if low < trade.price else trade.price
         return Result(len(groups), sum(qty for qty, _ in groups.values()))
 
-    def run() -> Result:
-        result = timed(total)
-        return result._replace(seconds=result.seconds / (source.rows + result.rows_out))
-
-    return run
+    return _per_row_of(total, source.rows)
 
 
 def joined(keys: int) -> Callable[[], Result]:

@@ -1,4 +1,4 @@
-"""Runs engines side by side, each in a process of its own, in turns of a few milliseconds.
+"""Runs engines side by side, each in a process of its own, in short turns.
 
 A shared machine's speed can halve from one second to the next. Taking turns gives every engine
 the same share of that, where the best of several runs would favour the one with the shortest.

@@ -11,10 +11,10 @@ LONGEST_TUPLE = 32
 T = TypeVar("T")
 
 
-def in_parts(items: Iterable[T]) -> Iterator[list[T]]:
-    """Yield as many at a time as may be worked on between two pauses."""
+def in_parts(items: Iterable[T], size: int = PAUSE_ROWS) -> Iterator[list[T]]:
+    """Yield so many at a time: by default, what may be worked on between two pauses."""
     remaining = iter(items)
-    while part := list(islice(remaining, PAUSE_ROWS)):
+    while part := list(islice(remaining, size)):
         yield part
 
 

@@ -7,11 +7,11 @@ collection's items are in runs, so that no one call into msgspec keeps other thr
 
 import math
 from collections import Counter, OrderedDict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
-from itertools import chain, islice
+from itertools import chain
 from types import NoneType
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -21,6 +21,7 @@ import msgspec
 
 from streamtable.errors import Error, brief
 from streamtable.expr.folds import Items, Tally
+from streamtable.operators.stalls import in_parts
 
 _RUN_ITEMS = 4096
 _SIMPLE = {NoneType, bool, int, float, str, bytes}
@@ -120,7 +121,7 @@ class Codec:
         if cls not in self._kinds:
             raise UnstorableError(f"the {cls.__qualname__} {brief(value)}")
         kind = self._kinds[cls]
-        return {kind.tag: [self._run(run) for run in _runs(kind.split(value))]}
+        return {kind.tag: [self._run(run) for run in in_parts(kind.split(value), _RUN_ITEMS)]}
 
     def _run(self, items: list[Any]) -> msgspec.Raw:
         if _only_simple_and_tuples(items):
@@ -145,12 +146,6 @@ def _fits(value: Any) -> bool:
     except (OverflowError, UnicodeError):
         return False
     return True
-
-
-def _runs(items: Iterable[Any]) -> Iterator[list[Any]]:
-    remaining = iter(items)
-    while run := list(islice(remaining, _RUN_ITEMS)):
-        yield run
 
 
 def _only_simple_and_tuples(items: list[Any]) -> bool:
