@@ -7,11 +7,10 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from streamtable.errors import PlanError, require
-from streamtable.operators.batch import Columnar
-from streamtable.records import Decoder
 from streamtable.runtime.feed import Feed
-from streamtable.schema import Field, Schema
+from streamtable.types.errors import PlanError, require
+from streamtable.types.records import Decoder
+from streamtable.types.schema import Field, Schema
 
 _COLUMNAR_BATCH_ROWS = 131_072
 _FEWEST_COLUMNAR_ROWS = 4096
@@ -50,16 +49,16 @@ def records(batch: Any, decoder: Decoder) -> list[Any]:
 
 def batch_rows(feed: Feed) -> int:
     """Return how many rows to `send` at once."""
-    return _COLUMNAR_BATCH_ROWS if feed._takes_columns else feed.batch_size
+    return _COLUMNAR_BATCH_ROWS if feed.takes_columns else feed.batch_size
 
 
 async def send(feed: Feed, batch: Any, position: Any) -> None:
     """Hand over a `RecordBatch` whose types need no conversion; as columns, if that pays.
 
-    The source must have the attribute `gives_columns`, for the planner to see.
+    The table must have been made with `columnar=True`, for the planner to see.
     """
-    if feed._takes_columns and batch.num_rows >= _FEWEST_COLUMNAR_ROWS:
-        await feed._send_columns(Columnar(batch, partial(records, decoder=feed.decoder)), position)
+    if feed.takes_columns and batch.num_rows >= _FEWEST_COLUMNAR_ROWS:
+        await feed.send_columns(batch, partial(records, decoder=feed.decoder), position)
     else:
         await feed.send_records(records(batch, feed.decoder), position)
 

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import anyio
 
 from streamtable.adapters._reconnect import DisconnectedError
-from streamtable.errors import Error, PlanError, brief, hide_secrets
+from streamtable.types.errors import Error, PlanError, brief, hide_secrets
 
 PACKET_BYTES = 64 * 1024
 

@@ -10,8 +10,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from http import HTTPStatus
 
-from streamtable.durations import SECOND, Duration, parse_duration
-from streamtable.errors import Error, PlanError, brief, hide_secrets
+from streamtable.types.durations import SECOND, Duration, parse_duration
+from streamtable.types.errors import Error, PlanError, brief, hide_secrets
 
 DEFAULT_BACKOFF = ("100ms", "30s")
 HEALTHY_SECONDS = 3.0

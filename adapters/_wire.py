@@ -9,9 +9,9 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 import msgspec
 
 from streamtable import Feed
-from streamtable.errors import PlanError, UnfitValueError, one_of, whole_number
-from streamtable.records import Decoder
-from streamtable.schema import Schema, SchemaLike, parse_schema
+from streamtable.types.errors import PlanError, UnfitValueError, one_of, whole_number
+from streamtable.types.records import Decoder
+from streamtable.types.schema import Schema, SchemaLike, parse_schema
 
 Format: TypeAlias = Literal["jsonl", "csv", "lines"]
 

@@ -4,9 +4,9 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable
 from typing import TYPE_CHECKING, Any, Unpack
 
 import streamtable as st
-from streamtable.errors import brief, require
 from streamtable.runtime.options import RunOptions
-from streamtable.schema import Row, SchemaLike
+from streamtable.types.errors import brief, require
+from streamtable.types.schema import Row, SchemaLike
 
 if TYPE_CHECKING:
     from aiostream import Stream

@@ -7,7 +7,7 @@ from typing import Any
 
 import streamtable as st
 from streamtable.adapters import _arrow
-from streamtable.errors import brief, require
+from streamtable.types.errors import brief, require
 
 __all__ = ["read"]
 
@@ -24,12 +24,10 @@ def read(frame: Any) -> st.Table:
     schema = _arrow.schema_of(table.schema)
     if not schema:
         raise st.PlanError("The frame has no columns, so it cannot be a table.")
-    return st.from_source(_Frame(table), schema, kind="finite", name="frames.read")
+    return st.from_source(_Frame(table), schema, kind="finite", name="frames.read", columnar=True)
 
 
 class _Frame:
-    gives_columns = True
-
     def __init__(self, table: Any) -> None:
         self._table = table
 

@@ -21,10 +21,10 @@ from streamtable.adapters._endpoint import (
 from streamtable.adapters._reconnect import Backoff, DisconnectedError, keep_connected
 from streamtable.adapters._wire import Dialect, Format, LineReader
 from streamtable.adapters.files.encoders import CsvEncoder, Encoder, LinesEncoder
-from streamtable.errors import brief, one_of, whole_number
 from streamtable.runtime.sinks import Write
 from streamtable.runtime.tasks import cancel_and_wait
-from streamtable.schema import Row, SchemaLike
+from streamtable.types.errors import brief, one_of, whole_number
+from streamtable.types.schema import Row, SchemaLike
 
 __all__ = ["listen", "read", "write"]
 

@@ -24,9 +24,9 @@ from streamtable.adapters._reconnect import (
 )
 from streamtable.adapters._wire import Lines, TooLong
 from streamtable.adapters.websocket.target import parse_headers
-from streamtable.durations import SECOND, Duration, parse_duration
-from streamtable.errors import UnfitValueError, brief, hide_secrets, require, whole_number
-from streamtable.schema import SchemaLike
+from streamtable.types.durations import SECOND, Duration, parse_duration
+from streamtable.types.errors import UnfitValueError, brief, hide_secrets, require, whole_number
+from streamtable.types.schema import SchemaLike
 
 __all__ = ["read"]
 

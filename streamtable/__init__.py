@@ -19,15 +19,15 @@ __all__ = [
 
 # The engine loads with the first of its names, so that `streamtable --help` need not wait for it.
 if TYPE_CHECKING:
-    from streamtable._names import *  # noqa: F403
+    from streamtable.api.names import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'streamtable' has no attribute {name!r}")
-        from streamtable import _names
+        from streamtable.api import names
 
-        globals().update({n: value for n, value in vars(_names).items() if n in __all__})
+        globals().update({n: value for n, value in vars(names).items() if n in __all__})
         return globals()[name]
 
     def __dir__() -> list[str]:

@@ -7,10 +7,10 @@ import re
 from datetime import tzinfo
 from typing import Any
 
-from streamtable.errors import PlanError, brief, one_of
 from streamtable.expr import library, operations, tree
 from streamtable.expr.expression import Expr, argument, call, to_term
-from streamtable.timestamps import parse_zone
+from streamtable.types.errors import PlanError, brief, one_of
+from streamtable.types.timestamps import parse_zone
 
 __all__ = [
     "abs", "ceil", "coalesce", "concat_ws", "contains", "date_part", "ends_with", "exp", "floor",

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable
 from datetime import datetime
 
-from streamtable.durations import Duration, parse_duration
-from streamtable.errors import PlanError, UnfitValueError
 from streamtable.runtime.clock import Clock
-from streamtable.timestamps import TimeReader, to_datetime
+from streamtable.types.durations import Duration, parse_duration
+from streamtable.types.errors import PlanError, UnfitValueError
+from streamtable.types.timestamps import TimeReader, to_datetime
 
 __all__ = ["ManualClock"]
 

@@ -17,9 +17,9 @@ from rich.text import Text
 import streamtable as st
 from streamtable.adapters.cli.grid import Grid
 from streamtable.adapters.cli.text import counted, say
-from streamtable.durations import SECOND, parse_duration
 from streamtable.runtime.sinks import Write
-from streamtable.schema import Row
+from streamtable.types.durations import SECOND, parse_duration
+from streamtable.types.schema import Row
 
 View = Callable[[st.Stats], RenderableType | None]
 

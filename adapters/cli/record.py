@@ -13,7 +13,7 @@ from streamtable.adapters.cli import display, sources
 from streamtable.adapters.cli.text import counted, say
 from streamtable.adapters.websocket.recording import format_line
 from streamtable.runtime.sinks import Write
-from streamtable.schema import Row
+from streamtable.types.schema import Row
 
 _GZIP = 16 + zlib.MAX_WBITS
 

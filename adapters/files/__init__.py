@@ -18,8 +18,8 @@ from streamtable.adapters.files.options import (
 )
 from streamtable.adapters.files.sink import FileSink
 from streamtable.adapters.files.source import FileSource
-from streamtable.errors import PlanError, brief
-from streamtable.schema import SchemaLike, parse_schema
+from streamtable.types.errors import PlanError, brief
+from streamtable.types.schema import SchemaLike, parse_schema
 
 __all__ = ["FileSink", "FileSource", "read", "write"]
 
@@ -79,7 +79,13 @@ def read(
     named = _path(path)
     source = FileSource([] if named is None else _matching(named, follow), options)
     name = f"files.read({os.fspath(path)!r})"
-    return from_source(source, source.schema, kind="live" if follow else "finite", name=name)
+    return from_source(
+        source,
+        source.schema,
+        kind="live" if follow else "finite",
+        name=name,
+        columnar=source.format == "parquet",
+    )
 
 
 def write(

@@ -12,9 +12,9 @@ import msgspec
 
 from streamtable.adapters.files import dates, numerals
 from streamtable.adapters.files.options import NULL_VALUES, ReadOptions
-from streamtable.errors import PlanError, UnfitValueError, brief, no_such_column
-from streamtable.schema import Field, Schema
-from streamtable.timestamps import TimeReader, to_datetime
+from streamtable.types.errors import PlanError, UnfitValueError, brief, no_such_column
+from streamtable.types.schema import Field, Schema
+from streamtable.types.timestamps import TimeReader, to_datetime
 
 ReadColumn: TypeAlias = Callable[[Sequence[str]], Sequence[Any]]
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from streamtable.errors import UnfitValueError
+from streamtable.types.errors import UnfitValueError
 
 _PADDING = " \t\u00a0"
 _PADDED_QUOTE = re.compile('"(?:[ \u00a0]|(?<=[ \u00a0]"))')

@@ -10,7 +10,7 @@ from streamtable.adapters.files.csv_cells import Splitter
 from streamtable.adapters.files.heads import Head
 from streamtable.adapters.files.options import NULL_VALUES, ReadOptions
 from streamtable.adapters.files.pieces import end_of_lines
-from streamtable.errors import PlanError, brief
+from streamtable.types.errors import PlanError, brief
 
 _DELIMITERS = "\t;,|"  # of two that fit equally well, the first is less likely to be by chance
 _ROWS_TO_JUDGE_BY = 200

@@ -10,9 +10,9 @@ from streamtable.adapters.files.csv_layout import Layout, find_layout
 from streamtable.adapters.files.heads import Head
 from streamtable.adapters.files.options import ReadOptions
 from streamtable.adapters.files.pieces import Parser, Piece, end_of_lines
-from streamtable.errors import UnfitValueError, brief
-from streamtable.records import Decoder
-from streamtable.schema import Field, Schema
+from streamtable.types.errors import UnfitValueError, brief
+from streamtable.types.records import Decoder
+from streamtable.types.schema import Field, Schema
 
 _SAMPLE_CELLS = 50_000
 

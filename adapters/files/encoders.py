@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from streamtable import to_json
-from streamtable.errors import Error, brief
-from streamtable.schema import Row
+from streamtable.types.errors import Error, brief
+from streamtable.types.schema import Row
 
 _json = msgspec.json.Encoder(enc_hook=lambda value: msgspec.Raw(to_json(value).encode()))
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")

@@ -6,7 +6,7 @@ import time
 
 from streamtable.adapters.files.inputs import Input
 from streamtable.adapters.files.options import Format, ReadOptions, format_by_name
-from streamtable.errors import PlanError, UnfitValueError
+from streamtable.types.errors import PlanError, UnfitValueError
 
 SAMPLE_BYTES = 2**20
 _SAMPLE_SECONDS = 0.25  # for a pipe that trickles

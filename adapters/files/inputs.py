@@ -24,7 +24,7 @@ from streamtable.adapters.files.disk import (
     ready,
 )
 from streamtable.adapters.files.options import ReadOptions
-from streamtable.errors import Error
+from streamtable.types.errors import Error
 
 Blocks: TypeAlias = Iterator[bytes]
 

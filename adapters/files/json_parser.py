@@ -15,9 +15,9 @@ from streamtable.adapters.files.columns import ReadColumn, Sample, inferred_fiel
 from streamtable.adapters.files.heads import Head
 from streamtable.adapters.files.options import ReadOptions
 from streamtable.adapters.files.pieces import Cutter, Parser, Piece, end_of_lines, lines_of
-from streamtable.errors import Error, UnfitValueError, brief
-from streamtable.records import Decoder
-from streamtable.schema import Row, Schema, infer_schema
+from streamtable.types.errors import Error, UnfitValueError, brief
+from streamtable.types.records import Decoder
+from streamtable.types.schema import Row, Schema, infer_schema
 
 _SAMPLE_ROWS = 10_000
 _GUESSES = 4

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from streamtable.adapters.files.disk import POLL_SECONDS, Mark, descriptor, mark_of, ready
-from streamtable.errors import Error
+from streamtable.types.errors import Error
 
 _PIPE_BYTES = getattr(select, "PIPE_BUF", 512)  # what a ready pipe takes without blocking
 

@@ -10,9 +10,9 @@ from streamtable.adapters import _arrow
 from streamtable.adapters.files.columns import check_declared, differences
 from streamtable.adapters.files.disk import Worker, explained, mark_of
 from streamtable.adapters.files.positions import Position
-from streamtable.errors import Error, UnfitValueError, require
-from streamtable.records import Decoder
-from streamtable.schema import Field, Schema
+from streamtable.types.errors import Error, UnfitValueError, require
+from streamtable.types.records import Decoder
+from streamtable.types.schema import Field, Schema
 
 _FEWEST_ROWS_TO_FETCH = 16_384
 _BUFFER_BYTES = 2**20

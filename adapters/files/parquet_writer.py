@@ -18,8 +18,8 @@ from streamtable.adapters.files.outputs import (
     inherit_mode,
     sync_folder,
 )
-from streamtable.errors import Error, require
-from streamtable.schema import Row
+from streamtable.types.errors import Error, require
+from streamtable.types.schema import Row
 
 PART_ROWS = 65_536
 _EXAMPLES = {

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from streamtable.adapters.files.disk import Mark, explained, mark_of
-from streamtable.errors import Error
+from streamtable.types.errors import Error
 
 _ADVICE = "Put it back as it was, or delete the checkpoint to start again."
 

@@ -16,8 +16,8 @@ from streamtable.adapters.files.options import Format
 from streamtable.adapters.files.parquet_writer import ParquetWriter
 from streamtable.adapters.files.source import FileSource
 from streamtable.adapters.files.text_writer import TextWriter
-from streamtable.errors import Error, PlanError
-from streamtable.schema import Row
+from streamtable.types.errors import Error, PlanError
+from streamtable.types.schema import Row
 
 _being_written: set[Path] = set()
 

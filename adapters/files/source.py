@@ -14,8 +14,8 @@ from streamtable.adapters.files.parquet_reader import parquet_schema, read_parqu
 from streamtable.adapters.files.positions import Position, next_followed
 from streamtable.adapters.files.survey import survey
 from streamtable.adapters.files.text_reader import TextReader
-from streamtable.errors import PlanError
-from streamtable.schema import Schema
+from streamtable.types.errors import PlanError
+from streamtable.types.schema import Schema
 
 
 class FileSource:
@@ -35,7 +35,7 @@ class FileSource:
         self.piped = not paths or any(map(is_pipe, paths))
         self.format: Format | None = options.format
         self.schema: Schema | None = options.schema
-        self.compressed = self.gives_columns = False
+        self.compressed = False
         self.encoding = options.encoding
         self.delimiter = options.delimiter
         self.header = options.header
@@ -46,7 +46,6 @@ class FileSource:
         if options.format == "parquet" or (not self.piped and self._looks_like_parquet()):
             if self.piped or self.follow:
                 raise PlanError("Parquet cannot be piped or followed, as it is read from its end.")
-            self.gives_columns = True
             self.format, self.schema = "parquet", parquet_schema(paths[0], options.schema)
         elif not self.piped:
             self._survey()

@@ -13,9 +13,9 @@ from streamtable.adapters.files.options import ReadOptions
 from streamtable.adapters.files.pieces import SLICE_BYTES, Cutter, Parser, Piece
 from streamtable.adapters.files.positions import Position
 from streamtable.adapters.files.survey import parser_for
-from streamtable.errors import brief
 from streamtable.runtime.tasks import TURN_SECONDS
-from streamtable.schema import Schema
+from streamtable.types.errors import brief
+from streamtable.types.schema import Schema
 
 _ROWS_WORTH_SENDING = 256
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from streamtable.adapters.files.encoders import Encoder
 from streamtable.adapters.files.outputs import Output
-from streamtable.schema import Row
+from streamtable.types.schema import Row
 
 
 class TextWriter:

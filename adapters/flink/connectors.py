@@ -5,12 +5,12 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
-from streamtable.errors import Error, PlanError, brief
+from streamtable.api.table import Table
 from streamtable.plan.flow import Scan
 from streamtable.runtime.feed import Feed
 from streamtable.runtime.sinks import SinkContext, Write
-from streamtable.schema import Schema, SchemaLike, parse_schema
-from streamtable.table import Table
+from streamtable.types.errors import Error, PlanError, brief
+from streamtable.types.schema import Schema, SchemaLike, parse_schema
 
 
 @dataclass(frozen=True, eq=False)

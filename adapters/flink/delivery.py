@@ -11,7 +11,7 @@ from typing import Any
 import streamtable as st
 from streamtable import functions
 from streamtable.adapters.flink.statements import Target, folder_target
-from streamtable.running import Flow
+from streamtable.api.running import Flow
 from streamtable.runtime.sinks import Sink
 
 _POLL_SECONDS = 0.5

@@ -26,7 +26,7 @@ from streamtable.adapters.flink.dialect import (
     text,
 )
 from streamtable.plan.flow import Scan
-from streamtable.schema import Field, Schema
+from streamtable.types.schema import Field, Schema
 
 _PADDING = " \t\u00a0"
 _REWRITE = 'Copy it first: await files.read(path).into(files.write("copy.jsonl"))'

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from streamtable.adapters.flink.dialect import FAILURE, FRACTION
-from streamtable.errors import Error, PlanError, brief, hide_secrets
+from streamtable.types.errors import Error, PlanError, brief, hide_secrets
 
 UNANSWERED = (OSError, HTTPException, ValueError)
 

@@ -23,10 +23,10 @@ from streamtable.adapters.flink.rest import Progress, Rest
 from streamtable.adapters.flink.script import Script
 from streamtable.adapters.flink.submit import Submission
 from streamtable.adapters.flink.translation import Translation
-from streamtable.errors import Error, PlanError, brief, require, whole_number
+from streamtable.api.running import Flow
 from streamtable.plan.base import upstream_first
 from streamtable.plan.flow import Output, Scan
-from streamtable.running import Flow
+from streamtable.types.errors import Error, PlanError, brief, require, whole_number
 
 PathLike = str | os.PathLike[str]
 

@@ -19,11 +19,11 @@ from streamtable.adapters.flink.dialect import (
 from streamtable.adapters.flink.layouts import connector_kind, external_type
 from streamtable.adapters.flink.script import select
 from streamtable.adapters.flink.translation import Translation, refusing
-from streamtable.errors import PlanError, brief, no_such_column
+from streamtable.api.running import Flow
+from streamtable.api.table import Table
 from streamtable.plan.base import Node
 from streamtable.plan.flow import Output
-from streamtable.running import Flow
-from streamtable.table import Table
+from streamtable.types.errors import PlanError, brief, no_such_column
 
 SETTINGS = {
     "execution.runtime-mode": "streaming",

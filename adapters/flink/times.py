@@ -5,8 +5,8 @@ from datetime import UTC, date, datetime, tzinfo
 from zoneinfo import ZoneInfo
 
 from streamtable.adapters.flink.dialect import Sql, UnsupportedError, fail_if, plus, text
-from streamtable.durations import DAY, MICROSECOND, MILLISECOND, SECOND
-from streamtable.timestamps import UNITS
+from streamtable.types.durations import DAY, MICROSECOND, MILLISECOND, SECOND
+from streamtable.types.timestamps import UNITS
 
 FOUR_CENTURIES = 146_097 * DAY  # after which the calendar repeats, weekdays and all
 

@@ -12,12 +12,12 @@ from streamtable.adapters.flink.dialect import UnsupportedError
 from streamtable.adapters.flink.layouts import Layout, layout_of
 from streamtable.adapters.flink.script import Relation, Script
 from streamtable.adapters.flink.times import FOUR_CENTURIES
-from streamtable.errors import PlanError
 from streamtable.expr import tree
 from streamtable.plan import flow, groups
 from streamtable.plan import joins as join_nodes
 from streamtable.plan import steps as step_nodes
 from streamtable.plan.base import WHOLE_ROWS, Node, Usage, upstream_first
+from streamtable.types.errors import PlanError
 
 _RULES: dict[type[Node], Callable[..., Relation]] = {
     step_nodes.Project: steps.project,

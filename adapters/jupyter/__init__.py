@@ -10,8 +10,8 @@ from streamtable.adapters.jupyter.history import History
 from streamtable.adapters.jupyter.revisions import with_identity
 from streamtable.adapters.jupyter.tables import TablePainter
 from streamtable.adapters.jupyter.view import View
-from streamtable.errors import brief, no_such_column, one_of, whole_number
 from streamtable.runtime.options import Options, RunOptions
+from streamtable.types.errors import brief, no_such_column, one_of, whole_number
 
 __all__ = ["View", "plot", "show"]
 

@@ -9,7 +9,7 @@ from typing import Any
 import streamtable as st
 from streamtable.adapters.jupyter.revisions import WINDOW
 from streamtable.adapters.jupyter.text import column, natural_order
-from streamtable.schema import Row
+from streamtable.types.schema import Row
 
 
 class History:

@@ -6,8 +6,8 @@ from typing import Any
 
 from streamtable.adapters.jupyter.picture import Picture
 from streamtable.adapters.jupyter.text import column, is_number, written, written_alike, zone_of
-from streamtable.diagram import NOT_MATHS
-from streamtable.schema import Row
+from streamtable.runtime.diagram import NOT_MATHS
+from streamtable.types.schema import Row
 
 _MOST_COLUMNS = 50
 _NULL = '<i style="opacity:.5">null</i>'

@@ -8,8 +8,8 @@ from decimal import Decimal
 from numbers import Real
 from typing import Any
 
-from streamtable.errors import brief
-from streamtable.schema import Row
+from streamtable.types.errors import brief
+from streamtable.types.schema import Row
 
 _LONGEST_TEXT = 200
 _SIGNIFICANT_DIGITS = 7

@@ -13,10 +13,10 @@ from streamtable.adapters.websocket.connection import Connection
 from streamtable.adapters.websocket.dialing import dial
 from streamtable.adapters.websocket.frames import MAX_SIZE, Frame, to_frame
 from streamtable.adapters.websocket.target import Target, parse_headers
-from streamtable.durations import SECOND, Duration, format_duration, parse_duration
-from streamtable.errors import PlanError, brief, whole_number
 from streamtable.runtime.tasks import cancel_and_wait
-from streamtable.schema import Row
+from streamtable.types.durations import SECOND, Duration, format_duration, parse_duration
+from streamtable.types.errors import PlanError, brief, whole_number
+from streamtable.types.schema import Row
 
 T = TypeVar("T")
 # A value, or a function that gives it before each connection.

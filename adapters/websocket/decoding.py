@@ -11,9 +11,9 @@ from streamtable.adapters.websocket.backlog import Arrival
 from streamtable.adapters.websocket.fail_on import FailOn
 from streamtable.adapters.websocket.frames import Frame
 from streamtable.adapters.websocket.target import Target
-from streamtable.errors import Error, PlanError, UnfitValueError, brief
-from streamtable.records import Decoder, PartlyUnfitError, attribute
-from streamtable.schema import Row, SchemaLike, parse_schema
+from streamtable.types.errors import Error, PlanError, UnfitValueError, brief
+from streamtable.types.records import Decoder, PartlyUnfitError, attribute
+from streamtable.types.schema import Row, SchemaLike, parse_schema
 
 _KEEPALIVES = ("ping", "pong", b"ping", b"pong")
 _OPEN = Decoder(None)

@@ -16,8 +16,8 @@ from streamtable.adapters.websocket.connection import Connection
 from streamtable.adapters.websocket.frames import SILENT
 from streamtable.adapters.websocket.short_reads import READ_BYTES, TLS_BUFFER_BYTES
 from streamtable.adapters.websocket.target import Target
-from streamtable.errors import Error
 from streamtable.runtime.tasks import wait_out
+from streamtable.types.errors import Error
 
 OPEN_SECONDS = 10.0
 

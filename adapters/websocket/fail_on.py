@@ -6,15 +6,15 @@ from typing import Any
 
 from streamtable import Expr
 from streamtable.adapters.websocket.frames import Frame
-from streamtable.errors import PlanError, brief
 from streamtable.expr import tree
 from streamtable.expr.checking import Checker
 from streamtable.expr.code import Code
 from streamtable.expr.compiler import Compiler, Value
 from streamtable.expr.expression import to_term
 from streamtable.expr.signatures import CONDITION
-from streamtable.records import Decoder, attribute
-from streamtable.schema import Field, Schema, types_of
+from streamtable.types.errors import PlanError, brief
+from streamtable.types.records import Decoder, attribute
+from streamtable.types.schema import Field, Schema, types_of
 
 
 class FailOn:

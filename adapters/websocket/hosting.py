@@ -19,8 +19,8 @@ from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 
 from streamtable.adapters.websocket.frames import MAX_SIZE, SILENT
-from streamtable.errors import Error, PlanError, brief, whole_number
 from streamtable.runtime.tasks import cancel_and_wait
+from streamtable.types.errors import Error, PlanError, brief, whole_number
 
 LOOPBACK = "127.0.0.1"
 MAX_CLIENTS = 1000

@@ -15,9 +15,9 @@ from streamtable.adapters.websocket.backlog import Arrival
 from streamtable.adapters.websocket.decoding import Format, Intake
 from streamtable.adapters.websocket.frames import MAX_SIZE, too_large
 from streamtable.adapters.websocket.hosting import LOOPBACK, MAX_CLIENTS, Host, Request
-from streamtable.errors import UnfitValueError
 from streamtable.runtime.tasks import TURN_SECONDS
-from streamtable.schema import SchemaLike
+from streamtable.types.errors import UnfitValueError
+from streamtable.types.schema import SchemaLike
 
 
 def listen(

@@ -16,10 +16,10 @@ from streamtable.adapters.websocket.connection import Connection, TooLargeError
 from streamtable.adapters.websocket.decoding import Format, Intake, frame_function
 from streamtable.adapters.websocket.frames import MAX_SIZE, Frame, to_frame, too_large
 from streamtable.adapters.websocket.replaying import Replay
-from streamtable.durations import Duration
-from streamtable.errors import UnfitValueError, one_of, whole_number
 from streamtable.runtime.tasks import TURN_SECONDS, Bell
-from streamtable.schema import SchemaLike
+from streamtable.types.durations import Duration
+from streamtable.types.errors import UnfitValueError, one_of, whole_number
+from streamtable.types.schema import SchemaLike
 
 
 def read(

@@ -16,8 +16,8 @@ from collections.abc import AsyncGenerator, Generator, Iterator
 from typing import TypeAlias
 
 from streamtable.adapters.websocket.frames import Frame
-from streamtable.errors import Error
 from streamtable.runtime.tasks import wait_out
+from streamtable.types.errors import Error
 
 # When a frame came, in seconds from any origin; None if that is not known.
 Timed: TypeAlias = tuple[float | None, Frame]

@@ -9,8 +9,8 @@ from websockets.asyncio.server import ServerConnection
 
 from streamtable.adapters.websocket.hosting import Host, send_while_connected
 from streamtable.adapters.websocket.recording import Timed
-from streamtable.errors import Error
 from streamtable.runtime.tasks import TURN_SECONDS
+from streamtable.types.errors import Error
 
 
 @contextlib.asynccontextmanager

@@ -7,7 +7,7 @@ from typing import Any
 from streamtable.adapters.websocket.hosting import Host
 from streamtable.adapters.websocket.recording import read_recording
 from streamtable.adapters.websocket.replay_server import serve_frames
-from streamtable.errors import Error, PlanError, brief, hide_secrets
+from streamtable.types.errors import Error, PlanError, brief, hide_secrets
 
 
 class Replay:

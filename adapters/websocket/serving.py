@@ -17,9 +17,9 @@ from streamtable.adapters.websocket.hosting import (
     Request,
     send_while_connected,
 )
-from streamtable.errors import one_of, whole_number
 from streamtable.runtime.sinks import Write
-from streamtable.schema import Row
+from streamtable.types.errors import one_of, whole_number
+from streamtable.types.schema import Row
 
 FAREWELL_SECONDS = 2.0
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from streamtable.errors import PlanError, hide_secrets
+from streamtable.types.errors import PlanError, hide_secrets
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\n-\x1f\x7f]")

@@ -10,11 +10,11 @@ from typing import Any
 from streamtable import Sink, SinkContext, to_json
 from streamtable.adapters._reconnect import DEFAULT_BACKOFF, Backoff, keep_connected
 from streamtable.adapters.websocket.client import Client, Fresh, Headers
-from streamtable.durations import Duration
-from streamtable.errors import Error
 from streamtable.runtime.sinks import Write
 from streamtable.runtime.tasks import Bell, cancel_and_wait
-from streamtable.schema import Row
+from streamtable.types.durations import Duration
+from streamtable.types.errors import Error
+from streamtable.types.schema import Row
 
 MOST_UNCONFIRMED_ROWS = 10_000
 MOST_UNCONFIRMED_BYTES = 16 * 1024 * 1024

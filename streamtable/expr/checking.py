@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from streamtable.errors import PlanError, no_such_column
 from streamtable.expr import signatures, tree
 from streamtable.expr.operations import IS_IN
 from streamtable.expr.signatures import CONDITION, Takes
-from streamtable.schema import column_type, common_type
+from streamtable.types.errors import PlanError, no_such_column
+from streamtable.types.schema import column_type, common_type
 
 # Each column's type, or None for an open table.
 Columns: TypeAlias = Mapping[str, type] | None

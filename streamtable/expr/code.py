@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from streamtable.errors import brief
 from streamtable.expr import tree
+from streamtable.types.errors import brief
 
 # Text with nothing in it that could mean something to Python, or to a template.
 _PLAIN_TEXT = re.compile(r"[A-Za-z0-9_]{0,40}")

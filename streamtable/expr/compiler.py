@@ -17,7 +17,7 @@ from streamtable.expr.code import Code
 from streamtable.expr.operations import IS_NULL, NOT
 from streamtable.expr.signatures import ANY, CONDITION, Takes, result_type
 from streamtable.expr.simplify import simplified
-from streamtable.schema import column_type, common_type
+from streamtable.types.schema import column_type, common_type
 
 _ATOM = re.compile(r'[\w."]+')
 _LONGEST_INLINE = 100

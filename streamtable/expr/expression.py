@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from streamtable.errors import PlanError, brief, whole_number
 from streamtable.expr import folds, library, operations, tree
+from streamtable.types.errors import PlanError, brief, whole_number
 
 
 class Expr:

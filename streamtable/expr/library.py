@@ -24,7 +24,7 @@ from streamtable.expr.signatures import (
     first_type,
 )
 from streamtable.expr.tree import Function
-from streamtable.schema import common_type
+from streamtable.types.schema import common_type
 
 _EXACT = Context(prec=1000, rounding=ROUND_HALF_UP)
 

@@ -9,10 +9,10 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
 
-from streamtable.errors import PlanError
 from streamtable.expr import library, operations, tree
 from streamtable.expr.checking import Checker, Columns
 from streamtable.expr.signatures import check_comparable
+from streamtable.types.errors import PlanError
 
 _CONTEXT = (tree.ROW_TIME, tree.WINDOW_START, tree.WINDOW_END, tree.IS_FINAL)
 

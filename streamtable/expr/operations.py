@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 
-from streamtable.errors import UnfitValueError, brief
 from streamtable.expr.signatures import (
     AMOUNT,
     ANY,
@@ -20,8 +19,9 @@ from streamtable.expr.signatures import (
     check_comparable,
 )
 from streamtable.expr.tree import Function
-from streamtable.schema import as_dict
-from streamtable.timestamps import TimeReader, to_datetime
+from streamtable.types.errors import UnfitValueError, brief
+from streamtable.types.schema import as_dict
+from streamtable.types.timestamps import TimeReader, to_datetime
 
 
 def _arithmetic(symbol: str, call: Callable[[Any, Any], Any], takes: Takes) -> Function:

@@ -8,7 +8,7 @@ from decimal import Decimal
 from types import NoneType
 from typing import Any, NoReturn, TypeAlias
 
-from streamtable.errors import UnfitValueError, brief
+from streamtable.types.errors import UnfitValueError, brief
 
 # A type, or a rule that derives it from the arguments' types and may raise TypeError.
 Returns: TypeAlias = type | Callable[[Sequence[type]], type]

@@ -6,9 +6,9 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from streamtable.errors import PlanError, brief
 from streamtable.expr.folds import Fold
 from streamtable.expr.signatures import ANY, Returns, Takes
+from streamtable.types.errors import PlanError, brief
 
 MOST_DEPTH = 150
 MOST_TERMS = 20_000

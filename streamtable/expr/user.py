@@ -6,11 +6,11 @@ import inspect
 from collections.abc import Callable, MutableMapping, MutableSequence, MutableSet
 from typing import Any, Never, overload
 
-from streamtable.durations import Duration, parse_duration
-from streamtable.errors import PlanError, brief, whole_number
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr, aggregate, argument, call
 from streamtable.expr.folds import Fold
+from streamtable.types.durations import Duration, parse_duration
+from streamtable.types.errors import PlanError, brief, whole_number
 
 _DEFAULT_CONCURRENCY = 16
 

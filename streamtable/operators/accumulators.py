@@ -10,15 +10,15 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, TypeAlias, TypeVar
 
+from streamtable.codegen.chain import PAUSE, guarded
+from streamtable.codegen.progress import Port
+from streamtable.codegen.scope import Layout, Scope
 from streamtable.expr import tree
 from streamtable.expr.code import tuple_of
 from streamtable.expr.compiler import Value
 from streamtable.expr.folds import Bag
 from streamtable.operators.base import Operator
-from streamtable.operators.chain import PAUSE, guarded
 from streamtable.operators.peers import checking_peers
-from streamtable.operators.progress import Port
-from streamtable.operators.scope import Layout, Scope
 from streamtable.plan.groups import Aggregating
 
 State: TypeAlias = tuple[Any, ...]

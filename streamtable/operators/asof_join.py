@@ -4,10 +4,10 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from streamtable.codegen.chain import PAUSE
+from streamtable.codegen.scope import Scope
 from streamtable.operators.base import Work
-from streamtable.operators.chain import PAUSE
 from streamtable.operators.pairs import Joiner
-from streamtable.operators.scope import Scope
 from streamtable.plan import joins
 from streamtable.plan.joins import LEFT, RIGHT
 

@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
-from streamtable.errors import RowError
+from streamtable.codegen.chain import Chain, Locate
+from streamtable.codegen.progress import Port
+from streamtable.codegen.scope import Layout, Scope
 from streamtable.expr.code import Code
-from streamtable.operators.batch import Batch
-from streamtable.operators.chain import Chain, Locate
-from streamtable.operators.progress import Port
-from streamtable.operators.scope import Layout, Scope
-from streamtable.operators.stalls import PAUSE_ROWS, in_parts, pause_after
-from streamtable.operators.timers import Timers
 from streamtable.plan.base import Node, Time
 from streamtable.plan.flow import AsyncCall
 from streamtable.plan.steps import ArrivalTime
-from streamtable.schema import Row
-from streamtable.timestamps import END, START
+from streamtable.state.pauses import PAUSE_ROWS, in_parts, pause_after
+from streamtable.state.timers import Timers
+from streamtable.types.batch import Batch
+from streamtable.types.errors import RowError
+from streamtable.types.schema import Row
+from streamtable.types.timestamps import END, START
 
 # Work in progress. Each item is a pause, at which the driver takes what has come out so far.
 Work: TypeAlias = Iterator[None]

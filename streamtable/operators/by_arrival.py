@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from streamtable.codegen.scope import Scope
 from streamtable.expr.code import Code, tuple_of
 from streamtable.operators.accumulators import State
 from streamtable.operators.expiry import Expiring
-from streamtable.operators.scope import Scope
 from streamtable.operators.slider import Slider
 from streamtable.plan import groups
 

@@ -7,18 +7,18 @@ in doubt (a bad or late row, a NaN, an overflow, an unusual type) is left to the
 from datetime import UTC
 from typing import Any, TypeAlias
 
-from streamtable.errors import UnfitValueError, require
+from streamtable.codegen.progress import EventProgress, Port
 from streamtable.expr import folds, tree
 from streamtable.operators.accumulators import State
 from streamtable.operators.base import Work
-from streamtable.operators.batch import Batch, Columnar
-from streamtable.operators.progress import EventProgress, Port
-from streamtable.operators.stalls import PAUSE_ROWS
 from streamtable.operators.time_window import TimeWindow
 from streamtable.operators.vectors import NotExactError, Vectors, has_kernels
 from streamtable.plan import groups, steps
 from streamtable.plan.grid import Grid
-from streamtable.timestamps import EARLIEST, LATEST, UNITS
+from streamtable.state.pauses import PAUSE_ROWS
+from streamtable.types.batch import Batch, Columnar
+from streamtable.types.errors import UnfitValueError, require
+from streamtable.types.timestamps import EARLIEST, LATEST, UNITS
 
 Total: TypeAlias = tuple[tuple[int, int], Any, State]  # a pane's windows, a key and its state
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
+from streamtable.codegen.scope import Scope
 from streamtable.operators.accumulators import AggregatingT, Aggregator
 from streamtable.operators.base import Work
-from streamtable.operators.scope import Scope
 
 
 class Expiring(Aggregator[AggregatingT]):

@@ -6,11 +6,11 @@ from collections.abc import Iterable, MutableSequence, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+from streamtable.codegen.chain import PAUSE
+from streamtable.codegen.scope import Scope
 from streamtable.expr.compiler import Value
 from streamtable.operators.base import Work
-from streamtable.operators.chain import PAUSE
 from streamtable.operators.pairs import Joiner, in_order
-from streamtable.operators.scope import Scope
 from streamtable.plan import joins
 from streamtable.plan.joins import LEFT, RIGHT
 

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from streamtable.codegen.scope import Layout, Scope
 from streamtable.expr import tree
 from streamtable.operators.base import Operator
 from streamtable.operators.pairs import pair
-from streamtable.operators.scope import Layout, Scope
 from streamtable.plan import joins
 from streamtable.plan.joins import LEFT
-from streamtable.records import Decoder
-from streamtable.schema import types_of
+from streamtable.types.records import Decoder
+from streamtable.types.schema import types_of
 
 
 class Lookup(Operator[joins.Lookup]):

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
+from streamtable.codegen.chain import guarded
+from streamtable.codegen.scope import Layout, Scope
 from streamtable.expr.code import Code
 from streamtable.expr.compiler import Value
 from streamtable.operators.base import Operator
-from streamtable.operators.chain import guarded
-from streamtable.operators.scope import Layout, Scope
 from streamtable.plan.joins import LEFT, RIGHT, Join, Pairing
 
 JoinT = TypeVar("JoinT", bound=Join)

@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any, ClassVar, TypeAlias
 
+from streamtable.codegen.chain import Locate
+from streamtable.codegen.scope import Scope
 from streamtable.operators.base import NodeT, Operator, Work
-from streamtable.operators.chain import Locate
-from streamtable.operators.scope import Scope
 from streamtable.plan.grid import Grid
 
 Groups: TypeAlias = dict[Any, Any]

@@ -4,15 +4,15 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from typing import Any
 
+from streamtable.codegen.scope import Layout, Scope
 from streamtable.expr import tree
 from streamtable.expr.code import tuple_of
 from streamtable.expr.compiler import Value
 from streamtable.operators.base import Operator, Work
-from streamtable.operators.batch import Batch
-from streamtable.operators.scope import Layout, Scope
 from streamtable.plan import flow
 from streamtable.plan.steps import Project, Step
-from streamtable.timestamps import START
+from streamtable.types.batch import Batch
+from streamtable.types.timestamps import START
 
 
 class Union(Operator[flow.Union]):

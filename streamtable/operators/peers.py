@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, TypeAlias
 
-from streamtable.errors import UnfitValueError, brief
 from streamtable.expr.compiler import Value
 from streamtable.operators.base import Operator
+from streamtable.types.errors import UnfitValueError, brief
 
 Operation: TypeAlias = Callable[[Any, Any], Any]
 

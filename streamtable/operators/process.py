@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from streamtable.durations import MICROSECOND
-from streamtable.errors import UnfitValueError, brief
+from streamtable.codegen.chain import PAUSE
+from streamtable.codegen.scope import Layout, Scope
 from streamtable.operators.base import Operator, Work
-from streamtable.operators.chain import PAUSE
-from streamtable.operators.scope import Layout, Scope
 from streamtable.plan import groups
-from streamtable.records import Decoder
-from streamtable.schema import Row, types_of
-from streamtable.timestamps import END, START, to_datetime, to_nanoseconds
+from streamtable.types.durations import MICROSECOND
+from streamtable.types.errors import UnfitValueError, brief
+from streamtable.types.records import Decoder
+from streamtable.types.schema import Row, types_of
+from streamtable.types.timestamps import END, START, to_datetime, to_nanoseconds
 
 MOST_TIMERS_AFTER_END = 100
 

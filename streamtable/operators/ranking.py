@@ -6,17 +6,17 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from streamtable.codegen.chain import PAUSE
+from streamtable.codegen.scope import Scope
 from streamtable.expr import tree
 from streamtable.expr.code import tuple_of
 from streamtable.expr.compiler import Value
 from streamtable.expr.signatures import ORDERED
 from streamtable.operators.base import Operator, Work
-from streamtable.operators.chain import PAUSE
 from streamtable.operators.peers import write_peer_check
-from streamtable.operators.scope import Scope
-from streamtable.operators.stalls import PAUSE_ROWS
 from streamtable.plan import flow, groups
-from streamtable.timestamps import END, START
+from streamtable.state.pauses import PAUSE_ROWS
+from streamtable.types.timestamps import END, START
 
 _RUN_ROWS = 8192
 _by_order = operator.itemgetter(0)

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from streamtable.codegen.chain import PAUSE, guarded
+from streamtable.codegen.scope import Scope
 from streamtable.operators.accumulators import Aggregator, State
 from streamtable.operators.base import Work
-from streamtable.operators.chain import PAUSE, guarded
-from streamtable.operators.scope import Scope
 from streamtable.operators.slider import Slider
 from streamtable.plan import groups
 

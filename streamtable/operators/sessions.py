@@ -7,12 +7,12 @@ from typing import Any
 
 import msgspec
 
+from streamtable.codegen.scope import Scope
 from streamtable.operators.accumulators import Aggregator, State
 from streamtable.operators.base import Work
-from streamtable.operators.scope import Scope
-from streamtable.operators.stalls import in_parts, pause_after, spliced
 from streamtable.plan import groups
-from streamtable.timestamps import to_datetime
+from streamtable.state.pauses import in_parts, pause_after, spliced
+from streamtable.types.timestamps import to_datetime
 
 
 class Session(msgspec.Struct, gc=False):

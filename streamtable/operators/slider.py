@@ -8,7 +8,7 @@ import msgspec
 
 from streamtable.expr.folds import Bag
 from streamtable.operators.accumulators import Aggregator, State
-from streamtable.operators.stalls import LONGEST_TUPLE, spliced
+from streamtable.state.pauses import LONGEST_TUPLE, spliced
 
 
 class Slider(msgspec.Struct, gc=False):

@@ -4,16 +4,16 @@ import heapq
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, TypeAlias
 
+from streamtable.codegen.scope import Scope
 from streamtable.operators.accumulators import Aggregator, State
 from streamtable.operators.base import Work
-from streamtable.operators.batch import Batch
 from streamtable.operators.panes import FIRE, Groups, Pane, Paned
 from streamtable.operators.ranking import any_order
-from streamtable.operators.scope import Scope
 from streamtable.operators.slider import Slider
-from streamtable.operators.stalls import in_parts, pause_after
 from streamtable.plan import groups
-from streamtable.timestamps import START
+from streamtable.state.pauses import in_parts, pause_after
+from streamtable.types.batch import Batch
+from streamtable.types.timestamps import START
 
 _FORGET = 1
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import reduce
 from typing import Any
 
-from streamtable.errors import require
 from streamtable.expr import operations, tree
+from streamtable.types.errors import require
 
 # Those that check for overflow raise where Python's integers would go on growing.
 _KERNELS = {

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from streamtable.codegen.chain import PAUSE
+from streamtable.codegen.scope import Scope
 from streamtable.operators.base import Work
-from streamtable.operators.chain import PAUSE
 from streamtable.operators.pairs import Joiner
 from streamtable.operators.panes import Groups, Pane, Paned
-from streamtable.operators.scope import Scope
 from streamtable.plan import joins
 from streamtable.plan.joins import LEFT, RIGHT
 

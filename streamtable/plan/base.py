@@ -9,10 +9,10 @@ from functools import cached_property
 from types import FrameType
 from typing import ClassVar
 
-from streamtable.errors import PlanError
 from streamtable.expr import tree
 from streamtable.expr.checking import Checker, Columns
 from streamtable.plan.grid import Grid
+from streamtable.types.errors import PlanError
 
 
 class Time(enum.Enum):

@@ -21,7 +21,7 @@ _FREE = {
     *("origin", "source", "sink", "on_late", "whole_rows", "tuples", "sides", "reference"),
     *("idle", "max_ahead", "emit_every", "refresh"),
 }
-_FREE_IN = {"Scan": {"name", "schema"}, "Output": {"name"}}
+_FREE_IN = {"Scan": {"name", "schema", "columnar"}, "Output": {"name"}}
 _SPELLED = (str, bytes, int, float, Decimal, date, timedelta, re.Pattern, type(None))
 
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
-from streamtable.errors import PlanError
 from streamtable.expr import tree
 from streamtable.expr.checking import Columns
 from streamtable.expr.signatures import ORDERED, check_comparable
 from streamtable.plan.base import TIME, Node, Shape, Time, Unary, Usage, names_listed
-from streamtable.schema import Schema, common_type, types_of
+from streamtable.types.errors import PlanError
+from streamtable.types.schema import Schema, common_type, types_of
 
 SourceKind: TypeAlias = Literal["finite", "live", "network"]
 
@@ -19,6 +19,7 @@ class Scan(Node):
 
     Attributes:
         whole_rows: Every column is read, because rows come as objects and need no decoding.
+        columnar: The source can give Arrow batches.
     """
 
     source: Any
@@ -26,6 +27,7 @@ class Scan(Node):
     schema: Schema | None
     kind: SourceKind
     whole_rows: bool = False
+    columnar: bool = False
 
     def __str__(self) -> str:
         return self.name

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
-from streamtable.durations import DAY, format_duration, parse_duration
-from streamtable.errors import PlanError
-from streamtable.timestamps import parse_zone, to_datetime, to_nanoseconds
+from streamtable.types.durations import DAY, format_duration, parse_duration
+from streamtable.types.errors import PlanError
+from streamtable.types.timestamps import parse_zone, to_datetime, to_nanoseconds
 
 MOST_WINDOWS_PER_ROW = 1_000_000
 

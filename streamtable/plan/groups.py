@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
-from streamtable.durations import format_duration
-from streamtable.errors import PlanError
 from streamtable.expr import tree
 from streamtable.expr.checking import Checker, Columns
 from streamtable.expr.signatures import ORDERED, Takes
 from streamtable.plan.base import TIME, WHOLE_ROWS, Shape, Unary, Usage, listed
 from streamtable.plan.grid import Grid
-from streamtable.schema import Schema, types_of
+from streamtable.types.durations import format_duration
+from streamtable.types.errors import PlanError
+from streamtable.types.schema import Schema, types_of
 
 _KEY = Takes("a plain value as its key", (*ORDERED.classes,), 'take a field, as in col("a")["id"]')
 _WINDOW_CONTEXT = (tree.WINDOW_START, tree.WINDOW_END, tree.IS_FINAL)

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from streamtable.durations import format_duration
-from streamtable.errors import PlanError, no_such_column
 from streamtable.expr import tree
 from streamtable.expr.checking import Checker
 from streamtable.expr.operations import EQUAL
 from streamtable.expr.signatures import CONDITION, check_comparable
 from streamtable.plan.base import TIME, Node, Shape, Unary, Usage, names_listed
 from streamtable.plan.grid import Grid
-from streamtable.schema import Schema, common_type
+from streamtable.types.durations import format_duration
+from streamtable.types.errors import PlanError, no_such_column
+from streamtable.types.schema import Schema, common_type
 
 LEFT, RIGHT = 0, 1
 SIDES = ("left", "right")

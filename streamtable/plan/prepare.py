@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from streamtable.errors import PlanError
 from streamtable.expr import tree
 from streamtable.expr.literals import adapt_literals
 from streamtable.expr.operations import IS_NULL, NOT
 from streamtable.plan.base import Node, Time, upstream_first
 from streamtable.plan.flow import AsyncCall, Scan
 from streamtable.plan.steps import ArrivalTime, Drop, Project
+from streamtable.types.errors import PlanError
 
 _FALSE = tree.Literal(False)
 

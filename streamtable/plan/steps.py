@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from datetime import tzinfo
 from typing import Any
 
-from streamtable.durations import format_duration
-from streamtable.errors import PlanError
 from streamtable.expr import tree
 from streamtable.expr.signatures import CONDITION, TIME_LIKE, Takes
 from streamtable.plan.base import WHOLE_ROWS, Node, Shape, Time, Unary, Usage, listed, names_listed
-from streamtable.schema import Row, Schema, types_of
-from streamtable.timestamps import check_format
+from streamtable.types.durations import format_duration
+from streamtable.types.errors import PlanError
+from streamtable.types.schema import Row, Schema, types_of
+from streamtable.types.timestamps import check_format
 
 LIST = Takes("a list", (list, tuple), "for JSON text, use parse_json first")
 

@@ -6,9 +6,6 @@ from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
-from streamtable.durations import SECOND, format_duration
-from streamtable.errors import RowError
-from streamtable.operators.batch import Batch
 from streamtable.operators.lookup import Lookup
 from streamtable.operators.passing import Calls
 from streamtable.plan.base import Node
@@ -16,8 +13,11 @@ from streamtable.runtime.graph import Vertex
 from streamtable.runtime.operator_stage import OperatorStage
 from streamtable.runtime.stage import Shared
 from streamtable.runtime.tasks import cancel_and_wait
-from streamtable.schema import Row
-from streamtable.timestamps import START
+from streamtable.types.batch import Batch
+from streamtable.types.durations import SECOND, format_duration
+from streamtable.types.errors import RowError
+from streamtable.types.schema import Row
+from streamtable.types.timestamps import START
 
 
 class CallStage(OperatorStage):

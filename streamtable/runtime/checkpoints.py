@@ -10,17 +10,17 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from streamtable.errors import Error, PlanError
 from streamtable.plan.base import upstream_first
 from streamtable.plan.fingerprint import fingerprints
 from streamtable.runtime import snapshots
-from streamtable.runtime.codec import Codec, UnstorableError
 from streamtable.runtime.outlets import Outlets
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Shared, Stage
-from streamtable.runtime.store import Store
 from streamtable.runtime.tasks import wait_out
-from streamtable.timestamps import END
+from streamtable.state.codec import Codec, UnstorableError
+from streamtable.state.store import Store
+from streamtable.types.errors import Error, PlanError
+from streamtable.types.timestamps import END
 
 T = TypeVar("T")
 

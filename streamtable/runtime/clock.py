@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-from streamtable.durations import MILLISECOND, SECOND
+from streamtable.types.durations import MILLISECOND, SECOND
 
 _SHORTEST_SLEEP = 50 * MILLISECOND
 _LONGEST_SLEEP = 30 * SECOND  # in case the machine is suspended or its clock is set

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any, Protocol, runtime_checkable
 
-from streamtable.durations import MILLISECOND
-from streamtable.errors import RowError
-from streamtable.operators.batch import Columnar
-from streamtable.records import Decoder, PartlyUnfitError
 from streamtable.runtime.clock import Clock
 from streamtable.runtime.reporter import Reporter
 from streamtable.runtime.tasks import Bell
-from streamtable.timestamps import to_nanoseconds
+from streamtable.types.batch import Columnar
+from streamtable.types.durations import MILLISECOND
+from streamtable.types.errors import RowError
+from streamtable.types.records import Decoder, PartlyUnfitError
+from streamtable.types.timestamps import to_nanoseconds
 
 
 @runtime_checkable
@@ -40,6 +40,7 @@ class Feed:
         counters: Counts of the source's own, such as reconnects, that `job.stats()` shows.
         checkpointed: The job stores positions.
         position: The last one given, in this run or before the checkpoint; at first None.
+        takes_columns: The source is `columnar`, and all that reads it can use Arrow batches.
     """
 
     def __init__(
@@ -59,7 +60,7 @@ class Feed:
         self._size = 0
         self._room, self._taken = Bell(), Bell()
         self._connected = True
-        self._held = self._closed = self._complete = self._takes_columns = False
+        self._held = self._closed = self._complete = self.takes_columns = False
 
     @property
     def connected(self) -> bool:
@@ -97,9 +98,15 @@ class Feed:
                 await self._taken.rung()
         await self._wait_for_room()
 
-    async def _send_columns(self, rows: Columnar, position: Any) -> None:
-        """Hand over an Arrow batch, which `_takes_columns` says that every reader can use."""
-        self._append(rows, len(rows))
+    async def send_columns(
+        self, batch: Any, records: Callable[[Any], list[Any]], position: Any = None
+    ) -> None:
+        """Hand over an Arrow record batch, if the job `takes_columns`.
+
+        Args:
+            records: Makes the records of a slice of it, for when it must go by rows after all.
+        """
+        self._append(Columnar(batch, records), len(batch))
         await self.send_records([], position)
 
     async def advance(self, watermark: datetime) -> None:

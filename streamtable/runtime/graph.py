@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from streamtable.codegen.progress import Port
+from streamtable.codegen.scope import Layout
 from streamtable.expr.checking import Columns
 from streamtable.expr.simplify import folded_parts
 from streamtable.operators import by_arrival, columnar, passing, ranking
@@ -13,9 +15,7 @@ from streamtable.operators.base import Operator
 from streamtable.operators.interval_join import IntervalJoin
 from streamtable.operators.lookup import Lookup
 from streamtable.operators.process import Process
-from streamtable.operators.progress import Port
 from streamtable.operators.rolling import Rolling
-from streamtable.operators.scope import Layout
 from streamtable.operators.sessions import SessionWindow
 from streamtable.operators.time_window import TimeWindow
 from streamtable.operators.window_join import WindowJoin
@@ -119,7 +119,7 @@ def _operator_class(node: Node, inputs: list[Vertex], ports: list[Port]) -> type
     if (
         isinstance(node, groups.TimeWindow)
         and isinstance(source, flow.Scan)
-        and getattr(source.source, "gives_columns", False)
+        and source.columnar
         and columnar.suits(node, ports[0])
     ):
         return columnar.ColumnarTimeWindow

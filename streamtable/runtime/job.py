@@ -8,8 +8,6 @@ from collections.abc import Callable, Generator, Sequence
 from types import TracebackType
 from typing import Any, Self
 
-from streamtable.durations import SECOND, Duration, parse_duration
-from streamtable.errors import Error, hide_secrets
 from streamtable.plan import flow, joins, steps
 from streamtable.plan.base import Node, upstream_first
 from streamtable.plan.prepare import reads_network
@@ -28,7 +26,9 @@ from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Queue, Shared, Stage
 from streamtable.runtime.stats import Stats
 from streamtable.runtime.tasks import Bell, cancel_and_wait, sole_cause
-from streamtable.schema import Row
+from streamtable.types.durations import SECOND, Duration, parse_duration
+from streamtable.types.errors import Error, hide_secrets
+from streamtable.types.schema import Row
 
 _STAGES: dict[type[Node], type[Stage]] = {
     flow.Scan: SourceStage,

@@ -4,17 +4,17 @@ import sys
 import time
 from typing import Any
 
-from streamtable.errors import Error
+from streamtable.codegen.progress import Port
 from streamtable.operators.base import Operator
-from streamtable.operators.batch import Batch
-from streamtable.operators.progress import Port
 from streamtable.plan.flow import Output
 from streamtable.runtime.graph import Vertex
 from streamtable.runtime.stage import Phase, Shared, Stage
 from streamtable.runtime.stats import StageStats, real_time
 from streamtable.runtime.tasks import TURN_SECONDS
 from streamtable.runtime.timekeeper import Timekeeper
-from streamtable.timestamps import END, START
+from streamtable.types.batch import Batch
+from streamtable.types.errors import Error
+from streamtable.types.timestamps import END, START
 
 _FIRST_SLICE_ROWS = 8
 _ROWS_BETWEEN_WEIGHINGS = 65_536

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Literal, TypeAlias, TypedDict
 
-from streamtable.durations import Duration, parse_duration
-from streamtable.errors import PlanError, RowError, brief, one_of, whole_number
 from streamtable.runtime.clock import Clock
+from streamtable.types.durations import Duration, parse_duration
+from streamtable.types.errors import PlanError, RowError, brief, one_of, whole_number
 
 OnError: TypeAlias = Literal["raise", "skip"] | Callable[[RowError], object]
 

@@ -11,7 +11,7 @@ from streamtable.expr.checking import Columns
 from streamtable.plan.flow import Output, Scan
 from streamtable.runtime.sinks import Sink, SinkContext, Write
 from streamtable.runtime.stage import Shared, Stage
-from streamtable.schema import Row, common_type
+from streamtable.types.schema import Row, common_type
 
 
 class Outlets:

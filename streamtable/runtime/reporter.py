@@ -8,11 +8,11 @@ from collections.abc import Hashable
 from contextvars import ContextVar
 from typing import Any
 
-from streamtable.durations import MILLISECOND, MINUTE, format_duration
-from streamtable.errors import RowError, catchable_as_cause, hide_secrets
 from streamtable.operators.base import Operator
 from streamtable.runtime.clock import Clock
 from streamtable.runtime.options import OnError
+from streamtable.types.durations import MILLISECOND, MINUTE, format_duration
+from streamtable.types.errors import RowError, catchable_as_cause, hide_secrets
 
 logger = logging.getLogger("streamtable")
 

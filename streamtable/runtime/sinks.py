@@ -10,9 +10,9 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
-from streamtable.errors import PlanError, brief
 from streamtable.runtime.tasks import TURN_SECONDS
-from streamtable.schema import Row
+from streamtable.types.errors import PlanError, brief
+from streamtable.types.schema import Row
 
 Write: TypeAlias = Callable[[list[Row]], Awaitable[None]]
 

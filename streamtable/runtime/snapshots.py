@@ -3,12 +3,12 @@
 from operator import attrgetter
 from typing import Any
 
-from streamtable.errors import PlanError
 from streamtable.operators.base import Operator
 from streamtable.operators.process import Machine, Process
 from streamtable.operators.sessions import Session
 from streamtable.operators.slider import Slider
-from streamtable.runtime.codec import Codec, Kind, UnstorableError
+from streamtable.state.codec import Codec, Kind, UnstorableError
+from streamtable.types.errors import PlanError
 
 _ADVICE = (
     "Keep state in numbers, text, bytes, Decimals, times, tuples, lists, sets, deques and dicts. "

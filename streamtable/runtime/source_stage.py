@@ -3,17 +3,17 @@
 import asyncio
 from typing import Any
 
-from streamtable.errors import brief
-from streamtable.operators.batch import Batch, Columnar
 from streamtable.operators.columnar import ColumnarTimeWindow
 from streamtable.plan.flow import Scan
-from streamtable.records import Decoder
 from streamtable.runtime.feed import Feed
 from streamtable.runtime.graph import Vertex
 from streamtable.runtime.stage import Phase, Shared, Stage, stray_cancellation
 from streamtable.runtime.stats import StageStats
 from streamtable.runtime.tasks import cancel_and_wait, sole_cause
-from streamtable.timestamps import END, START
+from streamtable.types.batch import Batch, Columnar
+from streamtable.types.errors import brief
+from streamtable.types.records import Decoder
+from streamtable.types.timestamps import END, START
 
 _ROWS_TO_FIND_A_COLUMN = 1000
 
@@ -74,7 +74,7 @@ class SourceStage(Stage):
         if self.scan.kind == "finite" and len(self.outputs) == 1:
             self.feed._is_ahead = lambda: bool(self.feed._waiting) or self.outputs[0].is_behind
         readers = (queue.reader.vertex.operator for queue in self.outputs)
-        self.feed._takes_columns = all(isinstance(reader, ColumnarTimeWindow) for reader in readers)
+        self.feed.takes_columns = all(isinstance(reader, ColumnarTimeWindow) for reader in readers)
         self._reader = reader = asyncio.ensure_future(self.scan.source.run(self.feed))
         reader.add_done_callback(lambda _: self.bell.set())
         if self._ends is not None:

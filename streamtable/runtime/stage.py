@@ -9,8 +9,6 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from streamtable.errors import Error
-from streamtable.operators.batch import Batch
 from streamtable.plan.base import Node
 from streamtable.runtime.clock import Pacer
 from streamtable.runtime.graph import Vertex
@@ -19,7 +17,9 @@ from streamtable.runtime.reporter import Reporter
 from streamtable.runtime.sinks import Write
 from streamtable.runtime.stats import StageStats
 from streamtable.runtime.tasks import TURN_SECONDS, Bell
-from streamtable.schema import Row
+from streamtable.types.batch import Batch
+from streamtable.types.errors import Error
+from streamtable.types.schema import Row
 
 
 class Phase(enum.Enum):

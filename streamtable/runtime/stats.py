@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from streamtable import diagram
-from streamtable.timestamps import EARLIEST, LATEST, to_datetime
+from streamtable.runtime import diagram
+from streamtable.types.timestamps import EARLIEST, LATEST, to_datetime
 
 _WIDEST_NAME = 44
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from streamtable.durations import SECOND, format_duration
+from streamtable.codegen.progress import EventProgress, Port
 from streamtable.operators.base import Operator
-from streamtable.operators.progress import EventProgress, Port
 from streamtable.runtime.stage import Shared
 from streamtable.runtime.stats import real_time, show_time
-from streamtable.timestamps import START
+from streamtable.types.durations import SECOND, format_duration
+from streamtable.types.timestamps import START
 
 _PATIENCE = 30 * SECOND
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from streamtable.table import Table
+    from streamtable.api.table import Table
 
 __all__ = ["sql"]
 

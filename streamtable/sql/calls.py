@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from streamtable import functions
-from streamtable.errors import PlanError
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr, call, lit, row_time, when
 from streamtable.sql import library
+from streamtable.types.errors import PlanError
 
 _FLINK_PARTS = {"doy": "day_of_year", "dayofyear": "day_of_year", "isodow": "weekday"}
 _PART_FUNCTIONS = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")

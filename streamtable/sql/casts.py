@@ -6,12 +6,12 @@ from decimal import Decimal
 from sqlglot import exp
 
 from streamtable import functions
-from streamtable.errors import PlanError
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr, call, lit
 from streamtable.expr.operations import CASTS
 from streamtable.sql import library
 from streamtable.sql.refusals import RefusalError, accept
+from streamtable.types.errors import PlanError
 
 _TYPES: dict[str, type] = {
     **dict.fromkeys(("TINYINT", "SMALLINT", "INT", "BIGINT"), int),

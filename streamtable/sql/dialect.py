@@ -7,9 +7,9 @@ from sqlglot import errors, exp, parser, tokens
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.tokenizer_core import Token, TokenType
 
-from streamtable.errors import Error
 from streamtable.sql.intervals import unit_named
 from streamtable.sql.refusals import RefusalError
+from streamtable.types.errors import Error
 
 E = TypeVar("E", bound=exp.Expr)
 

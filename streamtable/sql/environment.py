@@ -5,11 +5,11 @@ from typing import Any
 
 from sqlglot import exp
 
-from streamtable.errors import PlanError, brief
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr
 from streamtable.expr.user import UDF, Aggregate, udf
 from streamtable.sql.refusals import RefusalError
+from streamtable.types.errors import PlanError, brief
 
 
 class Environment:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from sqlglot import exp
 
+from streamtable.api.table import Table
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr, lit
 from streamtable.plan.grid import Grid
@@ -13,7 +14,6 @@ from streamtable.sql.refusals import RefusalError, accept
 from streamtable.sql.relations import WINDOW_COLUMNS, Relation, Window, expressions, unused_name
 from streamtable.sql.scalars import Scalars
 from streamtable.sql.windows import as_result, in_windows, same_windows
-from streamtable.table import Table
 
 _ONE_INSTANT = "<one instant>"
 

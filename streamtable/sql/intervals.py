@@ -4,8 +4,8 @@ import re
 from datetime import timedelta
 from decimal import Decimal
 
-from streamtable.durations import format_duration, parse_duration
-from streamtable.errors import PlanError, brief
+from streamtable.types.durations import format_duration, parse_duration
+from streamtable.types.errors import PlanError, brief
 
 _UNITS = {
     "nanosecond": "ns",

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from streamtable.durations import format_duration
+from streamtable.api.joining import How
+from streamtable.api.table import Table
 from streamtable.expr import operations, tree
 from streamtable.expr.expression import Expr, lit, when
-from streamtable.joining import How
 from streamtable.plan.base import Time
 from streamtable.plan.joins import LEFT, RIGHT, SIDES
 from streamtable.sql.closing import closed
@@ -20,7 +20,7 @@ from streamtable.sql.relations import Relation, Source, conjuncts, unused_name
 from streamtable.sql.scalars import Scalars
 from streamtable.sql.selects import running_result
 from streamtable.sql.windows import as_result, not_the_time, reads_window, timed_by
-from streamtable.table import Table
+from streamtable.types.durations import format_duration
 
 _HOW: dict[str, How] = {"": "inner", "LEFT": "left", "RIGHT": "right", "FULL": "full"}
 _NO_BOUND = (

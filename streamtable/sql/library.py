@@ -8,11 +8,11 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from streamtable.errors import UnfitValueError, brief
 from streamtable.expr.operations import CASTS
 from streamtable.expr.signatures import ANY, INTEGER, ORDERED, TEXT, TIME
 from streamtable.expr.tree import Function
-from streamtable.timestamps import to_nanoseconds
+from streamtable.types.errors import UnfitValueError, brief
+from streamtable.types.timestamps import to_nanoseconds
 
 
 @functools.lru_cache(maxsize=256)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
+from streamtable.api.table import Table
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr, call
 from streamtable.sql import library
 from streamtable.sql.refusals import accept
-from streamtable.table import Table
 
 
 @dataclass(frozen=True)

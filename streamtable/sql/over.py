@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
-from streamtable.durations import format_duration
-from streamtable.errors import whole_number
+from streamtable.api.table import Table
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr, col, count
 from streamtable.plan.base import Time
@@ -19,7 +18,8 @@ from streamtable.sql.refusals import RefusalError, accept, at
 from streamtable.sql.relations import expressions, matching
 from streamtable.sql.scalars import Scalars
 from streamtable.sql.windows import is_row_time
-from streamtable.table import Table
+from streamtable.types.durations import format_duration
+from streamtable.types.errors import whole_number
 
 EVERY_RANK = sys.maxsize
 

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from sqlglot import exp
 
+from streamtable.api.table import Table
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr, col
 from streamtable.plan.base import Node
@@ -25,7 +26,6 @@ from streamtable.sql.windows import (
     same_windows,
     timing_of,
 )
-from streamtable.table import Table
 
 # Whether `a ? b` says that a is at least b, that it is at most b, and that they may be equal.
 _COMPARISONS: dict[type, tuple[bool, bool, bool]] = {

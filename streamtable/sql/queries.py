@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
-from streamtable.errors import PlanError, brief
+from streamtable.api.sources import from_rows
+from streamtable.api.table import Table
 from streamtable.expr.expression import col
-from streamtable.sources import from_rows
 from streamtable.sql.dialect import WINDOW_EXAMPLE, WindowCall, parse
 from streamtable.sql.environment import Environment
 from streamtable.sql.joins import join_all
@@ -19,7 +19,7 @@ from streamtable.sql.relations import Relation, Source, conjuncts, in_columns, m
 from streamtable.sql.scalars import Scalars
 from streamtable.sql.selects import Select, limited, running_result, sorted_by
 from streamtable.sql.windows import assigned, windowed
-from streamtable.table import Table
+from streamtable.types.errors import PlanError, brief
 
 _SELECT_CLAUSES = (
     "expressions", "distinct", "from_", "joins", "where", "group", "having", "qualify", "windows",

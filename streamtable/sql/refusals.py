@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from sqlglot import exp
 
-from streamtable.errors import PlanError
+from streamtable.types.errors import PlanError
 
 # The offsets in the query of a first and a last character.
 Span: TypeAlias = tuple[int, int]

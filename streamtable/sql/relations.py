@@ -6,13 +6,13 @@ from datetime import datetime
 
 from sqlglot import exp
 
-from streamtable.errors import no_such_column
+from streamtable.api.table import Table
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr
 from streamtable.plan.base import Shape
 from streamtable.plan.grid import Grid
 from streamtable.sql.refusals import RefusalError, accept
-from streamtable.table import Table
+from streamtable.types.errors import no_such_column
 
 # The last instant of a row's window, which becomes the time of the window's result.
 WINDOW_TIME = tree.Context("window_time", datetime)

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from sqlglot import exp
 
 from streamtable import functions
-from streamtable.errors import PlanError
 from streamtable.expr import folds, tree
 from streamtable.expr.expression import Expr, call, count, lit, when
 from streamtable.sql import library
@@ -21,6 +20,7 @@ from streamtable.sql.casts import cast
 from streamtable.sql.intervals import nanoseconds
 from streamtable.sql.refusals import RefusalError, accept
 from streamtable.sql.relations import path_of
+from streamtable.types.errors import PlanError
 
 if TYPE_CHECKING:
     from streamtable.sql.scalars import Scalars

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from streamtable.errors import whole_number
+from streamtable.api.table import Table
 from streamtable.expr import operations, tree
 from streamtable.expr.expression import Expr, col, count
 from streamtable.expr.user import Aggregate
@@ -26,7 +26,7 @@ from streamtable.sql.relations import (
 )
 from streamtable.sql.scalars import Scalars
 from streamtable.sql.windows import as_result, reads_window
-from streamtable.table import Table
+from streamtable.types.errors import whole_number
 
 _REPEATS = "<repeats>"
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from streamtable.api.grouping import Windowed
+from streamtable.api.table import Table
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr, call, col, row_time, window_end, window_start
-from streamtable.grouping import Windowed
 from streamtable.plan.base import Node, Time
 from streamtable.plan.grid import Grid, make_grid
-from streamtable.schema import Row
 from streamtable.sql import library
 from streamtable.sql.dialect import WINDOW_EXAMPLE, WindowCall
 from streamtable.sql.lineage import Timing, time_column, timing
@@ -23,7 +23,7 @@ from streamtable.sql.relations import (
     unused_name,
 )
 from streamtable.sql.scalars import Scalars
-from streamtable.table import Table
+from streamtable.types.schema import Row
 
 _PARAMETERS = {
     "TUMBLE": ("SIZE", "OFFSET"),
@@ -127,7 +127,7 @@ def not_the_time(node: exp.Expr, plan: Node) -> RefusalError:
     return RefusalError(node, reason)
 
 
-def in_windows(table: Table, keys: tree.Named, window: Window) -> Windowed:
+def in_windows(table: Table, keys: tree.Named, window: Window) -> Windowed[Table]:
     """Apply a window function's arguments."""
     groups = table.group_by(*expressions(keys))
     if window.grid is None:

@@ -3,11 +3,11 @@
 from datetime import datetime
 
 import streamtable as st
-from streamtable.arguments import optional_schema
-from streamtable.operators.batch import Batch
-from streamtable.records import Decoder
+from streamtable.api.arguments import optional_schema
 from streamtable.runtime.graph import build_graph
-from streamtable.timestamps import END, START
+from streamtable.types.batch import Batch
+from streamtable.types.records import Decoder
+from streamtable.types.timestamps import END, START
 from tests.support import KVT, ms
 
 LEFT, RIGHT = 0, 1

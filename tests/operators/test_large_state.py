@@ -9,10 +9,10 @@ import pytest
 
 import streamtable as st
 from streamtable import col
-from streamtable.operators.batch import Batch
-from streamtable.operators.stalls import PAUSE_ROWS
 from streamtable.runtime import snapshots
-from streamtable.timestamps import END
+from streamtable.state.pauses import PAUSE_ROWS
+from streamtable.types.batch import Batch
+from streamtable.types.timestamps import END
 from tests.operators.harness import LEFT, RIGHT, Driven, stream
 
 KEYS = 5 * PAUSE_ROWS

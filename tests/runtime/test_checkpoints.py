@@ -17,7 +17,7 @@ import pytest
 import streamtable as st
 from streamtable import col
 from streamtable.adapters import frames
-from streamtable.runtime.codec import Codec
+from streamtable.state.codec import Codec
 from streamtable.testing import ManualClock
 from tests.checkpoint_cases import FIRST_HALF, QUERIES, SECOND_HALF, STORE_OF_FORMAT_1, run_all
 from tests.support import KVT, ROOT, events

@@ -5,7 +5,7 @@ from datetime import timedelta
 from fractions import Fraction
 from typing import Literal, TypeAlias
 
-from streamtable.errors import PlanError, brief
+from streamtable.types.errors import PlanError, brief
 
 Duration: TypeAlias = str | timedelta
 

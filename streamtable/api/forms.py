@@ -10,9 +10,9 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import msgspec
 
-from streamtable.errors import PlanError, one_of, require
 from streamtable.expr.checking import Columns
-from streamtable.schema import column_type
+from streamtable.types.errors import PlanError, one_of, require
+from streamtable.types.schema import column_type
 
 Form: TypeAlias = Literal["dicts", "tuples", "arrow", "polars", "pandas"]
 Values: TypeAlias = Sequence[Any]

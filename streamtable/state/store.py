@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from streamtable.errors import Error
+from streamtable.types.errors import Error
 
 FORMAT_VERSION = 1
 

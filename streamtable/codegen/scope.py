@@ -12,9 +12,9 @@ from streamtable.expr.checking import Columns
 from streamtable.expr.code import Code, tuple_of
 from streamtable.expr.compiler import NULL, Compiler, Value
 from streamtable.plan.grid import Grid
-from streamtable.records import attribute
-from streamtable.schema import Row
-from streamtable.timestamps import START, to_datetime
+from streamtable.types.records import attribute
+from streamtable.types.schema import Row
+from streamtable.types.timestamps import START, to_datetime
 
 
 @dataclass(frozen=True)

@@ -7,18 +7,18 @@ from collections.abc import AsyncIterator, Awaitable, Coroutine, Generator, Sequ
 from contextlib import asynccontextmanager
 from typing import Any, Literal, NoReturn, TypeVar, Unpack, overload
 
-from streamtable.arguments import listed_out
-from streamtable.errors import Error, PlanError, brief
+from streamtable.api.arguments import listed_out
+from streamtable.api.forms import Form, converter
 from streamtable.plan.base import Node
 from streamtable.plan.flow import Output
 from streamtable.runtime import graph
-from streamtable.runtime.forms import Form, converter
 from streamtable.runtime.job import Job
 from streamtable.runtime.options import Options, RunOptions
 from streamtable.runtime.results import Results
 from streamtable.runtime.sinks import SinkContext, SinkLike, Write, as_sink, sink_name
 from streamtable.runtime.stats import Stats
-from streamtable.schema import Row
+from streamtable.types.errors import Error, PlanError, brief
+from streamtable.types.schema import Row
 
 T = TypeVar("T")
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
-from streamtable.errors import PlanError, brief
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr, When, column_name, output_name, to_term
 from streamtable.expr.user import is_async
 from streamtable.runtime.sinks import Sink, SinkLike, as_sink
-from streamtable.schema import Schema, SchemaLike, parse_schema
+from streamtable.types.errors import PlanError, brief
+from streamtable.types.schema import Schema, SchemaLike, parse_schema
 
 # A bare string names a column.
 ColumnLike: TypeAlias = str | Expr

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from streamtable.errors import PlanError, UnfitValueError, brief
+from streamtable.types.errors import PlanError, UnfitValueError, brief
 
 Row: TypeAlias = dict[str, Any]
 SchemaLike: TypeAlias = Mapping[str, Any] | type

@@ -6,8 +6,8 @@ from decimal import Decimal
 from numbers import Integral
 from zoneinfo import ZoneInfo
 
-from streamtable.durations import MICROSECOND, MILLISECOND, SECOND
-from streamtable.errors import PlanError, UnfitValueError, brief, one_of
+from streamtable.types.durations import MICROSECOND, MILLISECOND, SECOND
+from streamtable.types.errors import PlanError, UnfitValueError, brief, one_of
 
 # The watermarks before any row and after the last, beyond any time plus any duration.
 START = -(2**70)

@@ -1,33 +1,31 @@
 """Groups and windows: the steps between a table and an aggregating `select`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from datetime import tzinfo
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, TypeVar
 
-from streamtable import arguments
-from streamtable.arguments import ColumnsLike
-from streamtable.durations import Duration, parse_duration
-from streamtable.errors import PlanError, brief, whole_number
+from streamtable.api import arguments
+from streamtable.api.arguments import ColumnsLike
 from streamtable.expr import tree
 from streamtable.plan import groups, prepare
 from streamtable.plan.base import Node
 from streamtable.plan.grid import INSTANTS, make_grid
 from streamtable.runtime.sinks import SinkLike
-from streamtable.schema import SchemaLike
+from streamtable.types.durations import Duration, parse_duration
+from streamtable.types.errors import PlanError, brief, whole_number
+from streamtable.types.schema import SchemaLike
 
-if TYPE_CHECKING:
-    from streamtable.table import Table
+# `Table`, which is made of these builders and so cannot be imported here.
+TableT = TypeVar("TableT")
 
 
-class Windowed:
+class Windowed(Generic[TableT]):
     """Rows in windows, waiting for `select` to say what to compute."""
 
     def __init__(
         self,
-        derive: Callable[[Node], Table],
+        derive: Callable[[Node], TableT],
         table: Node,
         keys: tree.Named,
         make: Callable[[Node, tree.Named, tree.Named], Node],
@@ -37,18 +35,18 @@ class Windowed:
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"A window has no {name!r}: follow it with .select(...) first.")
 
-    def select(self, /, *exprs: ColumnsLike, **named: Any) -> Table:
+    def select(self, /, *exprs: ColumnsLike, **named: Any) -> TableT:
         """Compute a result from keys, aggregates and the window's bounds."""
         outputs = arguments.selection("select", exprs, named)
         return self._derive(prepare.aggregate(self._table, self._keys, outputs, self._make))
 
 
-class Windowable:
+class Windowable(Generic[TableT]):
     """The windows that a `Table` and a `Grouped` both have."""
 
     _node: Node
     _keys: tree.Named
-    _derive: Callable[[Node], Table]
+    _derive: Callable[[Node], TableT]
     _ttl: Duration | None = None
 
     def time_window(
@@ -61,7 +59,7 @@ class Windowable:
         on_late: SinkLike | None = None,
         tz: str | tzinfo | None = None,
         emit_every: Duration | None = None,
-    ) -> Windowed:
+    ) -> Windowed[TableT]:
         """Put rows in windows of time, each of which closes when the watermark reaches its end.
 
         Args:
@@ -87,7 +85,7 @@ class Windowable:
 
     def count_window(
         self, size: int, slide: int | None = None, *, ttl: Duration | None = None
-    ) -> Windowed:
+    ) -> Windowed[TableT]:
         """Give a result on every `slide`-th row to arrive, over the last `size` rows or fewer.
 
         By default `slide` is `size`. Rows left over at the end give no result, and nor do those
@@ -99,14 +97,14 @@ class Windowable:
         make = partial(groups.CountWindow, size=size, slide=slide, ttl=span)
         return Windowed(self._derive, table, self._keys, make)
 
-    def session_window(self, gap: Duration, *, on_late: SinkLike | None = None) -> Windowed:
+    def session_window(self, gap: Duration, *, on_late: SinkLike | None = None) -> Windowed[TableT]:
         """Put rows at most `gap` apart in one window, which ends `gap` after its last row."""
         late, span = arguments.late_sink(on_late), parse_duration(gap, "gap")
         return self._by_time(
             "session_window", partial(groups.SessionWindow, on_late=late, gap=span)
         )
 
-    def rolling(self, period: Duration, *, on_late: SinkLike | None = None) -> Windowed:
+    def rolling(self, period: Duration, *, on_late: SinkLike | None = None) -> Windowed[TableT]:
         """Give a result for each row, in time order, over the rows in `(time - period, time]`.
 
         The `select` that follows may also read any column of the row itself.
@@ -123,17 +121,17 @@ class Windowable:
 
     def _by_time(
         self, operation: str, make: Callable[[Node, tree.Named, tree.Named], Node]
-    ) -> Windowed:
+    ) -> Windowed[TableT]:
         if self._ttl is not None:
             raise PlanError(f"{operation} frees its state as time passes. Leave ttl= out.")
         return Windowed(self._derive, prepare.with_time(self._node, operation), self._keys, make)
 
 
-class Grouped(Windowable):
+class Grouped(Windowable[TableT]):
     """A table's rows by key, as `group_by` returns them. Null is a key like any other."""
 
     def __init__(
-        self, derive: Callable[[Node], Table], table: Node, keys: tree.Named, ttl: Duration | None
+        self, derive: Callable[[Node], TableT], table: Node, keys: tree.Named, ttl: Duration | None
     ) -> None:
         prepared = prepare.Prepared(table)
         lifted = prepared.terms(keys)
@@ -142,14 +140,14 @@ class Grouped(Windowable):
         self._ttl = ttl
         self._expiring()
 
-    def select(self, /, *exprs: ColumnsLike, **named: Any) -> Table:
+    def select(self, /, *exprs: ColumnsLike, **named: Any) -> TableT:
         """Give, for each incoming row, its group's keys and aggregates so far.
 
         Straight after a window join, give one result for each group and window instead.
         """
         return self._aggregate(arguments.selection("select", exprs, named), keep=False)
 
-    def with_columns(self, /, *exprs: ColumnsLike, **named: Any) -> Table:
+    def with_columns(self, /, *exprs: ColumnsLike, **named: Any) -> TableT:
         """Keep each row, and add running values of its group: aggregates, `shift`, `ewm_mean`."""
         return self._aggregate(arguments.selection("with_columns", exprs, named), keep=True)
 
@@ -160,7 +158,7 @@ class Grouped(Windowable):
         *,
         ttl: Duration | None = None,
         on_late: SinkLike | None = None,
-    ) -> Table:
+    ) -> TableT:
         """Run a state machine for each key: one `cls()`, fed in the order of event time.
 
         Its `on_row(row, context)` is called for each row, and `on_timer(context)` when the
@@ -187,7 +185,7 @@ class Grouped(Windowable):
         fields, late = arguments.optional_schema(schema), arguments.late_sink(on_late)
         return self._derive(groups.Process(prepared.table, keys, cls, fields, span, late))
 
-    def _aggregate(self, outputs: tree.Named, keep: bool) -> Table:
+    def _aggregate(self, outputs: tree.Named, keep: bool) -> TableT:
         shape, (table, ttl) = self._node.shape, self._expiring()
         make: Callable[[Node, tree.Named, tree.Named], Node] = partial(
             groups.Running, keep=keep, ttl=ttl

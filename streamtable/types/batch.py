@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streamtable.timestamps import START
+from streamtable.types.timestamps import START
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,18 @@
 """Where the names of `streamtable.__all__` come from."""
 
-from streamtable.errors import Error as Error
-from streamtable.errors import PlanError as PlanError
-from streamtable.errors import RowError as RowError
+from streamtable.api.inboxes import Inbox as Inbox
+from streamtable.api.inboxes import inbox as inbox
+from streamtable.api.joining import JoinContext as JoinContext
+from streamtable.api.outboxes import Outbox as Outbox
+from streamtable.api.outboxes import outbox as outbox
+from streamtable.api.outboxes import to_json as to_json
+from streamtable.api.running import Flow as Flow
+from streamtable.api.running import run as run
+from streamtable.api.running import run_sync as run_sync
+from streamtable.api.running import start as start
+from streamtable.api.sources import from_rows as from_rows
+from streamtable.api.sources import from_source as from_source
+from streamtable.api.table import Table as Table
 from streamtable.expr.expression import Expr as Expr
 from streamtable.expr.expression import col as col
 from streamtable.expr.expression import count as count
@@ -15,17 +25,7 @@ from streamtable.expr.expression import window_start as window_start
 from streamtable.expr.user import UDF as UDF
 from streamtable.expr.user import Aggregate as Aggregate
 from streamtable.expr.user import udf as udf
-from streamtable.inboxes import Inbox as Inbox
-from streamtable.inboxes import inbox as inbox
-from streamtable.joining import JoinContext as JoinContext
 from streamtable.operators.process import KeyContext as KeyContext
-from streamtable.outboxes import Outbox as Outbox
-from streamtable.outboxes import outbox as outbox
-from streamtable.outboxes import to_json as to_json
-from streamtable.running import Flow as Flow
-from streamtable.running import run as run
-from streamtable.running import run_sync as run_sync
-from streamtable.running import start as start
 from streamtable.runtime.feed import Feed as Feed
 from streamtable.runtime.feed import Source as Source
 from streamtable.runtime.job import Job as Job
@@ -33,6 +33,6 @@ from streamtable.runtime.sinks import Sink as Sink
 from streamtable.runtime.sinks import SinkContext as SinkContext
 from streamtable.runtime.stats import StageStats as StageStats
 from streamtable.runtime.stats import Stats as Stats
-from streamtable.sources import from_rows as from_rows
-from streamtable.sources import from_source as from_source
-from streamtable.table import Table as Table
+from streamtable.types.errors import Error as Error
+from streamtable.types.errors import PlanError as PlanError
+from streamtable.types.errors import RowError as RowError

@@ -3,16 +3,16 @@
 from datetime import datetime
 from typing import Any
 
-from streamtable.arguments import optional_schema
-from streamtable.errors import Error, RowError, UnfitValueError, brief
+from streamtable.api.arguments import optional_schema
+from streamtable.api.table import Table
 from streamtable.plan.flow import Scan
-from streamtable.records import Decoder
 from streamtable.runtime import reporter
 from streamtable.runtime.feed import Feed
 from streamtable.runtime.tasks import Bell
-from streamtable.schema import SchemaLike, as_dict, required_fields
-from streamtable.table import Table
-from streamtable.timestamps import to_nanoseconds
+from streamtable.types.errors import Error, RowError, UnfitValueError, brief
+from streamtable.types.records import Decoder
+from streamtable.types.schema import SchemaLike, as_dict, required_fields
+from streamtable.types.timestamps import to_nanoseconds
 
 INBOX_ROWS = 1024
 

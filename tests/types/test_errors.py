@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 import streamtable as st
-from streamtable.errors import brief, catchable_as_cause, hide_secrets, require
+from streamtable.types.errors import brief, catchable_as_cause, hide_secrets, require
 
 
 @pytest.mark.parametrize(

@@ -19,9 +19,9 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
-from streamtable.errors import Error, brief
 from streamtable.expr.folds import Items, Tally
-from streamtable.operators.stalls import in_parts
+from streamtable.state.pauses import in_parts
+from streamtable.types.errors import Error, brief
 
 _RUN_ITEMS = 4096
 _SIMPLE = {NoneType, bool, int, float, str, bytes}

@@ -5,17 +5,17 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TypeAlias
 
+from streamtable.codegen.event_time import TimeStep
+from streamtable.codegen.progress import EventProgress, Port
+from streamtable.codegen.scope import Layout, Scope
 from streamtable.expr import tree
 from streamtable.expr.code import Code
 from streamtable.expr.compiler import Value
-from streamtable.operators.event_time import TimeStep
-from streamtable.operators.progress import EventProgress, Port
-from streamtable.operators.scope import Layout, Scope
-from streamtable.operators.stalls import PAUSE_ROWS
 from streamtable.plan import steps
 from streamtable.plan.grid import Grid
-from streamtable.records import Decoder
-from streamtable.schema import types_of
+from streamtable.state.pauses import PAUSE_ROWS
+from streamtable.types.records import Decoder
+from streamtable.types.schema import types_of
 
 # A kernel hands over its results here, so that no one row or window can pile them up.
 PAUSE = f"if len(out) >= {PAUSE_ROWS}: yield"

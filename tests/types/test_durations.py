@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as some
 
 import streamtable as st
-from streamtable.durations import LONGEST, format_duration, parse_duration
+from streamtable.types.durations import LONGEST, format_duration, parse_duration
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from streamtable.durations import format_duration
-from streamtable.errors import UnfitValueError, brief
-from streamtable.operators.batch import Batch
-from streamtable.operators.scope import Layout
+from streamtable.codegen.scope import Layout
 from streamtable.plan.base import Shape
 from streamtable.plan.steps import ArrivalTime, EventTime, Step
-from streamtable.timestamps import END, START, TimeReader
+from streamtable.types.batch import Batch
+from streamtable.types.durations import format_duration
+from streamtable.types.errors import UnfitValueError, brief
+from streamtable.types.timestamps import END, START, TimeReader
 
 
 class ArrivalProgress:

@@ -18,8 +18,12 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any, get_args
 
-from streamtable.arguments import optional_schema
-from streamtable.errors import (
+from streamtable.api.arguments import optional_schema
+from streamtable.api.table import Table
+from streamtable.plan.flow import Scan, SourceKind
+from streamtable.runtime.feed import Feed, Source
+from streamtable.runtime.tasks import TURN_SECONDS
+from streamtable.types.errors import (
     Error,
     PlanError,
     UnfitValueError,
@@ -27,11 +31,7 @@ from streamtable.errors import (
     hide_secrets,
     one_of,
 )
-from streamtable.plan.flow import Scan, SourceKind
-from streamtable.runtime.feed import Feed, Source
-from streamtable.runtime.tasks import TURN_SECONDS
-from streamtable.schema import Schema, SchemaLike, as_dict, infer_schema
-from streamtable.table import Table
+from streamtable.types.schema import Schema, SchemaLike, as_dict, infer_schema
 
 _ROWS_PER_TURN = 1024
 
@@ -42,6 +42,7 @@ def from_source(
     *,
     kind: SourceKind = "live",
     name: str | None = None,
+    columnar: bool = False,
 ) -> Table:
     """Make a table of a source of your own.
 
@@ -50,6 +51,7 @@ def from_source(
         kind: "finite" has an end, and needs `event_time` for windows. "live" can use arrival time.
             "network" is live too, skips bad rows by default, and has a default `max_ahead`.
         name: How errors and `explain` show it; by default its class's name.
+        columnar: It can give Arrow batches, through `Feed.send_columns`.
     """
     if not isinstance(source, Source):
         raise PlanError(
@@ -57,7 +59,7 @@ def from_source(
         )
     one_of(kind, "kind", get_args(SourceKind))
     shown = hide_secrets(name or type(source).__name__)
-    return Table(Scan(source, shown, optional_schema(schema), kind))
+    return Table(Scan(source, shown, optional_schema(schema), kind, columnar=columnar))
 
 
 def from_rows(rows: Iterable[Any] | AsyncIterable[Any], schema: SchemaLike | None = None) -> Table:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import date, datetime
 
-from streamtable.operators.progress import EventProgress
-from streamtable.operators.scope import Scope
+from streamtable.codegen.progress import EventProgress
+from streamtable.codegen.scope import Scope
 
 
 class TimeStep:

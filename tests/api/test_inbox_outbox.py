@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 
 import streamtable as st
-from streamtable.inboxes import INBOX_ROWS
+from streamtable.api.inboxes import INBOX_ROWS
 from tests.runtime.live import NOON, Gate, Running, after, row, totals, turns
 from tests.support import KVT
 

@@ -1,15 +1,12 @@
 """Joins in the making: the steps between two tables and their window or interval."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeAlias, get_args
+from typing import Any, Generic, Literal, NoReturn, Self, TypeAlias, get_args
 
-from streamtable import arguments
-from streamtable.durations import Duration, parse_duration
-from streamtable.errors import PlanError, UnfitValueError, brief, one_of
+from streamtable.api import arguments
+from streamtable.api.grouping import TableT
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr
 from streamtable.expr.literals import adapt_literals
@@ -19,11 +16,10 @@ from streamtable.plan.grid import make_grid
 from streamtable.plan.joins import LEFT, RIGHT, Pairing, closed_columns
 from streamtable.plan.steps import FlatMap
 from streamtable.runtime.sinks import SinkLike
-from streamtable.schema import Row, SchemaLike, as_dict, types_of
-from streamtable.timestamps import to_datetime
-
-if TYPE_CHECKING:
-    from streamtable.table import IntervalJoined, Table
+from streamtable.types.durations import Duration, parse_duration
+from streamtable.types.errors import PlanError, UnfitValueError, brief, one_of
+from streamtable.types.schema import Row, SchemaLike, as_dict, types_of
+from streamtable.types.timestamps import to_datetime
 
 How: TypeAlias = Literal["inner", "left", "right", "full"]
 On: TypeAlias = str | Iterable[str] | None
@@ -54,13 +50,13 @@ class JoinContext:
         return to_datetime(self._pair["time"])
 
 
-class _Unbounded:
+class _Unbounded(Generic[TableT]):
     """A join that is not a table until it has a bound in time."""
 
     _next_step = ""
 
     def __init__(
-        self, derive: Callable[[Node], Any], left: Node, right: Node, pairing: Pairing
+        self, derive: Callable[[Node], TableT], left: Node, right: Node, pairing: Pairing
     ) -> None:
         self._derive, self._left, self._right, self._pairing = derive, left, right, pairing
 
@@ -88,7 +84,7 @@ class _Unbounded:
     filter = where
 
 
-class Join(_Unbounded):
+class Join(_Unbounded[TableT]):
     """A window join that awaits its window, as `Table.join` returns it."""
 
     _next_step = '.time_window("5s")'
@@ -100,18 +96,17 @@ class Join(_Unbounded):
         *,
         offset: Duration = "0s",
         on_late: SinkLike | None = None,
-    ) -> Table:
+    ) -> TableT:
         """Pair the rows that share a window, once for each such window, as it closes.
 
         The next `select` may use `window_start()`, and its aggregates are for each window.
         """
         grid, late = make_grid(size, slide, offset, None), arguments.late_sink(on_late)
         left, right = timed_sides(self._left, self._right, "join")
-        table: Table = self._derive(joins.WindowJoin(left, right, self._pairing, late, grid))
-        return table
+        return self._derive(joins.WindowJoin(left, right, self._pairing, late, grid))
 
 
-class IntervalJoin(_Unbounded):
+class IntervalJoin(_Unbounded[TableT]):
     """An interval join that awaits its bounds, as `Table.interval_join` returns it."""
 
     _next_step = '.between("-1s", "1s")'
@@ -125,7 +120,7 @@ class IntervalJoin(_Unbounded):
         upper_inclusive: bool = True,
         timestamp: Timestamp = "max",
         on_late: SinkLike | None = None,
-    ) -> IntervalJoined:
+    ) -> TableT:
         """Pair rows whose times have `left + lower <= right <= left + upper`.
 
         A pair comes out as soon as both rows are in. A row of an outer side that never matched
@@ -148,10 +143,9 @@ class IntervalJoin(_Unbounded):
         left, right = timed_sides(self._left, self._right, "interval_join")
         low, high = low + (not lower_inclusive), high - (not upper_inclusive)
         late = arguments.late_sink(on_late)
-        table: IntervalJoined = self._derive(
+        return self._derive(
             joins.IntervalJoin(left, right, self._pairing, late, low, high, timestamp)
         )
-        return table
 
 
 def pair_up(

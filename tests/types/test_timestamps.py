@@ -8,8 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as some
 
 import streamtable as st
-from streamtable.errors import UnfitValueError
-from streamtable.timestamps import EARLIEST, LATEST, UNITS, TimeReader, parse_zone, to_datetime
+from streamtable.types.errors import UnfitValueError
+from streamtable.types.timestamps import (
+    EARLIEST,
+    LATEST,
+    UNITS,
+    TimeReader,
+    parse_zone,
+    to_datetime,
+)
 from tests.expr.evaluation import open_, run
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=400)

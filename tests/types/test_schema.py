@@ -12,8 +12,8 @@ import pytest
 
 import streamtable as st
 from streamtable import col
-from streamtable.records import Decoder
-from streamtable.schema import parse_schema
+from streamtable.types.records import Decoder
+from streamtable.types.schema import parse_schema
 from tests.expr.evaluation import run
 
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import msgspec
 
-from streamtable.errors import UnfitValueError, brief
-from streamtable.schema import Row, Schema, as_dict
-from streamtable.timestamps import TimeReader, to_datetime
+from streamtable.types.errors import UnfitValueError, brief
+from streamtable.types.schema import Row, Schema, as_dict
+from streamtable.types.timestamps import TimeReader, to_datetime
 
 _ESCAPED = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
 

@@ -7,21 +7,22 @@ from operator import itemgetter
 from types import EllipsisType
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, get_args
 
-from streamtable import arguments, diagram, joining
-from streamtable.arguments import ColumnLike, ColumnsLike
-from streamtable.durations import MINUTE, Duration, parse_duration
-from streamtable.errors import PlanError, brief, one_of, whole_number
+from streamtable.api import arguments, joining
+from streamtable.api.arguments import ColumnLike, ColumnsLike
+from streamtable.api.grouping import Grouped, Windowable
+from streamtable.api.joining import How, IntervalJoin, Join, JoinContext, On
+from streamtable.api.running import Runnable
 from streamtable.expr import tree
 from streamtable.expr.expression import column_name
-from streamtable.grouping import Grouped, Windowable
-from streamtable.joining import How, IntervalJoin, Join, JoinContext, On
 from streamtable.plan import flow, groups, joins, prepare, steps
 from streamtable.plan.base import Node
-from streamtable.running import Runnable
+from streamtable.runtime import diagram
 from streamtable.runtime.graph import build_graph
 from streamtable.runtime.sinks import SinkLike
-from streamtable.schema import Row, SchemaLike
-from streamtable.timestamps import UNITS, parse_zone
+from streamtable.types.durations import MINUTE, Duration, parse_duration
+from streamtable.types.errors import PlanError, brief, one_of, whole_number
+from streamtable.types.schema import Row, SchemaLike
+from streamtable.types.timestamps import UNITS, parse_zone
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -29,7 +30,7 @@ T = TypeVar("T")
 _NETWORK_MAX_AHEAD = 5 * MINUTE
 
 
-class Table(Runnable, Windowable):
+class Table(Runnable, Windowable["Table"]):
     """A stream of rows. Nothing runs until it is awaited or iterated, and it can be run again.
 
     Get one from `from_rows`, `inbox` or an adapter. Each method returns a new table, and raises
@@ -187,7 +188,7 @@ class Table(Runnable, Windowable):
 
     def group_by(
         self, /, *keys: ColumnsLike, ttl: Duration | None = None, **named: ColumnLike
-    ) -> Grouped:
+    ) -> Grouped["Table"]:
         """Split the rows by key, for a window, a running `select`, `with_columns` or `process`.
 
         Args:
@@ -223,7 +224,7 @@ class Table(Runnable, Windowable):
         span = parse_duration(within, "within", "not negative")
         return Table(flow.Distinct(prepare.with_time(self._node, "distinct"), names, span))
 
-    def join(self, right: "Table", on: On = None, how: How = "inner") -> Join:
+    def join(self, right: "Table", on: On = None, how: How = "inner") -> Join["Table"]:
         """Start a window join, which `time_window` completes.
 
         Each column of `on` appears once, from whichever side is there. Other right columns whose
@@ -231,7 +232,9 @@ class Table(Runnable, Windowable):
         """
         return Join(Table, self._node, *self._pair_with(right, on, how, get_args(How)))
 
-    def interval_join(self, right: "Table", on: On = None, how: How = "inner") -> IntervalJoin:
+    def interval_join(
+        self, right: "Table", on: On = None, how: How = "inner"
+    ) -> IntervalJoin["IntervalJoined"]:
         """Start an interval join, which `between` completes. Columns are merged as in `join`."""
         return IntervalJoin(
             IntervalJoined, self._node, *self._pair_with(right, on, how, get_args(How))

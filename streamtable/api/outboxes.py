@@ -8,10 +8,10 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 
 import msgspec
 
-from streamtable.errors import Error, one_of, whole_number
 from streamtable.runtime.sinks import SinkContext, Write
 from streamtable.runtime.tasks import Bell
-from streamtable.schema import Row
+from streamtable.types.errors import Error, one_of, whole_number
+from streamtable.types.schema import Row
 
 Overflow: TypeAlias = Literal["drop_oldest", "drop_newest", "block"]
 

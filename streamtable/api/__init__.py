@@ -1,0 +1,1 @@
+"""What users touch: tables and their builders, which check arguments and make plan nodes."""

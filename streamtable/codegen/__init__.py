@@ -1,0 +1,1 @@
+"""What writes kernels: the generated loops of operators."""

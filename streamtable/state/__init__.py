@@ -1,0 +1,1 @@
+"""What operators remember, and how that is stored."""

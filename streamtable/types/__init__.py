@@ -1,0 +1,1 @@
+"""What every layer shares: errors, durations, times, schemas, records and batches."""
