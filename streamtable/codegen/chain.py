@@ -1,11 +1,11 @@
 """Writes the loop over a batch, with the row-wise steps inlined before an operator's own code."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import TypeAlias
 
-from streamtable.codegen.event_time import TimeStep
+from streamtable.codegen.event_time import Locate, TimeStep
+from streamtable.codegen.kernel import PAUSE, guarded
 from streamtable.codegen.progress import EventProgress, Port
 from streamtable.codegen.scope import Layout, Scope
 from streamtable.expr import tree
@@ -13,23 +13,8 @@ from streamtable.expr.code import Code
 from streamtable.expr.compiler import Value
 from streamtable.plan import steps
 from streamtable.plan.grid import Grid
-from streamtable.state.pauses import PAUSE_ROWS
 from streamtable.types.records import Decoder
 from streamtable.types.schema import types_of
-
-# A kernel hands over its results here, so that no one row or window can pile them up.
-PAUSE = f"if len(out) >= {PAUSE_ROWS}: yield"
-
-Locate: TypeAlias = Callable[[Scope], None]
-
-
-@contextmanager
-def guarded(code: Code, row: str) -> Iterator[None]:
-    """Make a failure in the block a bad row, which the code `row` gives as a dict."""
-    with code.block("try"):
-        yield
-    with code.block("except Exception as error"):
-        code.add(f"yield self.reject({row}, error)")
 
 
 def _within(scope: Scope, windows: Grid | None) -> Scope:
@@ -48,11 +33,10 @@ def _terms_over_one_row(following: Sequence[steps.Step]) -> Iterator[tree.Term]:
 
 
 class Chain:
-    """The steps before one input of an operator."""
+    """The steps before one input of an operator, whose batch is in the variable `batch`."""
 
-    def __init__(self, code: Code, port: Port) -> None:
-        self._code = code
-        self._port = port
+    def __init__(self, code: Code, port: Port, batch: str) -> None:
+        self._code, self._port, self._batch = code, port, batch
         self._loops = ExitStack()
         self._epilogue: list[str] = []
         self._bad_row = f"{code.bind(port.layout.as_dict, 'as_dict')}(row)"
@@ -66,7 +50,7 @@ class Chain:
         """
         code, operator = self._code, self._code.place
         with self._loops:
-            self._repeat("for row in batch.rows")
+            self._repeat(f"for row in {self._batch}.rows")
             scope = self._port.layout.unpack(code, "row")
             for position, step in enumerate(self._port.steps):
                 code.place = step.place
@@ -135,14 +119,13 @@ class Chain:
 
     def _arrival_time(self, step: steps.ArrivalTime, scope: Scope) -> Scope:
         progress = self._code.bind(self._port.progress[step], "progress")
-        time = self._code.variable("time")
-        self._code.prologue(f"{time} = max({progress}.watermark, batch.now)")
+        time = self._code.hoist(f"max({progress}.watermark, {self._batch}.now)", "time")
         return replace(scope, time=time, mark=None, behind=None)
 
     def _event_time(self, step: steps.EventTime, scope: Scope, locate: Locate | None) -> Scope:
         progress = self._port.progress[step]
         assert isinstance(progress, EventProgress)
-        writer = TimeStep(progress, scope)
+        writer = TimeStep(progress, scope, self._batch)
         timed = writer.write() if locate is None else writer.write_in_runs(locate)
         self._epilogue += writer.epilogue
         return timed

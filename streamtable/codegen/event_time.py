@@ -3,9 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import date, datetime
+from typing import TypeAlias
 
 from streamtable.codegen.progress import EventProgress
 from streamtable.codegen.scope import Scope
+
+# Writes the finding of a row's pane, and returns the variables with the first time that it takes
+# and the first that it does not.
+Locate: TypeAlias = Callable[[Scope], tuple[str, str]]
 
 
 class TimeStep:
@@ -15,8 +20,8 @@ class TimeStep:
         epilogue: The lines that put those back, after the loop.
     """
 
-    def __init__(self, progress: EventProgress, row: Scope) -> None:
-        self._step, self._row = progress.step, row
+    def __init__(self, progress: EventProgress, row: Scope, batch: str) -> None:
+        self._step, self._row, self._batch = progress.step, row, batch
         self._code = code = row.code
         self._value = row.column(self._step.column)
         self._progress = kept = code.bind(progress, "progress")
@@ -33,7 +38,7 @@ class TimeStep:
             shortcut = f"{self._scale}, {self._earliest}, {self._latest}"
             code.prologue(f"{shortcut} = {kept}.reader.shortcut")
         if self._step.max_ahead is not None:
-            code.prologue(f"{self._horizon} = batch.now + {code.bind(self._step.max_ahead)}")
+            code.prologue(f"{self._horizon} = {batch}.now + {code.bind(self._step.max_ahead)}")
         self.epilogue = [
             f"{kept}.largest, {kept}.watermark = {variables}",
             f"{kept}.heard = {self._time} is not None",
@@ -52,24 +57,21 @@ class TimeStep:
             if self._may_be_number:
                 likely = f"{self._earliest} < {value} < {self._latest}"
                 code.add(f"if type({value}) is int and not {likely}: {time} = {read}")
-            with code.block(f"if {time} > {largest} and not batch.provisional"):
+            with code.block(f"if {time} > {largest} and not {self._batch}.provisional"):
                 if self._step.max_ahead is not None:
-                    refuse = f"{self._progress}.refuse_ahead({value}, {time}, batch.now)"
+                    refuse = f"{self._progress}.refuse_ahead({value}, {time}, {self._batch}.now)"
                     code.add(f"if {time} > {self._horizon}: {refuse}")
                 code.add(self._advance())
             code.add(f"{behind} = {time} < {mark}")
         return replace(self._row, time=time, mark=mark, behind=behind)
 
-    def write_in_runs(self, locate: Callable[[Scope], None]) -> Scope:
+    def write_in_runs(self, locate: Locate) -> Scope:
         """Write the step and then `locate`, both only for the first of a run of rows in one pane.
 
         No row can close its own pane. So the others, if their times are integers, are only compared
         with the pane's bounds in their own unit, and the largest moves the watermark afterwards.
         A run takes `before < value <= last`, and `most` is its largest; all zero is no run.
         The row that is returned has no watermark, as only `locate` needs that.
-
-        Args:
-            locate: Writes the finding of the pane, which takes any time in `range(low, high)`.
         """
         if self._value.type not in (int, object) or self._step.format is not None:
             locate(row := self.write())
@@ -90,9 +92,9 @@ class TimeStep:
             code.add(f"if type({value}) is int and most < {value} <= last: most = {value}")
             with code.block("else"):
                 code.add("\n".join(end_run))
-                locate(self.write())
+                low, high = locate(self.write())
                 with code.block(f"if type({value}) is int"):
-                    code.add(f"before, last = (low - 1) // {scale}, (high - 1) // {scale}")
+                    code.add(f"before, last = ({low} - 1) // {scale}, ({high} - 1) // {scale}")
                     code.add(f"if before < {self._earliest}: before = {self._earliest}")
                     code.add("if last > last_allowed: last = last_allowed")
                     code.add(f"if before < {value} <= last: in_run, most = True, {value}")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from streamtable.codegen.scope import Layout
 from streamtable.plan.base import Shape
 from streamtable.plan.steps import ArrivalTime, EventTime, Step
+from streamtable.state.containers import Container
 from streamtable.types.batch import Batch
 from streamtable.types.durations import format_duration
 from streamtable.types.errors import UnfitValueError, brief
@@ -62,7 +63,7 @@ class EventProgress:
 
 
 @dataclass
-class Port:
+class Port(Container):
     """One input of an operator: the rows that arrive, and the steps chained before it.
 
     Attributes:
@@ -104,15 +105,14 @@ class Port:
         """
         return self.watermark if self.shape.live or self.watermark > self.reached else None
 
-    def snapshot(self) -> list[tuple[int, int]]:
+    def dump(self) -> list[tuple[int, int]]:
         """Return its times and those of its steps. Silence starts again after a restore."""
         steps = [(progress.watermark, progress.largest) for progress in self.progress.values()]
         return [(self.watermark, self.reached), *steps]
 
-    def restore(self, times: list[tuple[int, int]]) -> None:
-        """Take back what `snapshot` gave."""
-        self.watermark, self.reached = times[0]
-        for progress, pair in zip(self.progress.values(), times[1:], strict=True):
+    def load(self, stored: list[tuple[int, int]]) -> None:
+        self.watermark, self.reached = stored[0]
+        for progress, pair in zip(self.progress.values(), stored[1:], strict=True):
             progress.watermark, progress.largest = pair
 
     def observe(self, batch: Batch) -> None:

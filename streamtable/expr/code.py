@@ -76,6 +76,12 @@ class Code:
         self._lines.insert(self._prologue_end, (f"    {line}", self.place))
         self._prologue_end += 1
 
+    def hoist(self, expression: str, hint: str) -> str:
+        """Compute `expression` once, at the start of the current function, and return its name."""
+        name = self.variable(hint)
+        self.prologue(f"{name} = {expression}")
+        return name
+
     def variable(self, hint: str = "v") -> str:
         """Return an unused name. `hint` is the engine's own word, never the user's."""
         self._counts[hint] += 1

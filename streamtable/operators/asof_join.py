@@ -1,15 +1,16 @@
 """The as-of join."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection
 from typing import Any
 
-from streamtable.codegen.chain import PAUSE
+from streamtable.codegen.kernel import PAUSE, kernel
 from streamtable.codegen.scope import Scope
-from streamtable.operators.base import Work
 from streamtable.operators.pairs import Joiner
 from streamtable.plan import joins
 from streamtable.plan.joins import LEFT, RIGHT
+from streamtable.state.contents import ROWS, UNCOUNTED, parts
+from streamtable.state.pauses import Work
 
 
 class AsofJoin(Joiner[joins.AsofJoin]):
@@ -21,24 +22,27 @@ class AsofJoin(Joiner[joins.AsofJoin]):
             both watermarks have passed are dropped, and that one too beyond the tolerance.
     """
 
-    namespaces = 2
-    STATE = ("waiting", "history")
-
     def setup(self) -> None:
         super().setup()
-        self._wait = self.tie_wait if self.node.exact else 0
-        self.waiting: dict[int, list[tuple[Any, Any]]] = {}
-        self.history: dict[Any, tuple[list[int], list[Any]]] = {}
+        wait, right = self.tie_wait if self.node.exact else 0, self.ports[RIGHT]
+        self.waiting = self.state.ordered(
+            "waiting", self._emit, wait, watermark=lambda: right.watermark
+        )
+        self.history = self.state.table("history", parts(ROWS, UNCOUNTED))
+        self.expiring = self.state.timers("expiring", self._expire, tidying=True)
 
-    def write(self, side: int, row: Scope) -> None:
+    def write_row(self, side: int, row: Scope) -> None:
         self.write_skip_if_behind(side, row)
         key = self.code.assign(self.write_key(side, row).or_none, "key")
-        hold = "self.hold_left" if side == LEFT else f"if {key} is not None: self.hold_right"
-        self.code.add(f"hash({key})\n{hold}({key}, {row.time}, {self.held[side].pack(row)})")
+        held = self.held[side].pack(row)
+        if side == LEFT:
+            self.code.add(f"hash({key})\nself.waiting.at({row.time}).append(({key}, {held}))")
+        else:
+            self.code.add(f"if {key} is not None: self.hold_right({key}, {row.time}, {held})")
 
     def write_helpers(self) -> None:
         code = self.code
-        with self.kernel("emit", "rows, time"), code.block("for key, row in rows"):
+        with kernel(code, "emit", "rows, time"), code.block("for key, row in rows"):
             left = self.held[LEFT].unpack(code, "row")
             with code.block("if (other := self.partner(key, time)) is not None"):
                 self.write_pair(left, self.held[RIGHT].unpack(code, "other"), "time")
@@ -47,51 +51,38 @@ class AsofJoin(Joiner[joins.AsofJoin]):
                     self.write_pair(left, None, "time")
             code.add(PAUSE)
 
-    def hold_left(self, key: Any, time: int, row: Any) -> None:
-        """Keep a left row until no better partner can come."""
-        self.waiting.setdefault(time, []).append((key, row))
-        self.timers.set(time + self._wait, None, LEFT)
-
     def hold_right(self, key: Any, time: int, row: Any) -> None:
         """Add a right row to its key's history."""
-        times, rows = self.history.setdefault(key, ([], []))
+        times, rows = self.history.data.setdefault(key, ([], []))
         at = bisect_right(times, time)
         times.insert(at, time)
         rows.insert(at, row)
         if (len(times) == 1 and self.node.tolerance is not None) or len(times) == 2:
-            self.timers.set(times[-1] + 1, key, RIGHT)
+            self.expiring.set(times[-1] + 1, key)
 
     def partner(self, key: Any, time: int) -> Any:
         """Return the right row for a left one, or None."""
-        times, rows = self.history.get(key, ((), ()))
+        times, rows = self.history.data.get(key, ((), ()))
         at = bisect_right(times, time if self.node.exact else time - 1) - 1
         tolerance = self.node.tolerance
         return (
             None if at < 0 or (tolerance is not None and time - times[at] > tolerance) else rows[at]
         )
 
-    def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
-        if namespace == LEFT:
-            time -= self._wait
-            yield from self.functions["emit"](self, self.waiting.pop(time), time)
-            return
-        tolerance = self.node.tolerance
+    def _emit(self, time: int, rows: list[Any]) -> Work:
+        yield from self.functions["emit"](self, rows, time)
+
+    def _expire(self, time: int, keys: Collection[Any]) -> None:
+        history, tolerance = self.history.data, self.node.tolerance
         for key in keys:
-            if key not in self.history:
+            if key not in history:
                 continue
-            times, rows = self.history[key]
+            times, rows = history[key]
             superseded = max(bisect_right(times, time - 1) - 1, 0)
             del times[:superseded], rows[:superseded]
             if len(times) > 1:
-                self.timers.set(times[-1] + 1, key, RIGHT)
+                self.expiring.set(times[-1] + 1, key)
             elif tolerance is not None and time > times[0] + tolerance:
-                del self.history[key]
+                del history[key]
             elif tolerance is not None:
-                self.timers.set(times[0] + tolerance + 1, key, RIGHT)
-
-    def timer_watermarks(self) -> Sequence[int]:
-        return self.ports[RIGHT].watermark, self.watermark
-
-    def state_size(self) -> int:
-        history = sum(len(times) for times, _ in self.history.values())
-        return history + sum(map(len, self.waiting.values()))
+                self.expiring.set(times[0] + tolerance + 1, key)

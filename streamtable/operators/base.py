@@ -1,34 +1,39 @@
 """What all operators share: kernels for their inputs, watermarks, timers, and side outputs."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Generic, TypeVar, get_args
 
-from streamtable.codegen.chain import Chain, Locate
+from streamtable.codegen.chain import Chain
+from streamtable.codegen.event_time import Locate
+from streamtable.codegen.kernel import kernel, write_out
 from streamtable.codegen.progress import Port
 from streamtable.codegen.scope import Layout, Scope
+from streamtable.codegen.type_checks import TypeChecks
 from streamtable.expr.code import Code
 from streamtable.plan.base import Node, Time
 from streamtable.plan.flow import AsyncCall
-from streamtable.plan.steps import ArrivalTime
-from streamtable.state.pauses import PAUSE_ROWS, in_parts, pause_after
-from streamtable.state.timers import Timers
+from streamtable.plan.steps import ArrivalTime, Step
+from streamtable.state.containers import Cell
+from streamtable.state.declared import State
+from streamtable.state.pauses import PAUSE_ROWS, Work
 from streamtable.types.batch import Batch
 from streamtable.types.errors import RowError
 from streamtable.types.schema import Row
 from streamtable.types.timestamps import END, START
 
-# Work in progress. Each item is a pause, at which the driver takes what has come out so far.
-Work: TypeAlias = Iterator[None]
 NodeT = TypeVar("NodeT", bound=Node)
 
 _TIMERS_PER_PAUSE = 256
+
+# Each class of operator after the class of node that it runs, the last to be defined first.
+_OPERATORS: list[tuple[type, "type[Operator[Any]]"]] = []
 
 
 class Operator(Generic[NodeT]):
     """A state machine that a stage, or a test, drives with `process`.
 
-    A subclass writes its part of the loop in `write`, and reacts to time in `on_timer`.
+    A subclass of `Operator[SomeNode]` runs that node. It declares its containers and timers in
+    `setup`, and writes its part of the loop in `write_row`.
 
     Attributes:
         out: Results, in `output`'s layout, that the driver has not taken yet.
@@ -42,72 +47,66 @@ class Operator(Generic[NodeT]):
         quiet: Listening time that the driver has not passed on yet.
         alarm: A time on the wall clock at which it wants a batch, if only an empty one.
         finished: It wants no more input.
-        peers: The values that its untyped inputs are checked against, by purpose.
-        STATE: The attributes that a checkpoint holds, beside those that base classes name.
-        HIDDEN: Those of them that are dicts of what the garbage collector cannot see into.
+        types: What its untyped inputs are checked against.
         ADVICE: What to do when the state grows too large.
     """
 
-    namespaces: ClassVar[int] = 1
-    STATE: ClassVar[tuple[str, ...]] = ("finished", "alarm")
-    HIDDEN: ClassVar[tuple[str, ...]] = ()
     ADVICE: ClassVar[str] = (
         "State goes when the watermark passes it: see in job.stats() whether that is stuck, or "
         "use a shorter span, a shorter delay or fewer keys."
     )
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        [runs] = get_args(cls.__orig_bases__[0])  # type: ignore[attr-defined]
+        if isinstance(runs, type):
+            _OPERATORS.insert(0, (runs, cls))
+
     def __init__(self, node: NodeT, ports: Sequence[Port], output: Layout) -> None:
         self.node, self.ports, self.output = node, ports, output
         self.on_late: Any = getattr(node, "on_late", None)
-        self.timers = Timers(self.namespaces)
         self.out: list[Any] = []
         self.bad: list[RowError] = []
         self.late: list[Row] = []
         self.notices: list[str] = []
         self.late_rows = self.needed_delay = self.quiet = self._absence = 0
-        self.provisional = self.idle = self.finished = False
-        self.alarm: int | None = None
-        self.peers: dict[str, dict[type, Any]] = {}
-        self.code = Code()
-        self.code.place = node.place
+        self.provisional = self.idle = False
+        self.code = code = Code()
+        code.place = node.place
+        self.state = state = State(lambda: self.watermark)
+        self.timers = state.scheduler
+        self.finished = state.cell("finished", False)
+        self.alarm: Cell[int | None] = state.cell("alarm", None)
+        self.types = state.declare("types", TypeChecks(code))
         self.setup()
         for side, port in enumerate(ports):
-            chain = Chain(self.code, port)
-            with self.kernel(f"take_{side}", "batch"), chain.loop(self.locator(side)) as row:
-                self.write(side, row)
+            chain = Chain(code, state.declare(f"input {side}", port), "batch")
+            with kernel(code, f"take_{side}", "batch"), chain.loop(self.locator(side)) as row:
+                self.write_row(side, row)
         self.write_helpers()
-        self.functions = self.code.run()
+        self.functions = code.run()
         self._take: list[Callable[[Any, Batch], Work]] = [
             self.functions[f"take_{side}"] for side in range(len(ports))
         ]
 
+    @classmethod
+    def suits(cls, node: NodeT, ports: Sequence[Port]) -> bool:
+        """Tell whether it can run this node. If so, it goes before the class that it extends."""
+        return True
+
     def setup(self) -> None:
-        """Make the empty state."""
+        """Declare its containers and timers in `state`."""
 
     def locator(self, side: int) -> Locate | None:
-        """Return what writes the finding of a row's pane before `write`, if rows go to panes."""
+        """If rows go to panes, return what writes the finding of one before `write_row`."""
         return None
 
-    def write(self, side: int, row: Scope) -> None:
+    def write_row(self, side: int, row: Scope) -> None:
         """Write what is done with one row of an input."""
         self.write_result(row)
 
     def write_helpers(self) -> None:
         """Write any further generated functions; they end up in `functions`."""
-
-    def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
-        """React to the watermark reaching a time that `keys`, among others, were set for."""
-        raise NotImplementedError
-
-    def on_many_timers(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
-        """As `on_timer`, for too many keys to go through without a pause."""
-        for part in in_parts(keys):
-            yield from self.on_timer(namespace, time, part)
-            yield from pause_after(part)
-
-    def timer_watermarks(self) -> Sequence[int]:
-        """Return the watermark that each namespace's timers wait for."""
-        return (self.watermark,) * self.namespaces
 
     def output_watermark(self) -> int:
         """Return a time that no later result is before."""
@@ -119,11 +118,7 @@ class Operator(Generic[NodeT]):
 
     def state_size(self) -> int:
         """Return the number of rows and accumulators that it holds."""
-        return 0
-
-    def holds_results(self) -> bool:
-        """Tell whether a result may be waiting for the watermark."""
-        return bool(self.timers.heaps[0])
+        return self.state.size()
 
     @property
     def watermark(self) -> int:
@@ -142,7 +137,7 @@ class Operator(Generic[NodeT]):
     @property
     def ended(self) -> bool:
         """Whether it has given its last result."""
-        return self.finished or self.watermark == END
+        return self.finished.data or self.watermark == END
 
     def process(self, side: int, batch: Batch) -> Work:
         """Take a batch of one input: first its rows, then the time that has passed."""
@@ -158,36 +153,6 @@ class Operator(Generic[NodeT]):
     def take(self, side: int, batch: Batch) -> Work:
         """Put a batch's rows through the input's kernel."""
         return self._take[side](self, batch)
-
-    def snapshot(self) -> dict[str, Any]:
-        """Return all that it remembers between batches, uncopied."""
-        names = [name for cls in type(self).__mro__ for name in vars(cls).get("STATE", ())]
-        return {
-            "state": {name: getattr(self, name) for name in names},
-            "ports": [port.snapshot() for port in self.ports],
-            "timers": self.timers.keys,
-            "peers": {purpose: list(peers.values()) for purpose, peers in self.peers.items()},
-        }
-
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        """Take over the `snapshot` of an operator for the same node."""
-        for name, value in snapshot["state"].items():
-            setattr(self, name, value)
-        for port, times in zip(self.ports, snapshot["ports"], strict=True):
-            port.restore(times)
-        self.timers.keys = snapshot["timers"]
-        self.timers.heaps = [sorted(by_time) for by_time in self.timers.keys]
-        for purpose, values in snapshot["peers"].items():
-            self.peers.get(purpose, {}).update((type(value), value) for value in values)
-
-    def release(self) -> None:
-        """Drop hidden state for good. A user's value in it could keep the job alive for ever."""
-        for name in self.HIDDEN:
-            getattr(self, name).clear()
-
-    def sample_states(self) -> list[Any]:
-        """Return a fresh state of each piece of user code that keeps one."""
-        return []
 
     def catch_up(self, mark: int) -> Work:
         """Fire the timers that a batch ending before the current row would have fired."""
@@ -211,16 +176,9 @@ class Operator(Generic[NodeT]):
         if row is not None:
             self.late.append(row)
 
-    @contextmanager
-    def kernel(self, name: str, parameters: str) -> Iterator[None]:
-        """Write a generated method that returns `Work`."""
-        with self.code.function(f"{name}(self, {parameters})"):
-            self.code.prologue("out = self.out")
-            yield
-
     def write_result(self, row: Scope) -> None:
         """Write the emission of a row."""
-        self.code.add(f"out.append({self.output.pack(row)})")
+        write_out(self.code, self.output.pack(row))
 
     def users_dict(self, side: int, row: Scope) -> str:
         """Return code for an input's row, without the results of this step's own async calls."""
@@ -237,19 +195,18 @@ class Operator(Generic[NodeT]):
 
     def write_skip_if_behind(self, side: int, row: Scope) -> None:
         """Write the rule that a row behind its input's watermark is late."""
-        self.code.prologue(f"floor = self.ports[{side}].floor")
+        floor = self.code.hoist(f"self.ports[{side}].floor", "floor")
         behind = " or ".join(
-            filter(None, [row.is_behind, f"floor is not None and {row.time} < floor"])
+            filter(None, [row.is_behind, f"{floor} is not None and {row.time} < {floor}"])
         )
         self.code.add(f"if {behind}: {self.write_late(side, row)}; continue")
 
     def _fire(self) -> Work:
-        watermarks = self.timer_watermarks()
+        watermarks = self.timers.watermarks()
         fired = 0
         while due := self.timers.pop_due(watermarks):
-            namespace, time, keys = due
-            react = self.on_timer if len(keys) <= PAUSE_ROWS else self.on_many_timers
-            yield from react(namespace, time, keys)
+            timers, time, keys = due
+            yield from timers.fire(time, keys) or ()
             fired += len(keys)
             if fired >= _TIMERS_PER_PAUSE or len(self.out) >= PAUSE_ROWS:
                 fired = 0
@@ -276,3 +233,15 @@ class Operator(Generic[NodeT]):
             lent = START if self.idle else reached + self._absence
         for port in absent:
             port.watermark = max(port.watermark, lent)
+
+
+class SharedSteps(Operator[Step]):
+    """Runs row-wise steps whose rows several stages read, and so has no work of its own."""
+
+
+def operator_for(node: Node, ports: Sequence[Port], output: Layout) -> Operator[Any]:
+    """Return a new operator that runs `node`."""
+    for runs, cls in _OPERATORS:
+        if isinstance(node, runs) and cls.suits(node, ports):
+            return cls(node, ports, output)
+    raise TypeError(f"No operator runs {type(node).__name__}.")

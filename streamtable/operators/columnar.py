@@ -4,23 +4,23 @@ The outcome is the row path's, apart from how sums of floats round. A batch for 
 in doubt (a bad or late row, a NaN, an overflow, an unusual type) is left to the row path.
 """
 
+from collections.abc import Sequence
 from datetime import UTC
 from typing import Any, TypeAlias
 
 from streamtable.codegen.progress import EventProgress, Port
 from streamtable.expr import folds, tree
-from streamtable.operators.accumulators import State
-from streamtable.operators.base import Work
 from streamtable.operators.time_window import TimeWindow
 from streamtable.operators.vectors import NotExactError, Vectors, has_kernels
-from streamtable.plan import groups, steps
+from streamtable.plan import flow, groups, steps
 from streamtable.plan.grid import Grid
-from streamtable.state.pauses import PAUSE_ROWS
+from streamtable.state.pauses import PAUSE_ROWS, Work
+from streamtable.state.slider import Accumulator
 from streamtable.types.batch import Batch, Columnar
 from streamtable.types.errors import UnfitValueError, require
 from streamtable.types.timestamps import EARLIEST, LATEST, UNITS
 
-Total: TypeAlias = tuple[tuple[int, int], Any, State]  # a pane's windows, a key and its state
+Total: TypeAlias = tuple[tuple[int, int], Any, Accumulator]  # a pane's windows, a key and its state
 
 # The Arrow aggregate that gives each slot of a fold's state, and what it is applied to.
 _SLOTS = {
@@ -35,31 +35,34 @@ _SLOTS = {
 _TIME, _ARRIVAL = "\0time", "\0arrival"  # beside the user's columns
 
 
-def suits(node: groups.TimeWindow, port: Port) -> bool:
-    """Tell whether a window, with the steps chained before it, can take columns."""
-    terms = [*node.keys.values(), *(arg for term in node.aggregations for arg in term.args)]
-    for step in port.steps:
-        if isinstance(step, steps.Project):
-            terms += step.outputs.values()
-        elif isinstance(step, steps.Filter):
-            terms.append(step.condition)
-        elif isinstance(step, steps.EventTime):
-            if step.max_ahead is not None or step.format is not None:
-                return False
-        elif not isinstance(step, steps.Drop | steps.Rename):
-            return False
-    return (
-        type(node.grid) is Grid
-        and not node.lateness
-        and len(port.progress) == 1
-        and all(term.fold in _SLOTS for term in node.aggregations)
-        and all(map(has_kernels, terms))
-        and not any(map(tree.calls_user_code, node.outputs.values()))
-    )
-
-
 class ColumnarTimeWindow(TimeWindow):
     """A time window that reads a source of Arrow batches."""
+
+    @classmethod
+    def suits(cls, node: groups.TimeWindow, ports: Sequence[Port]) -> bool:
+        [port] = ports
+        source = port.steps[0].input if port.steps else node.input
+        if not (isinstance(source, flow.Scan) and source.columnar):
+            return False
+        terms = [*node.keys.values(), *(arg for term in node.aggregations for arg in term.args)]
+        for step in port.steps:
+            if isinstance(step, steps.Project):
+                terms += step.outputs.values()
+            elif isinstance(step, steps.Filter):
+                terms.append(step.condition)
+            elif isinstance(step, steps.EventTime):
+                if step.max_ahead is not None or step.format is not None:
+                    return False
+            elif not isinstance(step, steps.Drop | steps.Rename):
+                return False
+        return (
+            type(node.grid) is Grid
+            and not node.lateness
+            and len(port.progress) == 1
+            and all(term.fold in _SLOTS for term in node.aggregations)
+            and all(map(has_kernels, terms))
+            and not any(map(tree.calls_user_code, node.outputs.values()))
+        )
 
     def take(self, side: int, batch: Batch) -> Work:
         if not isinstance(batch.rows, Columnar):
@@ -72,7 +75,7 @@ class ColumnarTimeWindow(TimeWindow):
                 yield from super().take(side, Batch(records, now=batch.now))
                 yield
             return
-        merge, located, pane = self.merge, None, None
+        merge, located, pane = self.totals.merge, None, None
         for count, (span, key, state) in enumerate(totals, 1):
             if span != located:
                 located, pane = span, self.pane(*span)
@@ -171,7 +174,7 @@ class ColumnarTimeWindow(TimeWindow):
         columns |= {_TIME: times, _ARRIVAL: arrow.repeat(1, rows.length)}
         columns[_ARRIVAL] = compute.cumulative_sum(columns[_ARRIVAL])
         wanted = [(_ARRIVAL, "min"), (_TIME, "min")]
-        for at, term in enumerate(self.terms):
+        for at, term in enumerate(self.totals.terms):
             value = self._input(rows, term)
             for function, applied_to in _SLOTS[term.fold]:
                 name = f"{applied_to} {at}"

@@ -1,22 +1,19 @@
 """The interval join: inner, left, right and full."""
 
-from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, MutableSequence, Sequence
+from collections.abc import Collection
 from dataclasses import replace
-from typing import Any, TypeAlias
+from functools import partial
+from typing import Any
 
-from streamtable.codegen.chain import PAUSE
+from streamtable.codegen.kernel import PAUSE, kernel
 from streamtable.codegen.scope import Scope
 from streamtable.expr.compiler import Value
-from streamtable.operators.base import Work
 from streamtable.operators.pairs import Joiner, in_order
 from streamtable.plan import joins
 from streamtable.plan.joins import LEFT, RIGHT
-
-# One key's buffered rows in time order: their times, the rows, and their joined flags.
-# A side that is never padded has no use for flags, and keeps that list empty.
-Bucket: TypeAlias = tuple[MutableSequence[int], list[Any], list[bool]]
+from streamtable.state.buckets import Buckets
+from streamtable.state.pauses import Work
 
 _MOST_BATCHES_AHEAD = 32
 
@@ -25,34 +22,38 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
     """Buffers each side's rows for as long as a partner can still come.
 
     A row probes the other side's bucket for its key by binary search, and both rows of a pair
-    are flagged as joined. A timer in the row's side's namespace waits for the other side's
-    watermark. When it fires, only that bucket is touched: expired rows leave it, and those
-    never joined are emitted, padded. A bucket's rows share their timers.
+    are flagged as joined. A side's timers wait for the other side's watermark. When one fires,
+    only its bucket is touched: expired rows leave it, and those never joined are emitted, padded.
+    A bucket's rows share their timers.
 
     Attributes:
         reach: For each side, where a row's partners lie, counted from its own time.
     """
 
-    namespaces = 2
-    STATE = ("buffers",)
-
     def setup(self) -> None:
         super().setup()
         lower, upper = self.node.lower, self.node.upper
         self.reach = ((lower, upper), (-upper, -lower))
-        self.buffers: tuple[dict[Any, Bucket], dict[Any, Bucket]] = ({}, {})
         self._pads = [self.pairing.pads(side) for side in (LEFT, RIGHT)]
-        # A join mostly waits for memory, so its buffers hold as few objects as they can.
         self.held = [replace(held, bare=len(held.columns or ()) == 1) for held in self.held]
+        self.buffers = [
+            self.state.declare(name, Buckets(held.bare, wide=port.shape.derived))
+            for name, held, port in zip(joins.SIDES, self.held, self.ports, strict=True)
+        ]
+        self.expiring = [
+            self.state.timers(
+                f"{name} timers",
+                partial(self._expire, side),
+                partial(getattr, self.ports[1 - side], "watermark"),
+                tidying=not self._pads[side],
+            )
+            for side, name in enumerate(joins.SIDES)
+        ]
 
-    def new_bucket(self, side: int) -> Bucket:
-        """Return an empty bucket. A window's or a timer's time may be too large for an array."""
-        return [] if self.ports[side].shape.derived else array("q"), [], []
-
-    def write(self, side: int, row: Scope) -> None:
+    def write_row(self, side: int, row: Scope) -> None:
         code, other = self.code, 1 - side
         first, last = (code.bind(bound, "reach") for bound in self.reach[side])
-        code.prologue(f"theirs = self.buffers[{other}]")
+        code.prologue(f"theirs = self.buffers[{other}].data")
         code.prologue(f"passed = self.ports[{other}].watermark - {last}")
         self.write_skip_if_behind(side, row)
         key = self.write_key(side, row)
@@ -71,8 +72,8 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
 
     def _write_hold(self, side: int, key: str, row: Scope) -> None:
         code, time = self.code, row.time
-        code.prologue(f"ours = self.buffers[{side}]")
-        new_bucket = f"ours.setdefault({key}, self.new_bucket({side}))"
+        code.prologue(f"ours = self.buffers[{side}].data")
+        new_bucket = f"ours.setdefault({key}, self.buffers[{side}].new())"
         code.add(f"times, rows, flags = ours.get({key}) or {new_bucket}")
         items = {"times": time, "rows": self.held[side].pack(row)}
         if self._pads[side]:
@@ -115,7 +116,7 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
     def write_helpers(self) -> None:
         for side in self.padded_sides():
             with (
-                self.kernel(f"pad_{side}", "expired"),
+                kernel(self.code, f"pad_{side}", "expired"),
                 self.code.block("for time, row, joined in expired"),
                 self.code.block("if not joined"),
             ):
@@ -129,10 +130,10 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
         due = time + last + 1
         if not self._pads[side]:  # no result waits for it, so many buckets can share one time
             due += -due % max(last - first, 1)
-        self.timers.set(due, key, side)
+        self.expiring[side].set(due, key)
 
-    def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
-        side, buffer = namespace, self.buffers[namespace]
+    def _expire(self, side: int, time: int, keys: Collection[Any]) -> Work:
+        buffer = self.buffers[side].data
         horizon = self.ports[1 - side].watermark - self.reach[side][1]
         for key in keys:
             if key not in buffer:
@@ -149,28 +150,6 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
             else:
                 # A padded row is due on the dot. Others can wait to leave with the newest.
                 self.expire_at(side, key, times[0 if flags else -1])
-
-    def snapshot(self) -> dict[str, Any]:
-        snapshot = super().snapshot()
-        snapshot["state"]["buffers"] = tuple(
-            {
-                key: (list(times), list(zip(rows)) if held.bare else rows, flags)
-                for key, (times, rows, flags) in buffer.items()
-            }
-            for buffer, held in zip(self.buffers, self.held, strict=True)
-        )
-        return snapshot
-
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        super().restore(snapshot)
-        for side, buffer in enumerate(self.buffers):
-            for key, (stored_times, rows, flags) in buffer.items():
-                times, _, _ = self.new_bucket(side)
-                times.extend(stored_times)
-                buffer[key] = times, [v for (v,) in rows] if self.held[side].bare else rows, flags
-
-    def timer_watermarks(self) -> Sequence[int]:
-        return self.ports[RIGHT].watermark, self.ports[LEFT].watermark
 
     def output_watermark(self) -> int:
         # No later result has a row of that side from before these times.
@@ -191,9 +170,3 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
             return port.watermark
         lead = min(port.shape.delay + 2 * port.stride, _MOST_BATCHES_AHEAD * other.stride)
         return port.watermark + self.reach[side][1] + lead
-
-    def holds_results(self) -> bool:
-        return any(self.buffers[side] for side in self.padded_sides())
-
-    def state_size(self) -> int:
-        return sum(len(times) for buffer in self.buffers for times, _, _ in buffer.values())

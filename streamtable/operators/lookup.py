@@ -1,6 +1,5 @@
 """The lookup join."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +8,10 @@ from streamtable.expr import tree
 from streamtable.operators.base import Operator
 from streamtable.operators.pairs import pair
 from streamtable.plan import joins
+from streamtable.plan.base import Node
 from streamtable.plan.joins import LEFT
+from streamtable.state.containers import Cache
+from streamtable.state.contents import ROWS
 from streamtable.types.records import Decoder
 from streamtable.types.schema import types_of
 
@@ -18,12 +20,14 @@ class Lookup(Operator[joins.Lookup]):
     """Finds each row's key in `reference`, which its stage replaces when it loads a table."""
 
     def setup(self) -> None:
-        reference = self.node.reference
-        self.reference: Mapping[Any, Any] = reference if isinstance(reference, Mapping) else {}
+        if isinstance(mapping := self.node.reference, Node):
+            self.reference = self.state.declare("reference", Cache[Any]({}, ROWS))
+        else:
+            self.reference = Cache(mapping)
 
-    def write(self, side: int, row: Scope) -> None:
+    def write_row(self, side: int, row: Scope) -> None:
         code, pairing, schema = self.code, self.node.pairing, self.node.schema
-        code.prologue("reference = self.reference")
+        code.prologue("reference = self.reference.data")
         key = row.key(map(tree.Column, pairing.on))
         code.add(f"found = {replace(key, code=f'reference.get({key.code})').or_none}")
         with code.block("if found is not None"):
@@ -34,6 +38,3 @@ class Lookup(Operator[joins.Lookup]):
         if pairing.pads(LEFT):
             with code.block("else"):
                 self.write_result(replace(pair(code, pairing, row, None, row.time), mark=row.mark))
-
-    def state_size(self) -> int:
-        return 0 if isinstance(self.node.reference, Mapping) else len(self.reference)

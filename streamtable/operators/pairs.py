@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
-from streamtable.codegen.chain import guarded
+from streamtable.codegen.kernel import guarded
 from streamtable.codegen.scope import Layout, Scope
 from streamtable.expr.code import Code
 from streamtable.expr.compiler import Value
@@ -46,7 +46,6 @@ class Joiner(Operator[JoinT]):
     )
 
     def setup(self) -> None:
-        super().setup()
         self.pairing = self.node.pairing
         self.held = [port.held for port in self.ports]
         if not (self.pairing.pads(RIGHT) or getattr(self.node, "as_pairs", False)):

@@ -6,20 +6,20 @@ has a later `first`.
 """
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import partial
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias
 
-from streamtable.codegen.chain import Locate
+from streamtable.codegen.event_time import Locate
 from streamtable.codegen.scope import Scope
-from streamtable.operators.base import NodeT, Operator, Work
+from streamtable.operators.base import NodeT, Operator
 from streamtable.plan.grid import Grid
+from streamtable.state.contents import Content, by_key
+from streamtable.state.pauses import Work
 
 Groups: TypeAlias = dict[Any, Any]
 Pane: TypeAlias = tuple[int, Groups]  # with its last window
 Located: TypeAlias = tuple[Groups | None, int, int, int]
-
-FIRE = 0
 
 
 class Paned(Operator[NodeT]):
@@ -27,15 +27,17 @@ class Paned(Operator[NodeT]):
 
     Attributes:
         panes: The panes that still take rows, by first window and then by last.
+        located: The variable in which `write_row` finds the row's pane.
     """
 
     grid: Grid
     lateness = 0
-    STATE: ClassVar[tuple[str, ...]] = ("panes",)
 
-    def setup(self) -> None:
-        super().setup()
-        self.panes: dict[int, dict[int, Groups]] = {}
+    def declare_panes(self, group: Content) -> None:
+        """Declare panes that hold this for each key."""
+        self.panes = self.state.table("panes", by_key(by_key(group)))
+        self.closing = self.state.timers("closing", self._close_all)
+        self.located = self.code.variable("groups")
         # Near a boundary, rows that are out of order go back and forth between two panes.
         self._recent: deque[Located] = deque(maxlen=2)
 
@@ -45,25 +47,26 @@ class Paned(Operator[NodeT]):
 
     def await_window(self, window: int) -> None:
         """Have `close` called for a window."""
-        self.timers.set(self.grid.end(window), window, FIRE)
+        self.closing.set(self.grid.end(window), window)
 
-    def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
+    def _close_all(self, time: int, windows: Collection[int]) -> Work:
         self._recent.clear()
-        for window in keys:
-            yield from self.close(window, sorted(self.panes.pop(window, {}).items()))
+        for window in windows:
+            yield from self.close(window, sorted(self.panes.data.pop(window, {}).items()))
 
     def locator(self, side: int) -> Locate | None:
         return None if self.lateness else partial(self._write_locate, side)
 
-    def _write_locate(self, side: int, row: Scope) -> None:
-        """Write the code that makes `groups` the row's pane, or skips a row that has none."""
+    def _write_locate(self, side: int, row: Scope) -> tuple[str, str]:
+        """Write the code that finds the row's pane, or skips a row that has none."""
         code, time, mark = self.code, row.time, row.mark_or_start
         code.prologue("low = high = 0")
         missed = f" or {row.is_behind} and {mark} >= closes" if row.mark else ""
         with code.block(f"if not low <= {time} < high{missed}"):
-            code.add(f"groups, low, high, closes = self.locate({side}, {time}, {mark})")
-            with code.block("if groups is None"):
+            code.add(f"{self.located}, low, high, closes = self.locate({side}, {time}, {mark})")
+            with code.block(f"if {self.located} is None"):
                 self.write_missed(side, row)
+        return "low", "high"
 
     def write_missed(self, side: int, row: Scope) -> None:
         """Write the skipping of a row that no window takes."""
@@ -97,11 +100,8 @@ class Paned(Operator[NodeT]):
         """Return the pane for a run of windows, or None if the run is empty."""
         if first > last:
             return None
-        if first not in self.panes:
-            self.panes[first] = {}
+        by_last: dict[int, Groups] | None = self.panes.data.get(first)
+        if by_last is None:
+            by_last = self.panes.data[first] = {}
             self.await_window(first)
-        return self.panes[first].setdefault(last, {})
-
-    def open_groups(self) -> list[Groups]:
-        """Return the groups of each pane that still takes rows."""
-        return [groups for by_last in self.panes.values() for groups in by_last.values()]
+        return by_last.setdefault(last, {})

@@ -1,14 +1,16 @@
 """Keyed state machines that users write."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from streamtable.codegen.chain import PAUSE
+from streamtable.codegen.kernel import PAUSE, kernel
 from streamtable.codegen.scope import Layout, Scope
-from streamtable.operators.base import Operator, Work
+from streamtable.operators.base import Operator
 from streamtable.plan import groups
+from streamtable.state.machines import Machine, Machines
+from streamtable.state.pauses import Work
 from streamtable.types.durations import MICROSECOND
 from streamtable.types.errors import UnfitValueError, brief
 from streamtable.types.records import Decoder
@@ -16,49 +18,6 @@ from streamtable.types.schema import Row, types_of
 from streamtable.types.timestamps import END, START, to_datetime, to_nanoseconds
 
 MOST_TIMERS_AFTER_END = 100
-
-_ROWS, _TIMER, _FORGET = 0, 1, 2
-
-
-@dataclass(slots=True)
-class Machine:
-    """One key's instance.
-
-    Attributes:
-        timer: The time that it has asked for, if any.
-        wake: The scheduler's timer for it. That is not moved to a later time until it fires.
-        overtime: How often it has fired after the input's last row.
-        overdue: Its `ttl` has run out, and only its timer keeps it.
-    """
-
-    instance: Any
-    last_row: int
-    timer: int | None = None
-    wake: int | None = None
-    overtime: int = 0
-    overdue: bool = False
-
-    @classmethod
-    def restored(cls, instance: Any, state: Any, *times: Any) -> "Machine":
-        """Return the machine that a `snapshot` was taken of, around a fresh instance."""
-        if hasattr(instance, "__setstate__"):
-            instance.__setstate__(state)
-        else:  # a dict of attributes, or with slots a pair of them
-            for attributes in state if isinstance(state, tuple) else [state]:
-                for name, value in (attributes or {}).items():
-                    object.__setattr__(instance, name, value)
-        return cls(instance, *times)
-
-    def snapshot(self) -> tuple[Any, ...]:
-        """Return the instance's attributes, and the times."""
-        return (
-            self.instance.__getstate__(),
-            self.last_row,
-            self.timer,
-            self.wake,
-            self.overtime,
-            self.overdue,
-        )
 
 
 class KeyContext:
@@ -98,53 +57,39 @@ class KeyContext:
 class Process(Operator[groups.Process]):
     """Holds rows until the watermark passes them, then plays rows and timers in time order."""
 
-    namespaces = 3
-    STATE = ("waiting", "machines")
     ADVICE = "Pass ttl= to process, so that keys that have gone quiet are forgotten."
 
     def setup(self) -> None:
-        self.waiting: dict[int, list[tuple[Any, Row]]] = {}
-        self.machines: dict[Any, Machine] = {}
+        state, cls = self.state, self.node.cls
+        self.waiting = state.ordered("waiting", self._on_rows, self.tie_wait)
+        self.waking = state.timers("waking", self._on_timers)
+        self.ttl = state.ttl(self.node.ttl, lambda key: self.machines.data[key].timer is not None)
+        self.machines: Machines = state.declare("machines", Machines(cls), self.ttl)
+        state.samples.append(lambda: cls().__getstate__())
         self._records = Decoder(self.node.schema).produced
 
-    def write(self, side: int, row: Scope) -> None:
+    def write_row(self, side: int, row: Scope) -> None:
         self.write_skip_if_behind(side, row)
         key = row.key(self.node.keys.values()).code
-        self.code.add(f"hash({key})\nself.hold({row.time}, {key}, {self.users_dict(side, row)})")
+        held = f"({key}, {self.users_dict(side, row)})"
+        self.code.add(f"hash({key})\nself.waiting.at({row.time}).append({held})")
 
     def write_helpers(self) -> None:
-        with self.kernel("emit", "records, time"), self.code.block("for record in records"):
+        with kernel(self.code, "emit", "records, time"), self.code.block("for record in records"):
             layout = Layout(types_of(self.node.schema), from_source=True)
             self.write_result(replace(layout.unpack(self.code, "record"), time="time"))
             self.code.add(PAUSE)
 
-    def hold(self, time: int, key: Any, row: Row) -> None:
-        """Keep a row until no earlier one can come."""
-        self.waiting.setdefault(time, []).append((key, row))
-        self.timers.set(time + self.tie_wait, None, _ROWS)
+    def _on_rows(self, time: int, rows: list[tuple[Any, Row]]) -> Work:
+        for key, row in rows:
+            yield from self._call(key, time, row)
 
-    def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
-        if namespace == _ROWS:
-            for key, row in self.waiting.pop(time - self.tie_wait):
-                yield from self._call(key, time - self.tie_wait, row)
-        elif namespace == _TIMER:
-            for key in keys:
-                yield from self._wake(key, time)
-        else:
-            for key in keys:
-                self._forget(key, time)
-
-    def sample_states(self) -> list[Any]:
-        return [Machine(self.node.cls(), START)]
-
-    def holds_results(self) -> bool:
-        return any(self.timers.heaps[:_FORGET])
-
-    def state_size(self) -> int:
-        return len(self.machines) + sum(map(len, self.waiting.values()))
+    def _on_timers(self, time: int, keys: Collection[Any]) -> Work:
+        for key in keys:
+            yield from self._wake(key, time)
 
     def _wake(self, key: Any, time: int) -> Work:
-        machine = self.machines.get(key)
+        machine = self.machines.data.get(key)
         if machine is None or machine.wake != time:
             return
         machine.wake = None
@@ -152,7 +97,7 @@ class Process(Operator[groups.Process]):
             self._schedule(key, machine)
             return
         machine.timer = None
-        machine.overtime += self.watermark == END and not self.waiting
+        machine.overtime += self.watermark == END and not self.waiting.data
         if machine.overtime <= MOST_TIMERS_AFTER_END:
             yield from self._call(key, time - self.tie_wait, None)
         else:
@@ -163,13 +108,17 @@ class Process(Operator[groups.Process]):
 
     def _call(self, key: Any, time: int, row: Row | None) -> Work:
         """Call `on_row`, or with no row `on_timer`."""
+        machines, ttl = self.machines.data, self.ttl
         try:
-            machine = self.machines.get(key) or self._begin(key, time)
+            machine = machines.get(key) or machines.setdefault(key, Machine(self.node.cls()))
             context = KeyContext(key, time, machine.timer, in_timer=row is None)
             if row is None:
+                if ttl.span is not None and key not in ttl.data:  # only this timer had kept it
+                    ttl.keep_until(key, time)
                 records = self._records(machine.instance.on_timer(context))
             else:
-                machine.last_row = time
+                if ttl.span is not None:
+                    ttl.keep_until(key, time + ttl.span)
                 records = self._records(machine.instance.on_row(row, context))
         except Exception as error:
             self.reject({"key": key} if row is None else row, error)
@@ -179,29 +128,10 @@ class Process(Operator[groups.Process]):
             self._schedule(key, machine)
             if records:
                 yield from self.functions["emit"](self, records, time)
-        if key in self.machines and self.machines[key].overdue:
-            self.machines[key].overdue = False
-            self.timers.set(time + 1, key, _FORGET)
-
-    def _begin(self, key: Any, time: int) -> Machine:
-        machine = self.machines[key] = Machine(self.node.cls(), time)
-        if self.node.ttl is not None:
-            self.timers.set(time + self.node.ttl + 1, key, _FORGET)
-        return machine
 
     def _schedule(self, key: Any, machine: Machine) -> None:
         if machine.timer is not None and (
             machine.wake is None or machine.timer < machine.wake - self.tie_wait
         ):
             machine.wake = machine.timer + self.tie_wait
-            self.timers.set(machine.wake, key, _TIMER)
-
-    def _forget(self, key: Any, time: int) -> None:
-        machine = self.machines[key]
-        expires = machine.last_row + (self.node.ttl or 0) + 1
-        if expires > time:
-            self.timers.set(expires, key, _FORGET)
-        elif machine.timer is None:
-            del self.machines[key]
-        else:
-            machine.overdue = True
+            self.waking.set(machine.wake, key)

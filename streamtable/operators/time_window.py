@@ -4,20 +4,18 @@ import heapq
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, TypeAlias
 
+from streamtable.codegen.ordering import any_order
 from streamtable.codegen.scope import Scope
-from streamtable.operators.accumulators import Aggregator, State
-from streamtable.operators.base import Work
-from streamtable.operators.panes import FIRE, Groups, Pane, Paned
-from streamtable.operators.ranking import any_order
-from streamtable.operators.slider import Slider
+from streamtable.operators.aggregator import Aggregator
+from streamtable.operators.panes import Groups, Pane, Paned
 from streamtable.plan import groups
-from streamtable.state.pauses import in_parts, pause_after
+from streamtable.state.contents import UNCOUNTED, by_key
+from streamtable.state.pauses import Work, in_parts, pause_after
+from streamtable.state.slider import Accumulator, Slider
 from streamtable.types.batch import Batch
 from streamtable.types.timestamps import START
 
-_FORGET = 1
-
-Group: TypeAlias = tuple[Any, State]
+Group: TypeAlias = tuple[Any, Accumulator]
 
 
 class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
@@ -27,26 +25,26 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
         sliders: For each key, the panes that have had their first window but not their last.
         fired: With allowed lateness, the states of closed windows that still take rows.
         shown: With `emit_every`, each open pane's states when changes were last looked for.
+            It is not stored, so after a restore they all count as changed.
         changed: With `emit_every`, the keys of each open window that have a new result.
         in_key_order: A window's results are sorted, for `top` to break ties by.
     """
 
-    namespaces = 2
     in_key_order = False
-    STATE = ("sliders", "fired", "changed")
-    HIDDEN = ("sliders",)
 
     def setup(self) -> None:
         super().setup()
         self.grid, self.lateness = self.node.grid, self.node.lateness
-        self.sliders: dict[Any, Slider] = {}
-        self.fired: dict[int, Groups] = {}
+        self.declare_panes(self.totals.content)
+        self.sliders = self.state.table("sliders", Slider.content(self.totals))
+        self.fired = self.state.table("fired", by_key(self.totals.content))
+        self.expiring = self.state.timers("expiring", self._expire, tidying=True)
+        self.changed = self.state.table("changed", UNCOUNTED)
         self.shown: dict[tuple[int, int], Groups] = {}
-        self.changed: dict[int, dict[Any, None]] = {}
 
-    def write(self, side: int, row: Scope) -> None:
+    def write_row(self, side: int, row: Scope) -> None:
         if not self.lateness:
-            self.write_add_to("groups", self.write_key(row), row, by_time=True)
+            self.totals.write_add_to(self.located, self.write_key(row), row, by_time=True)
             return
         code = self.code
         if row.mark and not self.ports[side].shape.merged:
@@ -56,30 +54,21 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
             self.write_missed(side, row)
         key = self.write_key(row)
         with row.compiler.branch("for groups, closed in targets"):
-            self.write_add_to("groups", key, row, by_time=True)
-            code.add(
-                f"if closed is not None: yield from self.emit(closed, [({key}, {self.slots})])"
-            )
+            self.totals.write_add_to("groups", key, row, by_time=True)
+            group = f"({key}, {self.totals.slots})"
+            code.add(f"if closed is not None: yield from self.emit(closed, [{group}])")
 
     def write_helpers(self) -> None:
-        super().write_helpers()
         self.write_emit_window()
 
     def process(self, side: int, batch: Batch) -> Work:
         yield from super().process(side, batch)
-        every = self.node.emit_every
-        if every is not None and self.alarm is None and batch.rows:
-            self.alarm = (batch.now // every + 1) * every
-        elif self.alarm is not None and batch.now >= self.alarm:
-            self.alarm = None
+        every, alarm = self.node.emit_every, self.alarm
+        if every is not None and alarm.data is None and batch.rows:
+            alarm.data = (batch.now // every + 1) * every
+        elif alarm.data is not None and batch.now >= alarm.data:
+            alarm.data = None
             yield from self._emit_early()
-
-    def on_timer(self, namespace: int, time: int, keys: Iterable[Any]) -> Work:
-        if namespace == FIRE:
-            yield from super().on_timer(namespace, time, keys)
-        else:
-            for window in keys:
-                del self.fired[window]
 
     def close(self, window: int, fresh: list[Pane]) -> Work:
         if self.node.emit_every is not None:
@@ -87,11 +76,11 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
                 if last > window:
                     yield from self._note_changes(window, last, pane)
                 self.shown.pop((window, last), None)
-            self.changed.pop(window, None)
+            self.changed.data.pop(window, None)
         states: Iterable[Group]
         spent: list[Any] = []
         if self.grid.overlaps:
-            yield from self._push(self.sliders, fresh)
+            yield from self._push(self.sliders.data, fresh)
             states = self._slide_past(window, spent)
         else:
             states = fresh[0][1].items()
@@ -110,9 +99,9 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
         yield from self.emit(window, states)
         for keys in in_parts(spent):
             for key in keys:
-                del self.sliders[key]
+                del self.sliders.data[key]
             yield from pause_after(keys)
-        if self.sliders:
+        if self.sliders.data:
             self.await_window(window + 1)
 
     def emit(self, window: int, states: Iterable[Group]) -> Work:
@@ -133,14 +122,14 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
         pane = self.pane(unfired, last)
         return [*closed] if pane is None else [*closed, (pane, None)]
 
-    def state_size(self) -> int:
-        held = [*self.open_groups(), *self.fired.values()]
-        sliding = sum(map(Slider.size, self.sliders.values()))
-        return sliding + sum(self.weigh(groups.values()) for groups in held)
+    def _expire(self, time: int, windows: Collection[int]) -> None:
+        for window in windows:
+            del self.fired.data[window]
 
     def _fired_groups(self, window: int) -> Groups:
-        self.timers.set(self.grid.end(window) + self.lateness, window, _FORGET)
-        return self.fired.setdefault(window, {})
+        self.expiring.set(self.grid.end(window) + self.lateness, window)
+        fired: Groups = self.fired.data.setdefault(window, {})
+        return fired
 
     def _push(
         self, sliders: dict[Any, Slider], panes: list[Pane], only: Collection[Any] | None = None
@@ -152,17 +141,17 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
                         continue
                     slider = sliders.get(key)
                     if slider is None:
-                        slider = sliders[key] = Slider.of(self)
-                    slider.push(self, last, state)
+                        slider = sliders[key] = Slider.of(self.totals)
+                    slider.push(self.totals, last, state)
                 yield from pause_after(part)
 
     def _slide_past(self, window: int, spent: list[Any]) -> Iterator[Group]:
         """Give each key's total, then drop its panes that end here, and note if none is left."""
         keeps = self.lateness or self.in_key_order  # a slider only lends its total
-        for key, slider in self.sliders.items():
-            total = slider.total(self)
-            yield key, self.combine(self.empty, total) if keeps else total
-            if not slider.evict(self, window):
+        for key, slider in self.sliders.data.items():
+            total = slider.total(self.totals)
+            yield key, self.totals.combine(self.totals.empty, total) if keeps else total
+            if not slider.evict(self.totals, window):
                 spent.append(key)
 
     def _note_changes(self, first: int, last: int, pane: Groups) -> Work:
@@ -172,35 +161,34 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
                 shown.update(changes)
                 keys = dict.fromkeys(changes)
                 for window in range(first, last + 1):
-                    self.changed.setdefault(window, {}).update(keys)
+                    self.changed.data.setdefault(window, {}).update(keys)
             yield from pause_after(part)
 
     def _emit_early(self) -> Work:
-        for first, by_last in self.panes.items():
+        for first, by_last in self.panes.data.items():
             for last, pane in by_last.items():
                 yield from self._note_changes(first, last, pane)
-        changed, self.changed = self.changed, {}
+        changed, self.changed.data = self.changed.data, {}
         yield  # the final results so far go in a batch of their own
         self.provisional = True
         if self.grid.overlaps:
             yield from self._emit_early_sliding(changed)
         else:
             for window, keys in sorted(changed.items()):
-                pane = self.panes[window][window]
+                pane = self.panes.data[window][window]
                 yield from self.emit(window, [(key, pane[key]) for key in keys])
         yield
         self.provisional = False
 
     def _emit_early_sliding(self, changed: dict[int, dict[Any, None]]) -> Work:
         """Play the coming windows through on copies of the sliders."""
+        totals, sliders, panes = self.totals, self.sliders.data, self.panes.data
         keys = {key for window_keys in changed.values() for key in window_keys}
-        trial = {
-            key: Slider.of(self, self.sliders[key].panes) for key in keys & self.sliders.keys()
-        }
-        for window in sorted({*changed, *self.panes}):
-            yield from self._push(trial, sorted(self.panes.get(window, {}).items()), keys)
-            shown = [key for key in changed.get(window, ()) if trial[key].evict(self, window - 1)]
-            yield from self.emit(window, ((key, trial[key].total(self)) for key in shown))
+        trial = {key: Slider.of(totals, sliders[key].panes) for key in keys & sliders.keys()}
+        for window in sorted({*changed, *panes}):
+            yield from self._push(trial, sorted(panes.get(window, {}).items()), keys)
+            shown = [key for key in changed.get(window, ()) if trial[key].evict(totals, window - 1)]
+            yield from self.emit(window, ((key, trial[key].total(totals)) for key in shown))
 
 
 def _key_order(group: Group) -> Any:

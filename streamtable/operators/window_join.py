@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from streamtable.codegen.chain import PAUSE
+from streamtable.codegen.kernel import PAUSE, kernel
 from streamtable.codegen.scope import Scope
-from streamtable.operators.base import Work
 from streamtable.operators.pairs import Joiner
 from streamtable.operators.panes import Groups, Pane, Paned
 from streamtable.plan import joins
 from streamtable.plan.joins import LEFT, RIGHT
+from streamtable.state.contents import ROWS, UNCOUNTED, by_key, many, parts
+from streamtable.state.pauses import Work
 
 
 class WindowJoin(Paned[joins.WindowJoin], Joiner[joins.WindowJoin]):
@@ -20,22 +21,23 @@ class WindowJoin(Paned[joins.WindowJoin], Joiner[joins.WindowJoin]):
         carried: The panes that have had their first window but not their last.
     """
 
-    STATE = ("carried",)
-
     def setup(self) -> None:
         super().setup()
         self.grid = self.node.grid
-        self.carried: list[Pane] = []
+        self.declare_panes(sides := parts(ROWS, ROWS))
+        pane = parts(UNCOUNTED, by_key(sides))
+        self.carried = self.state.cell("carried", list[Pane](), many(pane))
 
-    def write(self, side: int, row: Scope) -> None:
+    def write_row(self, side: int, row: Scope) -> None:
         key = self.code.assign(self.write_key(side, row).or_none, "key")
-        self.code.add(f"if (sides := groups.get({key})) is None: sides = groups[{key}] = [], []")
+        pane = self.located
+        self.code.add(f"if (sides := {pane}.get({key})) is None: sides = {pane}[{key}] = [], []")
         self.code.add(f"sides[{side}].append({self.held[side].pack(row)})")
 
     def write_helpers(self) -> None:
         code = self.code
         with (
-            self.kernel("emit", "groups, time"),
+            kernel(code, "emit", "groups, time"),
             code.block("for key, (lefts, rights) in groups.items()"),
         ):
             code.add("flags = [False] * len(rights)")
@@ -60,15 +62,11 @@ class WindowJoin(Paned[joins.WindowJoin], Joiner[joins.WindowJoin]):
                     code.add(PAUSE)
 
     def close(self, window: int, fresh: list[Pane]) -> Work:
-        panes = self.carried + fresh
+        panes = self.carried.data + fresh
         yield from self.functions["emit"](self, _together(panes), self.grid.end(window) - 1)
-        self.carried = [(last, groups) for last, groups in panes if last > window]
-        if self.carried:
+        self.carried.data = [(last, groups) for last, groups in panes if last > window]
+        if self.carried.data:
             self.await_window(window + 1)
-
-    def state_size(self) -> int:
-        panes = [*self.open_groups(), *(groups for _, groups in self.carried)]
-        return sum(len(rows) for groups in panes for sides in groups.values() for rows in sides)
 
 
 def _together(panes: list[Pane]) -> Groups:

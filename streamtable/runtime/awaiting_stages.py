@@ -6,8 +6,8 @@ from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
+from streamtable.operators.calls import Calls
 from streamtable.operators.lookup import Lookup
-from streamtable.operators.passing import Calls
 from streamtable.plan.base import Node
 from streamtable.runtime.graph import Vertex
 from streamtable.runtime.operator_stage import OperatorStage
@@ -184,7 +184,7 @@ class LookupStage(OperatorStage):
             loaded[key(row)] = row
 
         await self.shared.read_into(node.reference, keep)
-        self.operator.reference = loaded
+        self.operator.reference.data = loaded
 
     async def _load_or_keep(self) -> None:
         try:

@@ -2,43 +2,28 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from itertools import zip_longest
 from typing import Any, TypeVar
 
 import msgspec
 
-from streamtable.plan.base import upstream_first
-from streamtable.plan.fingerprint import fingerprints
-from streamtable.runtime import snapshots
+from streamtable.plan.base import Node, upstream_first
 from streamtable.runtime.outlets import Outlets
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Shared, Stage
 from streamtable.runtime.tasks import wait_out
+from streamtable.state import format_1
 from streamtable.state.codec import Codec, UnstorableError
+from streamtable.state.declared import UnfitStateError
+from streamtable.state.format_1 import Checkpoint, fingerprints
 from streamtable.state.store import Store
 from streamtable.types.errors import Error, PlanError
 from streamtable.types.timestamps import END
 
 T = TypeVar("T")
-
-
-class Checkpoint(msgspec.Struct):
-    """What a store holds. The `bytes` are those of a `Codec`.
-
-    Attributes:
-        steps: Each plan node's fingerprint, and its description.
-        columns: The columns that each stage gives; None if they are open.
-        stages: Each stage's state. A source's is its position and its watermark.
-        sinks: Each sink's position.
-    """
-
-    steps: list[tuple[str, str]]
-    columns: list[list[str] | None]
-    stages: list[bytes]
-    sinks: list[bytes]
 
 
 class Checkpoints:
@@ -63,8 +48,9 @@ class Checkpoints:
             if isinstance(stage, SourceStage):
                 stage.feed.checkpointed = True
                 self._columns[stage.vertex.number - 1] = None  # its rows are never stored
-            elif stage.vertex.operator is not None:
-                snapshots.check_storable(stage.vertex.operator)
+            elif (operator := stage.vertex.operator) is not None:
+                with _storing(operator.node):  # so that users' code is refused before any row
+                    Codec().dumps([sample() for sample in operator.state.samples])
 
     @asynccontextmanager
     async def restored(self) -> AsyncIterator[None]:
@@ -89,12 +75,11 @@ class Checkpoints:
         await self._in_thread(self._write, sources, sinks)
 
     def _write(self, sources: dict[Stage, bytes], sinks: list[bytes]) -> None:
-        stages = [
-            sources[stage]
-            if stage.vertex.operator is None
-            else snapshots.save(stage.vertex.operator)
-            for stage in self._stages
-        ]
+        stages = []
+        for stage in self._stages:
+            node, operator = stage.vertex.node, stage.vertex.operator
+            with _storing(node):
+                stages.append(format_1.dumps(node, operator.state) if operator else sources[stage])
         self._store.write(
             msgspec.msgpack.encode(Checkpoint(self._steps, self._columns, stages, sinks))
         )
@@ -109,7 +94,10 @@ class Checkpoints:
             if isinstance(stage, SourceStage):
                 stage.restore(*Codec().loads(state))
             elif stage.vertex.operator is not None:
-                snapshots.load(stage.vertex.operator, state)
+                try:
+                    format_1.loads(stage.vertex.node, stage.vertex.operator.state, state)
+                except UnfitStateError as error:
+                    raise self._store.damaged(f"{stage.vertex.node} {error}") from error
         self._outlets.positions = [Codec().loads(position) for position in checkpoint.sinks]
 
     def _check_same_query(self, checkpoint: Checkpoint) -> None:
@@ -160,6 +148,18 @@ class Checkpoints:
         future = asyncio.get_running_loop().run_in_executor(self._thread, function, *args)
         await wait_out([future])
         return future.result()
+
+
+@contextmanager
+def _storing(node: Node) -> Iterator[None]:
+    try:
+        yield
+    except UnstorableError as error:
+        raise PlanError(
+            f"A checkpoint cannot store the state of {node.place}, which holds {error}. Keep state "
+            "in numbers, text, bytes, Decimals, times, tuples, lists, sets, deques and dicts. A "
+            "class for process can leave attributes out with __getstate__."
+        ) from None
 
 
 def _dumps(position: object, owner: str) -> bytes:

@@ -9,39 +9,13 @@ from streamtable.codegen.progress import Port
 from streamtable.codegen.scope import Layout
 from streamtable.expr.checking import Columns
 from streamtable.expr.simplify import folded_parts
-from streamtable.operators import by_arrival, columnar, passing, ranking
-from streamtable.operators.asof_join import AsofJoin
-from streamtable.operators.base import Operator
-from streamtable.operators.interval_join import IntervalJoin
-from streamtable.operators.lookup import Lookup
-from streamtable.operators.process import Process
-from streamtable.operators.rolling import Rolling
-from streamtable.operators.sessions import SessionWindow
+from streamtable.operators.base import Operator, operator_for
+from streamtable.operators.columnar import ColumnarTimeWindow
 from streamtable.operators.time_window import TimeWindow
-from streamtable.operators.window_join import WindowJoin
-from streamtable.plan import flow, groups, joins
+from streamtable.plan import flow, groups
 from streamtable.plan.base import WHOLE_ROWS, Node, Usage, names_listed, upstream_first
 from streamtable.plan.steps import Explode, FlatMap, Step
 
-_OPERATORS: dict[type[Node], type[Operator[Any]]] = {
-    flow.AsyncCall: passing.Calls,
-    flow.Distinct: passing.Distinct,
-    flow.Limit: passing.Limit,
-    flow.Output: passing.Output,
-    flow.Sort: ranking.Sort,
-    flow.Union: passing.Union,
-    groups.CountWindow: by_arrival.CountWindow,
-    groups.Process: Process,
-    groups.Rolling: Rolling,
-    groups.Running: by_arrival.Running,
-    groups.SessionWindow: SessionWindow,
-    groups.TimeWindow: TimeWindow,
-    groups.Top: ranking.Top,
-    joins.AsofJoin: AsofJoin,
-    joins.IntervalJoin: IntervalJoin,
-    joins.Lookup: Lookup,
-    joins.WindowJoin: WindowJoin,
-}
 _MOST_NESTED_LOOPS = 4  # Python compiles at most 20 nested blocks
 
 
@@ -101,7 +75,7 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
                     feeds, shapes, node.needs(usages[node]), strict=True
                 )
             ]
-            operator = _operator_class(node, inputs, ports)(node, ports, output)
+            operator = operator_for(node, ports, output)
         if isinstance(operator, TimeWindow):
             operator.in_key_order = node in ranked
         finite = all(v.finite for v in inputs) if inputs else not node.shape.live
@@ -112,18 +86,6 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
         vertices.append(vertex)
         ends[node] = vertex, ()
     return vertices
-
-
-def _operator_class(node: Node, inputs: list[Vertex], ports: list[Port]) -> type[Operator[Any]]:
-    source = inputs[0].node
-    if (
-        isinstance(node, groups.TimeWindow)
-        and isinstance(source, flow.Scan)
-        and source.columnar
-        and columnar.suits(node, ports[0])
-    ):
-        return columnar.ColumnarTimeWindow
-    return _OPERATORS.get(type(node), Operator)
 
 
 def _usages(nodes: list[Node]) -> dict[Node, Usage]:
@@ -176,5 +138,5 @@ def _savings(operator: Operator[Any]) -> Iterator[str]:
     for term in operator.code.compiled:
         yield from (f"folds {part} to {constant}" for part, constant in folded_parts(term))
     yield from (f"computes once: {term}" for term in operator.code.shared)
-    if isinstance(operator, columnar.ColumnarTimeWindow):
+    if isinstance(operator, ColumnarTimeWindow):
         yield "takes large batches as Arrow columns"

@@ -31,13 +31,13 @@ class OperatorStage(Stage):
         self._watermark = self._now = START
         self._late_seen = self._last_side = 0
         self._slice_rows = _FIRST_SLICE_ROWS
-        self._rows_to_next_weighing = self._released = 0
+        self._rows_to_next_weighing = 0
 
     def holds_up(self, port: Port) -> bool:
         """Tell whether results here or in a later stage wait for this input's watermark."""
         if port.watermark > self.operator.watermark:
             return False
-        return self.operator.holds_results() or any(
+        return self.operator.timers.holds_results() or any(
             queue.reader.holds_up(queue.reader.operator.ports[queue.reader.inputs.index(queue)])
             for queue in self.outputs
             if isinstance(queue.reader, OperatorStage)
@@ -66,7 +66,7 @@ class OperatorStage(Stage):
             return
         # A user's function may be slow, so learn how many rows fit in a turn.
         for part in batch.split(self._slice_rows):
-            if self.operator.finished:
+            if self.operator.finished.data:
                 return
             if seconds := await self._drive(side, part):
                 fit = int(len(part.rows) * TURN_SECONDS / seconds)
@@ -78,10 +78,7 @@ class OperatorStage(Stage):
         await self.send(batch)
 
     def release(self) -> None:
-        if self.operator.HIDDEN:
-            held = self.operator.state_size()
-            self.operator.release()
-            self._released = held - self.operator.state_size()
+        self.operator.state.release()
 
     def stats(self) -> StageStats:
         operator = self.operator
@@ -95,7 +92,7 @@ class OperatorStage(Stage):
             late_rows=operator.late_rows,
             queue_depth=sum(map(len, self.inputs)),
             watermark=real_time(operator.watermark),
-            state_size=operator.state_size() + self._released,
+            state_size=operator.state_size(),
             timers=len(operator.timers),
             waiting_for="nothing: done" if self.done else waiting,
             counters=dict(self.counters),

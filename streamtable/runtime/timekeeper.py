@@ -37,11 +37,10 @@ class Timekeeper:
     def after_batch(self, now: int) -> None:
         """Ask for a tick by the time that anything here can next happen without a row."""
         operator, pacer = self._operator, self._shared.pacer
-        if operator.alarm is not None:
-            pacer.request(operator.alarm - now)
-        if self._shared.clocked and any(operator.timers.heaps):
-            distance = operator.timers.distance(operator.timer_watermarks()) or 0
-            pacer.request(distance - pacer.since_tick)
+        if operator.alarm.data is not None:
+            pacer.request(operator.alarm.data - now)
+        if self._shared.clocked and (nearest := operator.timers.nearest()):
+            pacer.request(nearest[0] - nearest[1] - pacer.since_tick)
         for port, progress in self._live:
             idle = progress.step.idle
             if port.ended:
@@ -55,15 +54,12 @@ class Timekeeper:
 
     def waiting_for(self, input_numbers: Sequence[int]) -> str:
         """Say what would let the operator give its next result."""
-        operator = self._operator
-        marks, heaps = operator.timer_watermarks(), operator.timers.heaps
-        gaps = [
-            (heap[0] - mark, heap[0], mark) for heap, mark in zip(heaps, marks, strict=True) if heap
-        ]
-        if gaps and operator.holds_results():
-            _, time, mark = min(gaps)
+        operator, nearest = self._operator, self._operator.timers.nearest()
+        time: int | None
+        if nearest and operator.timers.holds_results():
+            time, mark = nearest
         elif (len(operator.ports) > 1 or self._live) and (
-            gaps or any(map(self._holds_up, operator.ports))
+            nearest or any(map(self._holds_up, operator.ports))
         ):
             time, mark = None, operator.watermark  # state here, or results further on
         else:

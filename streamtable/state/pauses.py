@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 # An operator pauses after this many results or keys, and its stage takes what has come out.
 PAUSE_ROWS = 1024
 LONGEST_TUPLE = 32
 
+# Work in progress. Each item is a pause, at which the driver takes what has come out so far.
+Work: TypeAlias = Iterator[None]
 T = TypeVar("T")
 
 

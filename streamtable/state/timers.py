@@ -1,46 +1,92 @@
 """The event-time scheduler, which fires windows, sessions, joins and users' timers alike."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from heapq import heappop, heappush
-from typing import Any
+from typing import Any, TypeAlias
+
+from streamtable.state.containers import KeyedTable
+from streamtable.state.contents import UNCOUNTED
+from streamtable.state.pauses import PAUSE_ROWS, Work, in_parts, pause_after
+
+OnDue: TypeAlias = Callable[[int, Collection[Any]], Work | None]
+Watermark: TypeAlias = Callable[[], int]
 
 
-class Timers:
-    """Keys that wait for times, each in a namespace with a watermark of its own.
+class Timers(KeyedTable[dict[Any, None]]):
+    """Keys that wait for a watermark to reach their times. Setting one twice sets it once.
 
-    A timer is due once that watermark has reached its time. Due timers come out in order of
-    time, then of namespace. Setting the same timer twice sets it once.
+    Args:
+        on_due: Gets a time and some of its keys.
+        tidying: They only free state, and no result waits for them.
+        all_keys: `on_due` gets all of a time's keys at once, and makes its own pauses.
     """
 
-    def __init__(self, namespaces: int = 1) -> None:
-        self.heaps: list[list[int]] = [[] for _ in range(namespaces)]
-        self.keys: list[dict[int, dict[Any, None]]] = [{} for _ in range(namespaces)]
+    def __init__(self, on_due: OnDue, watermark: Watermark, tidying: bool, all_keys: bool) -> None:
+        super().__init__(UNCOUNTED)
+        self.heap: list[int] = []
+        self.watermark, self.tidying = watermark, tidying
+        self._on_due, self._all_keys = on_due, all_keys
 
-    def __len__(self) -> int:
-        return sum(len(keys) for by_time in self.keys for keys in by_time.values())
-
-    def set(self, time: int, key: Hashable = None, namespace: int = 0) -> None:
+    def set(self, time: int, key: Hashable = None) -> None:
         """Ask for `key` to be handed back at `time`."""
-        keys = self.keys[namespace].get(time)
+        keys = self.data.get(time)
         if keys is None:
-            self.keys[namespace][time] = {key: None}
-            heappush(self.heaps[namespace], time)
+            self.data[time] = {key: None}
+            heappush(self.heap, time)
         else:
             keys[key] = None
 
-    def pop_due(self, watermarks: Sequence[int]) -> tuple[int, int, dict[Any, None]] | None:
-        """Remove the earliest due time, and return its namespace, the time and its keys."""
+    def fire(self, time: int, keys: Collection[Any]) -> Work | None:
+        """Hand back keys that are due."""
+        if len(keys) <= PAUSE_ROWS or self._all_keys:
+            return self._on_due(time, keys)
+        return self._fire_in_parts(time, keys)
+
+    def load(self, stored: Any) -> None:
+        self.data, self.heap[:] = stored, sorted(stored)
+
+    def _fire_in_parts(self, time: int, keys: Collection[Any]) -> Work:
+        for part in in_parts(keys):
+            yield from self._on_due(time, part) or ()
+            yield from pause_after(part)
+
+
+class Scheduler:
+    """All of an operator's timers. They come due in order of time, then of declaration."""
+
+    def __init__(self) -> None:
+        self.heaps: list[list[int]] = []
+        self._all: list[Timers] = []
+
+    def __len__(self) -> int:
+        return sum(len(keys) for timers in self._all for keys in timers.data.values())
+
+    def add(self, timers: Timers) -> None:
+        """Take on one more sort of timer."""
+        self._all.append(timers)
+        self.heaps.append(timers.heap)
+
+    def watermarks(self) -> list[int]:
+        """Return the watermark that each sort waits for."""
+        return [timers.watermark() for timers in self._all]
+
+    def pop_due(self, watermarks: Sequence[int]) -> tuple[Timers, int, dict[Any, None]] | None:
+        """Remove the earliest due time, and return whose it is, the time and its keys."""
         chosen = None
-        for namespace, heap in enumerate(self.heaps):
-            due = heap and heap[0] <= watermarks[namespace]
-            if due and (chosen is None or heap[0] < self.heaps[chosen][0]):
-                chosen = namespace
+        for at, heap in enumerate(self.heaps):
+            due = heap and heap[0] <= watermarks[at]
+            if due and (chosen is None or heap[0] < chosen.heap[0]):
+                chosen = self._all[at]
         if chosen is None:
             return None
-        time = heappop(self.heaps[chosen])
-        return chosen, time, self.keys[chosen].pop(time)
+        time = heappop(chosen.heap)
+        return chosen, time, chosen.data.pop(time)
 
-    def distance(self, watermarks: Sequence[int]) -> int | None:
-        """Return how far the watermarks are from the next timer, if there is one."""
-        gaps = [heap[0] - mark for heap, mark in zip(self.heaps, watermarks, strict=True) if heap]
-        return min(gaps, default=None)
+    def nearest(self) -> tuple[int, int] | None:
+        """Return the time that is least far from its watermark, and that watermark."""
+        waiting = [(timers.heap[0], timers.watermark()) for timers in self._all if timers.heap]
+        return min(waiting, key=lambda pair: (pair[0] - pair[1], pair), default=None)
+
+    def holds_results(self) -> bool:
+        """Tell whether a result may be waiting for a watermark."""
+        return any(timers.heap for timers in self._all if not timers.tidying)

@@ -5,6 +5,8 @@ from datetime import datetime
 import streamtable as st
 from streamtable.api.arguments import optional_schema
 from streamtable.runtime.graph import build_graph
+from streamtable.state import format_1
+from streamtable.state.containers import Cell
 from streamtable.types.batch import Batch
 from streamtable.types.records import Decoder
 from streamtable.types.timestamps import END, START
@@ -53,6 +55,12 @@ class Driven:
     def end(self, side=None):
         return self._each(side, Batch([], END))
 
+    def continuing(self, other):
+        """Take over another's state, by way of a checkpoint."""
+        stored = format_1.dumps(other.operator.node, other.operator.state)
+        format_1.loads(self.operator.node, self.operator.state, stored)
+        return self
+
     def is_empty(self):
         """Tell whether it holds no more than at first, both by its own count and in fact."""
         operator = self.operator
@@ -86,7 +94,7 @@ def plain(values):
 
 
 def _entries(operator):
-    """Count what is in the lists, dicts and sets of an operator and its timers, however deep."""
+    """Count what is in the lists, dicts and sets of an operator and its state, however deep."""
 
     def count(value):
         if isinstance(value, dict):
@@ -95,4 +103,5 @@ def _entries(operator):
             sum(1 + count(item) for item in value) if isinstance(value, list | tuple | set) else 0
         )
 
-    return count([*vars(operator).values(), *vars(operator.timers).values()])
+    held = [each.data for each in operator.state.containers.values() if isinstance(each, Cell)]
+    return count([*vars(operator).values(), *held, operator.timers.heaps])

@@ -9,7 +9,6 @@ import pytest
 
 import streamtable as st
 from streamtable import col
-from streamtable.runtime import snapshots
 from streamtable.state.pauses import PAUSE_ROWS
 from streamtable.types.batch import Batch
 from streamtable.types.timestamps import END
@@ -127,8 +126,7 @@ def test_the_first_and_the_last_of_many_groups_count_alike_also_after_a_restore(
     for value in 1, 2, 3, 4, 5:
         results += driven.rows(*[(str(n), value, 0) for n in range(keys)])
         if value == 3:
-            state, driven = snapshots.save(driven.operator), Driven(query())
-            snapshots.load(driven.operator, state)
+            driven = Driven(query()).continuing(driven)
     assert results == [(value,) for value in expected for _ in range(keys)]
 
 
@@ -141,5 +139,5 @@ def test_a_join_that_holds_one_column_of_a_side_gets_it_back_from_a_checkpoint(v
 
     before, after = join(), join()
     before.rows(("a", 0, 3), side=RIGHT)
-    snapshots.load(after.operator, snapshots.save(before.operator))
+    after.continuing(before)
     assert after.rows(("a", 1, 0)) == [(1, value)]

@@ -1,14 +1,27 @@
 """A group's sliding total, at a cost for each pane that does not grow with their number."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol, TypeAlias
 
 import msgspec
 
 from streamtable.expr.folds import Bag
-from streamtable.operators.accumulators import Aggregator, State
+from streamtable.state.codec import Kind
+from streamtable.state.contents import Content
 from streamtable.state.pauses import LONGEST_TUPLE, spliced
+
+# A group's aggregates so far: the slots of each, with those that hold bags last.
+Accumulator: TypeAlias = tuple[Any, ...]
+
+
+class Merger(Protocol):
+    """What a slider needs to know of its accumulators: see `codegen.accumulators`."""
+
+    fixed: int
+    merge: Callable[[Accumulator, Accumulator], Accumulator]
+
+    def new_bags(self) -> tuple[Bag, ...]: ...
 
 
 class Slider(msgspec.Struct, gc=False):
@@ -20,7 +33,7 @@ class Slider(msgspec.Struct, gc=False):
     Bags are too large to keep that many of, and do have one, so there is one for all panes.
 
     There may be millions, which the garbage collector would stall the host to visit. So it is
-    hidden from the collector, and its operator must name it in `HIDDEN`.
+    hidden from the collector.
 
     Attributes:
         labels: With `states`, its panes, as `spliced` keeps them.
@@ -33,11 +46,11 @@ class Slider(msgspec.Struct, gc=False):
     labels: Any = ()
     states: Any = ()
     first: int = 0
-    older: tuple[State, ...] = ()
-    newer: State | None = None
+    older: tuple[Accumulator, ...] = ()
+    newer: Accumulator | None = None
 
     @classmethod
-    def of(cls, owner: Aggregator[Any], panes: Iterable[tuple[int, State]] = ()) -> "Slider":
+    def of(cls, owner: Merger, panes: Iterable[tuple[int, Accumulator]] = ()) -> "Slider":
         """Return a slider that holds these labels and states."""
         slider = cls(owner.new_bags())
         for label, state in panes:
@@ -45,34 +58,24 @@ class Slider(msgspec.Struct, gc=False):
         return slider
 
     @classmethod
-    def restored(
-        cls,
-        owner: Aggregator[Any],
-        panes: list[tuple[int, State]],
-        older: list[State],
-        newer: State | None,
-    ) -> "Slider":
-        """Return the slider that a `snapshot` was taken of."""
-        slider = cls.of(owner, panes)
-        slider.older, slider.newer = tuple(reversed(older)), newer
-        return slider
+    def content(cls, owner: Merger) -> Content:
+        """Describe sliders to their container."""
 
-    def snapshot(self) -> tuple[Any, ...]:
-        """Return its panes, and its partial totals too, so that floats round as they would have."""
-        no_bags = (None,) * len(self.bags)
-        older = [self._with_bags(total, no_bags) for total in reversed(self.older[self.first :])]
-        return self.panes, older, self.newer and self._with_bags(self.newer, no_bags)
+        def join(stored: list[Any]) -> Slider:
+            panes, older, newer = stored
+            slider = cls.of(owner, panes)
+            slider.older, slider.newer = tuple(reversed(older)), newer
+            return slider
 
-    def size(self) -> int:
-        """Return the number of its panes and of the values in its bags."""
-        return len(self.labels) - self.first + sum(map(len, self.bags))
+        kind = Kind("slider", cls._split, join)
+        return Content(lambda sliders: sum(map(cls._size, sliders)), {cls: kind})
 
     @property
-    def panes(self) -> list[tuple[int, State]]:
+    def panes(self) -> list[tuple[int, Accumulator]]:
         """A copy of the labels and states that it holds."""
         return list(zip(self.labels[self.first :], self.states[self.first :], strict=True))
 
-    def push(self, owner: Aggregator[Any], label: int, state: State) -> None:
+    def push(self, owner: Merger, label: int, state: Accumulator) -> None:
         """Add a pane."""
         # `+=` suits a tuple and a list alike, but only `spliced` turns the one into the other.
         if not self.labels or (label >= self.labels[-1] and len(self.labels) != LONGEST_TUPLE):
@@ -93,7 +96,7 @@ class Slider(msgspec.Struct, gc=False):
                 if part:
                     bag.absorb(part)
 
-    def evict(self, owner: Aggregator[Any], up_to: int) -> bool:
+    def evict(self, owner: Merger, up_to: int) -> bool:
         """Remove the panes with labels up to and including this one. Tell whether any are left."""
         while self.first < len(self.labels):
             if self.labels[self.first] > up_to:
@@ -109,7 +112,7 @@ class Slider(msgspec.Struct, gc=False):
                 self._make_all_older(owner)
         return False
 
-    def total(self, owner: Aggregator[Any]) -> State:
+    def total(self, owner: Merger) -> Accumulator:
         """Return the state of all panes together. Its bags are lent, not given."""
         total = self.newer
         if self.first < len(self.older):
@@ -118,13 +121,22 @@ class Slider(msgspec.Struct, gc=False):
         assert total is not None
         return self._with_bags(total, self.bags) if self.bags else total
 
-    def _make_all_older(self, owner: Aggregator[Any]) -> None:
+    def _split(self) -> tuple[Any, ...]:
+        """Return its panes, and its partial totals too, so that floats round as they would have."""
+        no_bags = (None,) * len(self.bags)
+        older = [self._with_bags(total, no_bags) for total in reversed(self.older[self.first :])]
+        return self.panes, older, self.newer and self._with_bags(self.newer, no_bags)
+
+    def _size(self) -> int:
+        return len(self.labels) - self.first + sum(map(len, self.bags))
+
+    def _make_all_older(self, owner: Merger) -> None:
         self.labels, self.states = self.labels[self.first :], self.states[self.first :]
-        totals: list[State] = []
+        totals: list[Accumulator] = []
         for state in reversed(self.states):
             totals.append(owner.merge(state, totals[-1]) if totals else state)
         self.first, self.older, self.newer = 0, tuple(reversed(totals)), None
 
     @staticmethod
-    def _with_bags(state: State, bags: tuple[Any, ...]) -> State:
+    def _with_bags(state: Accumulator, bags: tuple[Any, ...]) -> Accumulator:
         return state[: len(state) - len(bags)] + bags

@@ -7,27 +7,23 @@ trace. Only bags are changed in place: they come last, after everything that can
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from datetime import datetime
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
-from streamtable.codegen.chain import PAUSE, guarded
-from streamtable.codegen.progress import Port
-from streamtable.codegen.scope import Layout, Scope
+from streamtable.codegen.scope import Scope
+from streamtable.codegen.type_checks import TypeChecks
 from streamtable.expr import tree
-from streamtable.expr.code import tuple_of
+from streamtable.expr.code import Code, tuple_of
 from streamtable.expr.compiler import Value
 from streamtable.expr.folds import Bag
-from streamtable.operators.base import Operator
-from streamtable.operators.peers import checking_peers
 from streamtable.plan.groups import Aggregating
+from streamtable.state.contents import Content
+from streamtable.state.slider import Accumulator
 
-State: TypeAlias = tuple[Any, ...]
 _Inputs: TypeAlias = tuple[list[str], list[Value]]
-AggregatingT = TypeVar("AggregatingT", bound=Aggregating)
 
 
-class Aggregator(Operator[AggregatingT]):
-    """An operator with a state for each group.
+class Accumulators:
+    """The aggregates of one node.
 
     Attributes:
         terms: Its aggregations, in the order of their slots.
@@ -35,39 +31,36 @@ class Aggregator(Operator[AggregatingT]):
         variables: Those that hold a state while a kernel works on it.
         slots: Code for the tuple of them.
         fixed: The number of slots before the bags.
-        merge: Gives one state for an older and a newer, apart from their bags.
+        content: A state counts as one, and one more for each value in its bags.
+        merge_function: The name of the generated function that gives one state for an older and
+            a newer, apart from their bags.
+        merge: That function, once the owner of the code has run it.
     """
 
-    def __init__(self, node: AggregatingT, ports: Sequence[Port], output: Layout) -> None:
-        super().__init__(node, ports, output)
-        self.merge: Callable[[State, State], State] = self.functions["merge"]
+    merge: Callable[[Accumulator, Accumulator], Accumulator]
 
-    def setup(self) -> None:
-        self.terms = sorted(self.node.aggregations, key=lambda term: term.fold.bag is not None)
+    def __init__(self, node: Aggregating, code: Code, types: TypeChecks) -> None:
+        self.node, self.code, self._types = node, code, types
+        self.terms = sorted(node.aggregations, key=lambda term: term.fold.bag is not None)
         self._names = {
-            term: {slot: self.code.variable(slot) for slot in term.fold.start}
-            for term in self.terms
+            term: {slot: code.variable(slot) for slot in term.fold.start} for term in self.terms
         }
         self._bags = [term.fold.bag for term in self.terms if term.fold.bag is not None]
         self.variables = [name for names in self._names.values() for name in names.values()]
-        self.empty: State = tuple(v for term in self.terms for v in term.fold.start.values())
+        self.empty: Accumulator = tuple(v for term in self.terms for v in term.fold.start.values())
         self.fixed = len(self.empty) - len(self._bags)
         self.slots = tuple_of(self.variables)
+        self.content = Content(self._weigh if self._bags else len)
+        self.merge_function = code.variable("merge")
+        with code.function(f"{self.merge_function}(older, newer)"):
+            self.write_merge("older", "newer")
+            code.add(f"return {self.slots}")
 
     def new_bags(self) -> tuple[Bag, ...]:
         """Return an empty bag for each slot that holds one."""
         return tuple([make() for make in self._bags]) if self._bags else ()
 
-    def weigh(self, states: Collection[Sequence[Any]]) -> int:
-        """Return the size of some states: one each, and one for each value in their bags."""
-        if not self._bags:
-            return len(states)
-        return sum(1 + sum(len(bag or ()) for bag in state[self.fixed :]) for state in states)
-
-    def sample_states(self) -> list[Any]:
-        return [term.fold.user_state() for term in self.terms if term.fold.user_state]
-
-    def combine(self, *states: State) -> State:
+    def combine(self, *states: Accumulator) -> Accumulator:
         """Return one state for all of `states`, oldest first. It may take over the first's bags."""
         total = states[0]
         bags = [bag or make() for bag, make in zip(total[self.fixed :], self._bags, strict=True)]
@@ -78,11 +71,6 @@ class Aggregator(Operator[AggregatingT]):
                     bag.absorb(newer)
         return (*total[: self.fixed], *bags)
 
-    def write_helpers(self) -> None:
-        with self.code.function("merge(older, newer)"):
-            self.write_merge("older", "newer")
-            self.code.add(f"return {self.slots}")
-
     def write_merge(self, older: str, newer: str) -> None:
         """Write the merging of two states, apart from their bags, into `slots`."""
         newer_slots = tuple_of([f"newer_{name}" for name in self.variables])
@@ -90,10 +78,6 @@ class Aggregator(Operator[AggregatingT]):
         for term, names in self._names.items():
             others = {f"newer_{slot}": f"newer_{name}" for slot, name in names.items()}
             self.code.add(self._fill(term, term.fold.merge or "", **others))
-
-    def write_key(self, row: Scope) -> str:
-        """Write the computation of the row's group, and return its variable."""
-        return row.key(self.node.keys.values()).code
 
     def write_add(self, row: Scope, state: str, by_time: bool, target: str | None = None) -> None:
         """Write the adding of the row to `state`. The outcome is in `slots`, not yet stored.
@@ -118,7 +102,7 @@ class Aggregator(Operator[AggregatingT]):
             for term, (_, values) in inputs.items()
             if term.fold.mixes is not None
         ]
-        with checking_peers(self, mixed):
+        with self._types.checking(mixed):
             code.add(load)
             bags = self.variables[self.fixed :] if undo_bags else []
             sizes = {bag: code.assign(f"len({bag} or ())", "size") for bag in bags}
@@ -154,41 +138,14 @@ class Aggregator(Operator[AggregatingT]):
         self.write_add(row, f"{groups}.get({key}, {self.code.bind(self.empty, 'empty')})", by_time)
         self.code.add(f"{groups}[{key}] = {self.slots}")
 
-    def write_outputs(self, row: Scope, keep: bool = False) -> Scope:
+    def write_outputs(self, row: Scope) -> Scope:
         """Write the computation of the result's columns from the state in `slots`."""
         known = dict(row.known)
         for term in self.terms:
             result = self._fill(term, term.fold.result)
             name = result if result.isidentifier() else self.code.assign(result)
             known[term] = Value.nullable(name, self.node.checker.type_of(term))
-        return replace(row, known=known).select(self.node.results, keep)
-
-    def with_keys(self, row: Scope) -> Scope:
-        """Return the row with its group's keys as columns."""
-        return row.select(self.node.keys, keep=True)
-
-    def key_variables(self) -> tuple[str, dict[str, Value]]:
-        """Return the target to unpack a group's key into, and its parts as columns."""
-        kinds = self.node.key_types
-        names = [self.code.variable("key") for _ in kinds]
-        columns = dict(zip(kinds, map(Value.nullable, names, kinds.values()), strict=True))
-        return names[0] if len(names) == 1 else tuple_of(names), columns
-
-    def write_emit_window(self) -> None:
-        """Write `emit`, which gives the results of one window for `(key, state)` pairs."""
-        code, (target, keys) = self.code, self.key_variables()
-        known: dict[tree.Term, Value] = {
-            tree.WINDOW_START: Value("start", datetime),
-            tree.WINDOW_END: Value("end", datetime),
-        }
-        group = Scope(code, keys, time="time", known=known)
-        with (
-            self.kernel("emit", "states, time, start, end"),
-            code.block(f"for {target}, {self.slots} in states"),
-        ):
-            with guarded(code, group.as_dict()):
-                self.write_result(self.write_outputs(group))
-            code.add(PAUSE)
+        return replace(row, known=known).select(self.node.results)
 
     def _write_inputs(self, row: Scope, term: tree.Aggregation) -> _Inputs:
         """Return the conditions on which the row counts, and the values to add."""
@@ -205,6 +162,10 @@ class Aggregator(Operator[AggregatingT]):
         if fold.check is not None:
             self.code.add(self._fill(term, fold.check, x=values[0].code))
         return present, values[: len(term.inputs)]
+
+    def _weigh(self, states: Collection[Sequence[Any]]) -> int:
+        bags = slice(self.fixed, len(self.empty))
+        return sum(1 + sum(len(bag or ()) for bag in state[bags]) for state in states)
 
     def _fill(self, term: tree.Aggregation, template: str, **names: str) -> str:
         helpers = {name: self.code.bind(value, name) for name, value in term.fold.helpers.items()}

@@ -1,0 +1,32 @@
+"""What every kernel has: its operator as `self`, a list of results, pauses, and bad rows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from streamtable.expr.code import Code
+from streamtable.state.pauses import PAUSE_ROWS
+
+# A kernel hands over its results here, so that no one row or window can pile them up.
+PAUSE = f"if len(out) >= {PAUSE_ROWS}: yield"
+
+
+@contextmanager
+def kernel(code: Code, name: str, parameters: str) -> Iterator[None]:
+    """Write a generated method that returns `Work`."""
+    with code.function(f"{name}(self, {parameters})"):
+        code.prologue("out = self.out")
+        yield
+
+
+def write_out(code: Code, result: str) -> None:
+    """Write the giving of one result."""
+    code.add(f"out.append({result})")
+
+
+@contextmanager
+def guarded(code: Code, row: str) -> Iterator[None]:
+    """Make a failure in the block a bad row, which the code `row` gives as a dict."""
+    with code.block("try"):
+        yield
+    with code.block("except Exception as error"):
+        code.add(f"yield self.reject({row}, error)")

@@ -1,0 +1,57 @@
+"""What the operators that aggregate share."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import TypeVar
+
+from streamtable.codegen.accumulators import Accumulators
+from streamtable.codegen.kernel import PAUSE, guarded, kernel
+from streamtable.codegen.progress import Port
+from streamtable.codegen.scope import Layout, Scope
+from streamtable.expr import tree
+from streamtable.expr.code import tuple_of
+from streamtable.expr.compiler import Value
+from streamtable.operators.base import Operator
+from streamtable.plan.groups import Aggregating
+
+AggregatingT = TypeVar("AggregatingT", bound=Aggregating)
+
+
+class Aggregator(Operator[AggregatingT]):
+    """An operator with an accumulator for each group."""
+
+    def __init__(self, node: AggregatingT, ports: Sequence[Port], output: Layout) -> None:
+        super().__init__(node, ports, output)
+        self.totals.merge = self.functions[self.totals.merge_function]
+
+    def setup(self) -> None:
+        self.totals = Accumulators(self.node, self.code, self.types)
+        folds = (term.fold for term in self.totals.terms)
+        self.state.samples += [fold.user_state for fold in folds if fold.user_state]
+
+    def write_key(self, row: Scope) -> str:
+        """Write the computation of the row's group, and return its variable."""
+        return row.key(self.node.keys.values()).code
+
+    def key_variables(self) -> tuple[str, dict[str, Value]]:
+        """Return the target to unpack a group's key into, and its parts as columns."""
+        kinds = self.node.key_types
+        names = [self.code.variable("key") for _ in kinds]
+        columns = dict(zip(kinds, map(Value.nullable, names, kinds.values()), strict=True))
+        return names[0] if len(names) == 1 else tuple_of(names), columns
+
+    def write_emit_window(self) -> None:
+        """Write `emit`, which gives the results of one window for keys and their accumulators."""
+        code, (target, keys) = self.code, self.key_variables()
+        known: dict[tree.Term, Value] = {
+            tree.WINDOW_START: Value("start", datetime),
+            tree.WINDOW_END: Value("end", datetime),
+        }
+        group = Scope(code, keys, time="time", known=known)
+        with (
+            kernel(code, "emit", "groups, time, start, end"),
+            code.block(f"for {target}, {self.totals.slots} in groups"),
+        ):
+            with guarded(code, group.as_dict()):
+                self.write_result(self.totals.write_outputs(group))
+            code.add(PAUSE)

@@ -1,0 +1,29 @@
+"""The calls of an async function."""
+
+from streamtable.codegen.kernel import write_out
+from streamtable.codegen.scope import Layout, Scope
+from streamtable.expr.code import tuple_of
+from streamtable.expr.compiler import Value
+from streamtable.operators.base import Operator
+from streamtable.plan import flow
+
+
+class Calls(Operator[flow.AsyncCall]):
+    """Gives each row with the arguments of its call, or None if it needs no call.
+
+    Its stage makes the calls, and has `finish` put each result in its row.
+    """
+
+    def write_row(self, side: int, row: Scope) -> None:
+        self.held = Layout.holding(row, self.output.timed)
+        self.code.add("args = None")
+        with row.compiler.branch(f"if {row.compiler.test(self.node.when)}"):
+            args = [row.compiler.stored(arg).code for arg in self.node.call.args]
+            self.code.add(f"args = {tuple_of(args)}")
+        write_out(self.code, f"({self.held.pack(row)}, args)")
+
+    def write_helpers(self) -> None:
+        with self.code.function("finish(row, result)"):
+            row = self.held.unpack(self.code, "row")
+            row = row.with_values({self.node.column: Value.nullable("result")})
+            self.code.add(f"return {self.output.pack(row)}")

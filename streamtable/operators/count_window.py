@@ -1,0 +1,107 @@
+"""Count windows: those that stand apart, those of a few panes, and those of many."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from streamtable.codegen.progress import Port
+from streamtable.codegen.scope import Scope
+from streamtable.expr.code import tuple_of
+from streamtable.operators.by_arrival import ByArrival, Entry
+from streamtable.plan import groups
+from streamtable.state.contents import ROWS
+from streamtable.state.slider import Accumulator, Slider
+
+
+class CountWindow(ByArrival[groups.CountWindow]):
+    """Cuts a group's rows into panes wherever a window starts or ends. Here a window is one pane.
+
+    A group's values are the slots of its open pane, and then its number of rows so far.
+    """
+
+    def write_row(self, side: int, row: Scope) -> None:
+        code, totals, counted = self.code, self.totals, [*self.totals.variables, "seen"]
+        entry, stored = self.write_find(row, (*totals.empty, 0))
+        totals.write_add(row, stored, by_time=False, target=tuple_of(counted))
+        self.write_renew(entry, row)
+        code.add("seen += 1")
+        size, slide = code.bind(self.node.size, "size"), code.bind(self.node.slide, "slide")
+        # Panes end where windows do, and also where they start if that is elsewhere.
+        uneven = self.node.size % self.node.slide
+        in_window = f"seen % {slide}"
+        with code.block(f"if {in_window}" + (f" and (seen + {size}) % {slide}" if uneven else "")):
+            self.write_store(entry, counted)
+            code.add("continue")
+        # Small integers cost Python nothing to make.
+        self.write_close_pane(entry, in_window if uneven else "0")
+        if uneven:
+            code.add(f"if {in_window}: continue")
+        self.write_total(entry)
+        keyed = row.select(self.node.keys, keep=True)
+        self.write_result(totals.write_outputs(replace(keyed, windows=None)))
+
+    def write_close_pane(self, entry: Entry, count: str) -> None:
+        """Write the start of the next pane at `count`, and the keeping of the one in the slots."""
+        self.write_store(entry, [*map(self.code.bind, self.totals.empty), count])
+
+    def write_total(self, entry: Entry) -> None:
+        """Write the end of a window, which leaves its total in the slots."""
+        self.code.add(f"del {entry.groups}[{entry.key}]")
+
+
+class FewPanes(CountWindow):
+    """Keeps a group's last one or two closed panes, and merges them anew for each window."""
+
+    @classmethod
+    def suits(cls, node: groups.CountWindow, ports: Sequence[Port]) -> bool:
+        return node.merges
+
+    def setup(self) -> None:
+        super().setup()
+        self.recent = self.state.table("recent", ROWS, self.ttl)
+
+    def write_close_pane(self, entry: Entry, count: str) -> None:
+        super().write_close_pane(entry, count)
+        recent = self.code.hoist("self.recent.data", "recent")
+        self.code.add(f"earlier = {recent}.get({entry.key}, ())")
+        still_needed = "earlier[-1:] + " if _panes(self.node) == 3 else ""
+        self.code.add(f"{recent}[{entry.key}] = {still_needed}({self.totals.slots},)")
+
+    def write_total(self, entry: Entry) -> None:
+        both = f"{self.totals.merge_function}(*earlier[-2:]) if len(earlier) > 1 else "
+        with self.code.block("if earlier"):
+            older = f"{both if _panes(self.node) == 3 else ''}earlier[-1]"
+            self.totals.write_merge(older, self.totals.slots)
+
+
+class ManyPanes(CountWindow):
+    """Keeps a group's closed panes in a slider, labelled by their last rows' numbers."""
+
+    @classmethod
+    def suits(cls, node: groups.CountWindow, ports: Sequence[Port]) -> bool:
+        return node.merges and (_panes(node) > 3 or any(t.fold.bag for t in node.aggregations))
+
+    def setup(self) -> None:
+        super().setup()
+        self.sliders = self.state.table("sliders", Slider.content(self.totals), self.ttl)
+
+    def write_close_pane(self, entry: Entry, count: str) -> None:
+        super().write_close_pane(entry, "seen")
+        self.code.add(f"slider = self.close_pane({entry.key}, seen, {self.totals.slots})")
+
+    def write_total(self, entry: Entry) -> None:
+        self.code.add(f"{self.totals.slots} = slider.total(self.totals)")
+
+    def close_pane(self, key: Any, seen: int, pane: Accumulator) -> Slider:
+        """Move a pane to its group's slider, and drop the panes that it pushes out."""
+        slider: Slider | None = self.sliders.data.get(key)
+        if slider is None:
+            slider = self.sliders.data[key] = Slider.of(self.totals)
+        slider.evict(self.totals, seen - self.node.size)
+        slider.push(self.totals, seen, pane)
+        return slider
+
+
+def _panes(node: groups.CountWindow) -> int:
+    whole, rest = divmod(node.size, node.slide)
+    return 2 * whole + 1 if rest else whole

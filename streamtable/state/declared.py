@@ -1,0 +1,116 @@
+"""Where an operator declares all that it remembers from one batch to the next."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from streamtable.state.codec import Kind
+from streamtable.state.containers import Cell, Container, KeyedTable
+from streamtable.state.contents import ROW, ROWS, UNCOUNTED, Content
+from streamtable.state.pauses import Work
+from streamtable.state.timed import Ordered, Ttl
+from streamtable.state.timers import OnDue, Scheduler, Timers, Watermark
+from streamtable.types.errors import Error
+
+T = TypeVar("T")
+ContainerT = TypeVar("ContainerT", bound=Container)
+
+
+class UnfitStateError(Error):
+    """Stored state that is not what an operator declares."""
+
+
+class State:
+    """One operator's containers. A checkpoint holds each under its name.
+
+    Args:
+        watermark: The operator's, by which containers go unless they are given another.
+
+    Attributes:
+        samples: Each gives a fresh state of a user's code, to try whether that can be stored.
+    """
+
+    def __init__(self, watermark: Watermark) -> None:
+        self.containers: dict[str, Container] = {}
+        self.scheduler = Scheduler()
+        self.samples: list[Callable[[], Any]] = []
+        self._watermark = watermark
+        self._released = 0
+
+    def declare(self, name: str, container: ContainerT, ttl: Ttl | None = None) -> ContainerT:
+        """Add a container of any class. With `ttl`, it is a table whose keys expire."""
+        assert name not in self.containers
+        self.containers[name] = container
+        if isinstance(container, Timers):
+            self.scheduler.add(container)
+        elif isinstance(container, Ordered | Ttl):
+            self.declare(f"{name} timers", container.timers)
+        if ttl is not None:
+            assert isinstance(container, KeyedTable)
+            ttl.tables.append(container)
+        return container
+
+    def cell(self, name: str, first: T, content: Content = UNCOUNTED) -> Cell[T]:
+        """Declare one value."""
+        return self.declare(name, Cell(first, content))
+
+    def table(self, name: str, content: Content = ROW, ttl: Ttl | None = None) -> KeyedTable[Any]:
+        """Declare a value for each key."""
+        return self.declare(name, KeyedTable[Any](content), ttl)
+
+    def ttl(self, span: int | None, spare: Callable[[Any], bool] | None = None) -> Ttl:
+        """Declare a `Ttl`, for tables to share."""
+        return self.declare("expires", Ttl(span, self._watermark, spare))
+
+    def ordered(
+        self,
+        name: str,
+        on_ready: Callable[[int, Any], Work],
+        wait: int,
+        content: Content = ROWS,
+        new: Callable[[], Any] = list,
+        watermark: Watermark | None = None,
+    ) -> Ordered[Any]:
+        """Declare rows that are held until the watermark passes: see `Ordered`."""
+        waiting = Ordered(on_ready, watermark or self._watermark, wait, content, new)
+        return self.declare(name, waiting)
+
+    def timers(
+        self,
+        name: str,
+        on_due: OnDue,
+        watermark: Watermark | None = None,
+        *,
+        tidying: bool = False,
+        all_keys: bool = False,
+    ) -> Timers:
+        """Declare one sort of timer: see `Timers`."""
+        return self.declare(name, Timers(on_due, watermark or self._watermark, tidying, all_keys))
+
+    @property
+    def kinds(self) -> dict[type, Kind]:
+        """What a codec needs to know for what `dump` gives."""
+        contents = (container.content for container in self.containers.values())
+        return {cls: kind for content in contents for cls, kind in content.kinds.items()}
+
+    def size(self) -> int:
+        """Return the number of rows and accumulators that it holds, or held when released."""
+        return self._released + sum(container.size() for container in self.containers.values())
+
+    def dump(self) -> dict[str, Any]:
+        """Return what each container holds, uncopied."""
+        return {name: container.dump() for name, container in self._stored.items()}
+
+    def load(self, stored: Mapping[str, Any]) -> None:
+        """Take over what `dump` gave for the same node. Nothing is passed over in silence."""
+        if odd := stored.keys() ^ self._stored.keys():
+            raise UnfitStateError(f"is stored with other state than it keeps: {sorted(odd)}")
+        for name, container in self._stored.items():
+            container.load(stored[name])
+
+    def release(self) -> None:
+        """Let go of the state, now that the job has ended."""
+        self._released += sum(container.release() for container in self.containers.values())
+
+    @property
+    def _stored(self) -> dict[str, Container]:
+        return {name: each for name, each in self.containers.items() if each.stored}

@@ -1,0 +1,164 @@
+"""Checkpoint format 1, frozen: all that only its stores need. The fixtures of its tests pin it.
+
+A store knows its query by fingerprints. They are made of the names of nodes and their fields, and
+leave out a field at its default, so a new field must have one. An operator's containers are stored
+under their own names, apart from those that are converted here.
+"""
+
+import dataclasses
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from datetime import date, timedelta, tzinfo
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from streamtable.expr.folds import Fold
+from streamtable.expr.tree import Function
+from streamtable.plan import flow, groups, joins
+from streamtable.plan.base import Node
+from streamtable.state.codec import Codec, Entries, Kind
+from streamtable.state.declared import State
+from streamtable.types.timestamps import START
+
+# What may differ between runs: where rows come from and go to, types that were inferred, and
+# options of the wall clock. Sources and sinks check their own positions.
+_FREE = {
+    *("origin", "source", "sink", "on_late", "whole_rows", "tuples", "sides", "reference"),
+    *("idle", "max_ahead", "emit_every", "refresh"),
+}
+_FREE_IN = {"Scan": {"name", "schema", "columnar"}, "Output": {"name"}}
+_SPELLED = (str, bytes, int, float, Decimal, date, timedelta, re.Pattern, type(None))
+
+# Timers are stored apart, by position. Other operators have one empty sort there.
+_TIMERS: dict[type, tuple[str, ...]] = {
+    flow.Distinct: ("expiring",),
+    flow.Sort: ("ending",),
+    groups.CountWindow: ("expires timers",),
+    groups.Process: ("waiting timers", "waking", "expires timers"),
+    groups.Rolling: ("waiting timers", "expiring"),
+    groups.Running: ("expires timers",),
+    groups.SessionWindow: ("ending",),
+    groups.TimeWindow: ("closing", "expiring"),
+    groups.Top: ("leaders timers",),
+    joins.AsofJoin: ("waiting timers", "expiring"),
+    joins.IntervalJoin: ("left timers", "right timers"),
+    joins.WindowJoin: ("closing",),
+}
+
+
+class Checkpoint(msgspec.Struct):
+    """What a store holds. The `bytes` are those of a `Codec`.
+
+    Attributes:
+        steps: Each plan node's fingerprint, and its description.
+        columns: The columns that each stage gives; None if they are open.
+        stages: Each stage's state. A source's is its position and its watermark.
+        sinks: Each sink's position.
+    """
+
+    steps: list[tuple[str, str]]
+    columns: list[list[str] | None]
+    stages: list[bytes]
+    sinks: list[bytes]
+
+
+class _Machine(tuple[Any, ...]):
+    """Attributes, last row's time, timer, wake, overtime, and whether its `ttl` has run out."""
+
+    @classmethod
+    def of(cls, parts: tuple[Any, ...], expires: int | None, ttl: int | None) -> "_Machine":
+        last_row = START if expires is None or ttl is None else expires - ttl
+        return cls((parts[0], last_row, *parts[1:], expires is None and ttl is not None))
+
+
+def fingerprints(nodes: Sequence[Node]) -> list[str]:
+    """Return a digest for each of a plan's nodes, which come after their inputs."""
+    numbers = {node: number for number, node in enumerate(nodes)}
+
+    def describe(value: object, own: bool = False) -> str:
+        if isinstance(value, Node) and not own:
+            return f"#{numbers[value]}"
+        if isinstance(value, Function):
+            return value.name
+        if isinstance(value, Fold):
+            return value.name + describe(
+                [v for v in value.helpers.values() if isinstance(v, int | float)]
+            )
+        if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            name = type(value).__name__
+            free = _FREE | _FREE_IN.get(name, set())
+            fields = (
+                (f, getattr(value, f.name)) for f in dataclasses.fields(value) if f.name not in free
+            )
+            return name + describe(
+                {f.name: v for f, v in fields if v != f.default and f.name != "annotation"}
+            )
+        if isinstance(value, Mapping):
+            return describe(list(value.items()))
+        if isinstance(value, set | frozenset):
+            return describe(sorted(map(describe, value)))
+        if isinstance(value, list | tuple):
+            return f"[{', '.join(map(describe, value))}]"
+        if isinstance(value, (*_SPELLED, tzinfo)):
+            return f"{type(value).__name__} {str(value)!r}"
+        # A user's function or class goes by its name, so that its code can be corrected.
+        return str(getattr(value, "__name__", type(value).__name__))
+
+    return [
+        hashlib.sha256(describe(node, own=True).encode(errors="replace")).hexdigest()[:16]
+        for node in nodes
+    ]
+
+
+def dumps(node: Node, state: State) -> bytes:
+    """Return the state of a node's operator, which is at rest."""
+    held = state.dump()
+    stored = {
+        "state": held,
+        "ports": [held.pop(f"input {side}") for side in range(len(node.inputs))],
+        "timers": [held.pop(name) for name in _TIMERS.get(type(node), ())] or [{}],
+        "peers": held.pop("types"),
+    }
+    match node:
+        case groups.Running() | groups.CountWindow():
+            for key, values in held["groups"].items():
+                if type(values) is list:
+                    held["groups"][key] = tuple(values)
+        case joins.IntervalJoin():
+            held["buffers"] = held.pop("left"), held.pop("right")
+        case groups.Process(ttl=ttl):
+            expires = held.pop("expires")
+            held["machines"] = Entries(
+                (key, _Machine.of(parts, expires.get(key), ttl))
+                for key, parts in held["machines"].pairs
+            )
+    return _codec(state).dumps(stored)
+
+
+def loads(node: Node, state: State, data: bytes) -> None:
+    """Give a new operator the state that `dumps` returned."""
+    stored = _codec(state).loads(data)
+    held = {**stored["state"], "types": stored["peers"]}
+    held |= {f"input {side}": times for side, times in enumerate(stored["ports"])}
+    held |= zip(_TIMERS.get(type(node), ()), stored["timers"], strict=False)
+    match node:
+        case groups.CountWindow():  # it may have both, of which at most one is in use
+            for name in {"recent", "sliders"} - state.containers.keys():
+                if not held.get(name):
+                    held.pop(name, None)
+        case joins.IntervalJoin():
+            held["left"], held["right"] = held.pop("buffers")
+        case groups.Process(ttl=ttl):
+            held["expires"], machines = {}, held["machines"]
+            for key, (attributes, last_row, *times, overdue) in machines.items():
+                machines[key] = attributes, *times
+                if ttl is not None and not overdue:
+                    held["expires"][key] = last_row + ttl
+    state.load(held)
+
+
+def _codec(state: State) -> Codec:
+    return Codec({_Machine: Kind("machine", iter, _Machine), **state.kinds})
