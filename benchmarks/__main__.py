@@ -10,7 +10,7 @@ from importlib.metadata import version
 import pyarrow.parquet
 
 import streamtable as st
-from benchmarks import data, endurance, handloop, live, report, scaling, workloads
+from benchmarks import against, data, endurance, handloop, live, report, scaling, workloads
 from benchmarks.common import WORKLOADS, Job, Result, timed
 from benchmarks.peers import environments, on_duckdb
 from benchmarks.turns import check_same, script, side_by_side
@@ -229,7 +229,13 @@ def main() -> None:
         help="these, or with no names all, each in an environment of its own",
     )
     parser.add_argument("--write", action="store_true")
+    parser.add_argument(
+        "--against", metavar="REVISION", help="instead, compare this checkout with that revision"
+    )
     args = parser.parse_args()
+    if args.against:
+        print(against.compare(args.against, ROWS))
+        return
     peers = [] if args.peers is None else args.peers or list(environments.PEERS)
     for name in args.only:
         text = (

@@ -46,7 +46,7 @@ async def checkpoint_stall(keys: int = 1_000_000) -> tuple[float, float]:
         return (time.perf_counter() - start) * 1000, longest * 1000
 
 
-def _run(job: Job) -> Result:
+def run(job: Job) -> Result:
     if job.workload != "session":
         return workloads.run(job)
     sessions = workloads.with_time(files.read(job.trades)).group_by("symbol").session_window("1s")
@@ -56,5 +56,5 @@ def _run(job: Job) -> Result:
 
 
 if __name__ == "__main__":
-    result = timed(lambda: _run(Job.over(sys.argv[1], Path(sys.argv[2]))))
+    result = timed(lambda: run(Job.over(sys.argv[1], Path(sys.argv[2]))))
     print(json.dumps([result.seconds, peak_mebibytes()]))

@@ -1,0 +1,120 @@
+"""Measures our own side of each figure in this checkout and in another revision, in one run."""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import pyarrow.parquet
+
+import streamtable as st
+from benchmarks import checkpointed, data, endurance, live, report, scaling, workloads
+from benchmarks.common import WORKLOADS, Job, Result, main
+from benchmarks.turns import check_same, side_by_side
+from streamtable.adapters import frames
+
+ROOT = Path(__file__).parent.parent
+SECONDS_OF_TURNS = 12
+ROUNDS = 7
+
+_servers = ExitStack()  # left open: a contestant is killed with its children
+
+
+def _from_file(run: Callable, workload: str, suffix: str, folder: Path) -> Callable[[], Result]:
+    return partial(run, Job.over(workload, folder, suffix))
+
+
+def _from_frame(workload: str, folder: Path) -> Callable[[], Result]:
+    table = frames.read(pyarrow.parquet.read_table(folder / "trades.parquet"))
+    return lambda: st.run_sync(workloads.tally(workloads.query(workload, table)))
+
+
+def _from_server(read: Callable, messages: Callable, folder: Path) -> Callable[[], Result]:
+    return live.client(read, _servers.enter_context(live.serving(messages(folder))))
+
+
+# Each makes a run whose CPU time counts, so that the two revisions can take turns.
+IN_TURNS = {
+    **{f"`{w}`": partial(_from_file, workloads.run, w, "jsonl") for w in WORKLOADS},
+    **{
+        f"`{w}` with checkpoints": partial(_from_file, checkpointed.run, w, "jsonl")
+        for w in WORKLOADS
+    },
+    "Sessions": partial(_from_file, endurance.run, "session", "jsonl"),
+    **{
+        f"`{w}` from Parquet": partial(_from_file, workloads.run, w, "parquet")
+        for w in ("tumble", "slide")
+    },
+    **{f"`{w}` from a frame": partial(_from_frame, w) for w in ("tumble", "slide")},
+    "Websocket with a schema": partial(_from_server, live.with_schema, live.flat_messages),
+    "Websocket, nested": partial(_from_server, live.readme_example, live.nested_messages),
+    "12 overlapping windows": lambda _: scaling.overlapping(12),
+    "3,600 overlapping windows": lambda _: scaling.overlapping(3600),
+    "A thousand keys": lambda _: scaling.keyed(1000),
+    "A million keys": lambda _: scaling.keyed(1_000_000),
+    "A join on a thousand keys": lambda _: scaling.joined(1000),
+    "A join on one key": lambda _: scaling.joined(1),
+}
+
+# These go by the wall clock or by a whole process, so the revisions alternate instead.
+ALTERNATING = {
+    "One event: median and p99, us": lambda _: st.run_sync(live.inbox_latency()),
+    **{
+        f"Stall, {kind} windows, ms": lambda _, kind=kind: [st.run_sync(live.longest_stall(kind))]
+        for kind in live.WINDOWS
+    },
+    "A large checkpoint: time and stall, ms": lambda _: st.run_sync(endurance.checkpoint_stall()),
+    **{
+        f"`{w}`: peak memory, MiB": lambda folder, w=w: endurance.run_alone(w, folder)[1:]
+        for w in ("slide", "session", "interval")
+    },
+}
+
+
+def compare(revision: str, rows: int) -> str:
+    """Return a table of the figures: the mean of runs in turns, or the median of the others."""
+    with tempfile.TemporaryDirectory() as other:
+        packages = ["git", "archive", revision, "streamtable", "adapters"]
+        archive = subprocess.run(packages, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
+        subprocess.run(["tar", "-x", "-C", other], input=archive, check=True)
+        Path(other, "benchmarks").symlink_to(ROOT / "benchmarks")
+        lines = [
+            [name, *(", ".join(f"{n:.3g}" for n in each) for each in (then, now, ratios))]
+            for name, then, now in _measure([Path(other), ROOT], data.ensure(rows))
+            for ratios in [[b / a for a, b in zip(then, now, strict=True)]]
+        ]
+    return report.table(["What (else CPU seconds)", revision, "Here", "Ratio"], lines)
+
+
+def _measure(trees: list[Path], folder: Path) -> Iterator[tuple]:
+    for name in [*IN_TURNS, *ALTERNATING]:
+        print(name, file=sys.stderr)
+        # With -m, Python imports from the working directory first.
+        module = [sys.executable, "-m", "benchmarks.against", name, folder]
+        commands = {str(tree): ["env", "-C", tree, *module] for tree in trees}
+        if name in IN_TURNS:
+            results = side_by_side(commands, SECONDS_OF_TURNS).values()
+            check_same(*results)
+            yield name, *([result.seconds] for result in results)
+            continue
+        rounds = [
+            [json.loads(subprocess.check_output(command)) for command in commands.values()]
+            for _ in range(ROUNDS)
+        ]
+        by_tree = (zip(*runs, strict=True) for runs in zip(*rounds, strict=True))
+        yield name, *([*map(statistics.median, figures)] for figures in by_tree)
+
+
+if __name__ == "__main__":
+    assert Path(st.__file__).is_relative_to(Path.cwd()), st.__file__
+    figure, inputs = sys.argv[1], Path(sys.argv[2])
+    if figure in IN_TURNS:
+        once = IN_TURNS[figure](inputs)
+        main(lambda _: once())
+    else:
+        print(json.dumps(ALTERNATING[figure](inputs)))
