@@ -6,8 +6,7 @@ from typing import Literal, Unpack
 
 import streamtable as st
 from streamtable.adapters.jupyter.charts import KINDS, ChartPainter
-from streamtable.adapters.jupyter.history import History
-from streamtable.adapters.jupyter.revisions import with_identity
+from streamtable.adapters.jupyter.history import History, with_identity
 from streamtable.adapters.jupyter.tables import TablePainter
 from streamtable.adapters.jupyter.view import View
 from streamtable.runtime.options import Options, RunOptions

@@ -7,9 +7,21 @@ from datetime import UTC, datetime
 from typing import Any
 
 import streamtable as st
-from streamtable.adapters.jupyter.revisions import WINDOW
 from streamtable.adapters.jupyter.text import column, natural_order
+from streamtable.expr import tree
+from streamtable.plan.properties import Replacement
 from streamtable.types.schema import Row
+
+WINDOW = "<window>"
+
+
+def with_identity(table: st.Table) -> tuple[st.Table, tuple[str, ...]]:
+    """Return the table to run, and the columns that all versions of a window's result share."""
+    plan = table._node
+    if plan.key is None or not plan.replaces & (Replacement.EARLY | Replacement.CORRECTED):
+        return table, ()
+    names = tuple(part.name if isinstance(part, tree.Column) else WINDOW for part in plan.key)
+    return table.with_columns(**{WINDOW: st.row_time()}), names
 
 
 class History:

@@ -9,9 +9,8 @@ from typing import Any
 
 import streamtable as st
 from streamtable.adapters.jupyter import status
-from streamtable.adapters.jupyter.history import History
+from streamtable.adapters.jupyter.history import WINDOW, History
 from streamtable.adapters.jupyter.picture import Painter, Picture
-from streamtable.adapters.jupyter.revisions import WINDOW
 from streamtable.adapters.jupyter.text import written
 from streamtable.runtime.options import RunOptions
 from streamtable.types.errors import hide_secrets, require

@@ -24,11 +24,7 @@ class Windowed(Generic[TableT]):
     """Rows in windows, waiting for `select` to say what to compute."""
 
     def __init__(
-        self,
-        derive: Callable[[Node], TableT],
-        table: Node,
-        keys: tree.Named,
-        make: Callable[[Node, tree.Named, tree.Named], Node],
+        self, derive: Callable[[Node], TableT], table: Node, keys: tree.Named, make: prepare.Make
     ) -> None:
         self._derive, self._table, self._keys, self._make = derive, table, keys, make
 
@@ -119,9 +115,7 @@ class Windowable(Generic[TableT]):
             return self._node, None
         return prepare.with_time(self._node, "ttl="), parse_duration(ttl, "ttl")
 
-    def _by_time(
-        self, operation: str, make: Callable[[Node, tree.Named, tree.Named], Node]
-    ) -> Windowed[TableT]:
+    def _by_time(self, operation: str, make: prepare.Make) -> Windowed[TableT]:
         if self._ttl is not None:
             raise PlanError(f"{operation} frees its state as time passes. Leave ttl= out.")
         return Windowed(self._derive, prepare.with_time(self._node, operation), self._keys, make)
@@ -180,16 +174,13 @@ class Grouped(Windowable[TableT]):
                 arguments.plain_function(getattr(cls, method), method)
         prepared = prepare.Prepared(prepare.with_time(self._node, "process"))
         keys = prepared.terms(self._keys)
-        ttl = self._ttl if ttl is None else ttl
-        span = None if ttl is None else parse_duration(ttl, "ttl")
+        _, span = self._expiring(ttl)
         fields, late = arguments.optional_schema(schema), arguments.late_sink(on_late)
         return self._derive(groups.Process(prepared.table, keys, cls, fields, span, late))
 
     def _aggregate(self, outputs: tree.Named, keep: bool) -> TableT:
         shape, (table, ttl) = self._node.shape, self._expiring()
-        make: Callable[[Node, tree.Named, tree.Named], Node] = partial(
-            groups.Running, keep=keep, ttl=ttl
-        )
+        make: prepare.Make = partial(groups.Running, keep=keep, ttl=ttl)
         if shape.per_window and shape.windows is not None and not keep:
             make = partial(groups.TimeWindow, on_late=None, grid=INSTANTS, labels=shape.windows)
         return self._derive(prepare.aggregate(table, self._keys, outputs, make, keep))

@@ -1,17 +1,19 @@
-"""What every plan node has: inputs, a shape, and needs."""
+"""What every plan node has: inputs, a shape, needs, and properties."""
 
 import enum
 import os
 import sys
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from types import FrameType
 from typing import ClassVar
 
 from streamtable.expr import tree
 from streamtable.expr.checking import Checker, Columns
 from streamtable.plan.grid import Grid
+from streamtable.plan.properties import Key, Lineage, Replacement
 from streamtable.types.errors import PlanError
 
 
@@ -35,7 +37,6 @@ class Shape:
         live: Some source has no end.
         windows: The windows whose last instants are the rows' times.
         per_window: An aggregate in the next `select` is for each of those windows.
-        revised: A window's result may be followed by a corrected one.
     """
 
     columns: Columns
@@ -46,7 +47,6 @@ class Shape:
     live: bool = False
     windows: Grid | None = None
     per_window: bool = False
-    revised: bool = False
 
     @property
     def timed(self) -> bool:
@@ -115,19 +115,20 @@ class Node:
 
     Attributes:
         origin: The user's file and line that made it.
-        counts_rows: It remembers rows, so it must see each window's result only once.
+        counts_rows: It remembers rows, and cannot take one back. So it ignores early results,
+            refuses corrected ones, and takes each running one as a row of its own.
     """
 
     origin: str = field(default_factory=_users_line, kw_only=True)
     counts_rows: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        if self.counts_rows and any(source.shape.revised for source in self.inputs):
+        if self.counts_rows and Replacement.CORRECTED in self._replaced_in_inputs:
             raise PlanError(
                 f"{self} would count rows twice: with allowed_lateness, a window fires again for "
                 "each late row. Use a longer delay= in event_time instead."
             )
-        _ = self.shape
+        _ = self.shape, self.replaces, self.key  # later, a long plan would overflow the stack
 
     @property
     def inputs(self) -> tuple["Node", ...]:
@@ -138,6 +139,16 @@ class Node:
     def shape(self) -> Shape:
         """The shape of its result."""
         return self.derive()
+
+    @cached_property
+    def replaces(self) -> Replacement:
+        """How its rows may replace earlier ones."""
+        return Replacement.NONE if self.counts_rows else self._replaced_in_inputs
+
+    @cached_property
+    def key(self) -> Key | None:
+        """What is equal in all versions of a result, and tells it from the others, if known."""
+        return None
 
     @property
     def place(self) -> str:
@@ -152,16 +163,35 @@ class Node:
         """Return what it reads of each input, when `wanted` is read of it."""
         return (wanted,) * len(self.inputs)
 
+    def lineage(self) -> tuple[Lineage, ...]:
+        """Return how its columns come from each input."""
+        return (Lineage(),) * len(self.inputs)
+
+    @property
+    def _replaced_in_inputs(self) -> Replacement:
+        return reduce(or_, (source.replaces for source in self.inputs), Replacement.NONE)
+
 
 @dataclass(frozen=True, eq=False)
 class Unary(Node):
-    """A node with one input, whose shape it keeps unless it says otherwise."""
+    """A node with one input, whose shape, columns and key it keeps unless it says otherwise.
+
+    Attributes:
+        splits_rows: A row may become several, which its key would not tell apart.
+    """
 
     input: Node
+    splits_rows: ClassVar[bool] = False
 
     @property
     def inputs(self) -> tuple[Node, ...]:
         return (self.input,)
+
+    @cached_property
+    def key(self) -> Key | None:
+        if self.input.key is None or self.counts_rows or self.splits_rows:
+            return None
+        return self.lineage()[0].carry(self.input.key)
 
     def derive(self) -> Shape:
         return self.input.shape

@@ -7,6 +7,7 @@ from streamtable.expr import tree
 from streamtable.expr.checking import Columns
 from streamtable.expr.signatures import ORDERED, check_comparable
 from streamtable.plan.base import TIME, Node, Shape, Time, Unary, Usage, names_listed
+from streamtable.plan.properties import Lineage
 from streamtable.types.errors import PlanError
 from streamtable.types.schema import Schema, common_type, types_of
 
@@ -102,7 +103,6 @@ class Union(Node):
             derived=any(shape.derived for shape in shapes),
             live=any(shape.live for shape in shapes),
             windows=windows.pop() if len(windows) == 1 and time is not Time.NONE else None,
-            revised=any(shape.revised for shape in shapes),
         )
 
     @staticmethod
@@ -166,6 +166,9 @@ class AsyncCall(Unary):
 
     def needs(self, wanted: Usage) -> tuple[Usage]:
         return (wanted.without([self.column]) | Usage.of(self.call, self.when),)
+
+    def lineage(self) -> tuple[Lineage]:
+        return (Lineage({self.column: None}),)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,15 +6,16 @@ from typing import Any, ClassVar
 
 from streamtable.expr import tree
 from streamtable.expr.checking import Checker, Columns
+from streamtable.expr.expression import Expr, when
 from streamtable.expr.signatures import ORDERED, Takes
 from streamtable.plan.base import TIME, WHOLE_ROWS, Shape, Unary, Usage, listed
 from streamtable.plan.grid import Grid
+from streamtable.plan.properties import Key, Lineage, Replacement
 from streamtable.types.durations import format_duration
 from streamtable.types.errors import PlanError
 from streamtable.types.schema import Schema, types_of
 
 _KEY = Takes("a plain value as its key", (*ORDERED.classes,), 'take a field, as in col("a")["id"]')
-_WINDOW_CONTEXT = (tree.WINDOW_START, tree.WINDOW_END, tree.IS_FINAL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +110,14 @@ class Aggregating(Keyed):
         own = results.without(self.keys) if self.sees_row else Usage(time=results.time)
         return (inputs | own | Usage(time=wanted.time),)
 
+    def lineage(self) -> tuple[Lineage]:
+        return (Lineage(self.outputs, keeps_rest=False),)
+
+    def _key_of_groups(self, *window: tree.Context) -> Key | None:
+        """Return the key of one result for each group, or each group and window."""
+        key = (*window, *map(tree.Column, self.keys))
+        return Lineage(self.results, keeps_rest=False).carry(key)
+
     def _select(self, window: str = "", verb: str = "select") -> str:
         return self._describe(f"{window}{verb}({listed(self.outputs)})")
 
@@ -127,6 +136,14 @@ class Running(Aggregating):
     def sees_row(self) -> bool:
         return self.keep
 
+    @cached_property
+    def replaces(self) -> Replacement:
+        return Replacement.NONE if self.keep else Replacement.RUNNING
+
+    @cached_property
+    def key(self) -> Key | None:
+        return None if self.keep else self._key_of_groups()
+
     def derive(self) -> Shape:
         shape, made = self.input.shape, self.result_columns() or {}
         columns = shape.columns and {**shape.columns, **made} if self.keep else made
@@ -135,6 +152,9 @@ class Running(Aggregating):
     def needs(self, wanted: Usage) -> tuple[Usage]:
         passed = wanted.without(self.outputs) if self.keep else Usage()
         return (super().needs(wanted)[0] | passed | Usage(time=self.ttl is not None),)
+
+    def lineage(self) -> tuple[Lineage]:
+        return (Lineage(self.outputs, self.keep),)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,6 +179,16 @@ class CountWindow(Aggregating):
     def needs(self, wanted: Usage) -> tuple[Usage]:
         return (super().needs(wanted)[0] | Usage(time=self.ttl is not None),)
 
+    def lineage(self) -> tuple[Lineage]:
+        kept = (n for n, term in self.outputs.items() if term in (tree.Column(n), of_last_row(n)))
+        return (Lineage({name: tree.Column(name) for name in kept}, keeps_rest=False),)
+
+
+def of_last_row(name: str) -> tree.Term:
+    """Return the aggregate for a column's value in the last row, even if that is null."""
+    column = Expr(tree.Column(name))
+    return when(~column.is_null().last()).then(column.last())._term
+
 
 @dataclass(frozen=True, eq=False)
 class Timed(Aggregating):
@@ -174,7 +204,21 @@ class Timed(Aggregating):
 
 
 @dataclass(frozen=True, eq=False)
-class TimeWindow(Timed):
+class BoundedWindow(Timed):
+    """A result for each group and span of time, with the span's last instant as its time."""
+
+    context = (tree.WINDOW_START, tree.WINDOW_END, tree.IS_FINAL)
+
+    @cached_property
+    def key(self) -> Key | None:
+        return self._key_of_groups(tree.ROW_TIME)
+
+    def lineage(self) -> tuple[Lineage]:
+        return (Lineage(self.outputs, keeps_rest=False, keeps_time=False),)
+
+
+@dataclass(frozen=True, eq=False)
+class TimeWindow(BoundedWindow):
     """Tumbling or sliding windows.
 
     Attributes:
@@ -186,7 +230,6 @@ class TimeWindow(Timed):
     labels: Grid
     lateness: int = 0
     emit_every: int | None = None
-    context = _WINDOW_CONTEXT
 
     def __str__(self) -> str:
         return self._select(f"time_window({self.labels}).")
@@ -195,23 +238,24 @@ class TimeWindow(Timed):
     def merges(self) -> bool:
         return self.grid.overlaps
 
+    @cached_property
+    def replaces(self) -> Replacement:
+        early = Replacement.EARLY if self.emit_every else Replacement.NONE
+        return early | Replacement.CORRECTED if self.lateness else early
+
     def derive(self) -> Shape:
-        return replace(super().derive(), windows=self.labels, revised=self.lateness > 0)
+        return replace(super().derive(), windows=self.labels)
 
 
 @dataclass(frozen=True, eq=False)
-class SessionWindow(Timed):
+class SessionWindow(BoundedWindow):
     """Runs of a group's rows that are at most `gap` apart."""
 
     gap: int
-    context = _WINDOW_CONTEXT
+    merges = True
 
     def __str__(self) -> str:
         return self._select(f"session_window({format_duration(self.gap)}).")
-
-    @property
-    def merges(self) -> bool:
-        return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,17 +263,10 @@ class Rolling(Timed):
     """One result for each row, over its group's rows in the `period` that ends with it."""
 
     period: int
+    sees_row = merges = True
 
     def __str__(self) -> str:
         return self._select(f"rolling({format_duration(self.period)}).")
-
-    @property
-    def sees_row(self) -> bool:
-        return True
-
-    @property
-    def merges(self) -> bool:
-        return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -250,6 +287,9 @@ class Process(Keyed):
 
     def needs(self, wanted: Usage) -> tuple[Usage]:
         return (WHOLE_ROWS | TIME | Usage.of(*self.keys.values()),)
+
+    def lineage(self) -> tuple[Lineage]:
+        return (Lineage(keeps_rest=False, keeps_time=False),)
 
 
 @dataclass(frozen=True, eq=False)
@@ -283,3 +323,6 @@ class Top(Keyed):
     def needs(self, wanted: Usage) -> tuple[Usage]:
         passed = wanted if self.rank is None else wanted.without([self.rank])
         return (passed | TIME | Usage.of(self.by, *self.keys.values()),)
+
+    def lineage(self) -> tuple[Lineage]:
+        return (Lineage({} if self.rank is None else {self.rank: None}),)

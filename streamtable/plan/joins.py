@@ -1,6 +1,6 @@
 """Join nodes, and the rule by which two tables' rows are paired and their columns merged."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ from streamtable.expr.operations import EQUAL
 from streamtable.expr.signatures import CONDITION, check_comparable
 from streamtable.plan.base import TIME, Node, Shape, Unary, Usage, names_listed
 from streamtable.plan.grid import Grid
+from streamtable.plan.properties import Lineage, Replacement
 from streamtable.types.durations import format_duration
 from streamtable.types.errors import PlanError, no_such_column
 from streamtable.types.schema import Schema, common_type
@@ -30,6 +31,16 @@ def closed_columns(table: Node, side: int) -> Mapping[str, type]:
             "Name them with select(...) first, or give its source a schema=."
         )
     return table.shape.columns
+
+
+def equated(test: tree.Term, left: Set[str], right: Set[str]) -> tuple[tree.Term, tree.Term] | None:
+    """Return the terms over the left and the right columns, if `test` says that they are equal."""
+    if isinstance(test, tree.Call) and test.function is EQUAL:
+        for first, second in (test.args, test.args[::-1]):
+            ours, theirs = tree.columns_in(first), tree.columns_in(second)
+            if ours and theirs and ours <= left and theirs <= right:
+                return first, second
+    return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +125,14 @@ class Pairing:
             Usage(frozenset([*right, *self.on]), used.whole),
         )
 
+    def lineage(self, timestamp: str | None) -> tuple[Lineage, Lineage]:
+        """Return how a pair's columns come from each side, and its time from the one named."""
+        made = {self.right_names.get(name, name): tree.Column(name) for name in self.sides[RIGHT]}
+        return (
+            Lineage(dict.fromkeys(self.right_names.values()), keeps_time=timestamp == "left"),
+            Lineage(made, keeps_rest=False, keeps_time=timestamp == "right"),
+        )
+
     def _as_key(self, term: tree.Term) -> tuple[tree.Term, tree.Term] | None:
         if not (isinstance(term, tree.Call) and term.function is EQUAL):
             return None
@@ -123,13 +142,11 @@ class Pairing:
                 f"{column.name!r}, pass on={column.name!r}."
             )
         originals = {new: tree.Column(old) for old, new in self.right_names.items()}
-        for left, right in (term.args, term.args[::-1]):
-            ours, theirs = tree.columns_in(left), tree.columns_in(right)
-            if ours and theirs and ours <= self.sides[LEFT].keys() and theirs <= originals.keys():
-                return left, right.rewrite(
-                    lambda part: originals[part.name] if isinstance(part, tree.Column) else None
-                )
-        return None
+        if (found := equated(term, self.sides[LEFT].keys(), originals.keys())) is None:
+            return None
+        return found[LEFT], found[RIGHT].rewrite(
+            lambda part: originals[part.name] if isinstance(part, tree.Column) else None
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,6 +170,9 @@ class Join(Node):
     def needs(self, wanted: Usage) -> tuple[Usage, ...]:
         wanted |= Usage(whole=self.on_late is not None)
         return tuple(usage | TIME for usage in self.pairing.needs(wanted))
+
+    def lineage(self) -> tuple[Lineage, Lineage]:
+        return self.pairing.lineage(None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,6 +219,10 @@ class IntervalJoin(Join):
     def needs(self, wanted: Usage) -> tuple[Usage, ...]:
         return super().needs(Usage(whole=True) if self.as_pairs else wanted)
 
+    def lineage(self) -> tuple[Lineage, Lineage]:
+        packed = Lineage(keeps_rest=False, keeps_time=False)
+        return (packed, packed) if self.as_pairs else self.pairing.lineage(self.timestamp)
+
 
 @dataclass(frozen=True, eq=False)
 class AsofJoin(Join):
@@ -209,6 +233,13 @@ class AsofJoin(Join):
 
     def __str__(self) -> str:
         return f"asof_join({self.pairing})"
+
+    @cached_property
+    def replaces(self) -> Replacement:
+        return self.left.replaces & Replacement.RUNNING
+
+    def lineage(self) -> tuple[Lineage, Lineage]:
+        return self.pairing.lineage("left")
 
 
 @dataclass(frozen=True, eq=False)
@@ -232,3 +263,6 @@ class Lookup(Unary):
 
     def needs(self, wanted: Usage) -> tuple[Usage]:
         return (self.pairing.needs(wanted)[LEFT] | Usage(time=wanted.time),)
+
+    def lineage(self) -> tuple[Lineage]:
+        return (self.pairing.lineage("left")[LEFT],)

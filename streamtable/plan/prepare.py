@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 from streamtable.expr import tree
 from streamtable.expr.literals import adapt_literals
@@ -10,6 +11,8 @@ from streamtable.plan.base import Node, Time, upstream_first
 from streamtable.plan.flow import AsyncCall, Scan
 from streamtable.plan.steps import ArrivalTime, Drop, Project
 from streamtable.types.errors import PlanError
+
+Make: TypeAlias = Callable[[Node, tree.Named, tree.Named], Node]
 
 _FALSE = tree.Literal(False)
 
@@ -119,11 +122,7 @@ def project(table: Node, outputs: tree.Named, keep: bool) -> Node:
 
 
 def aggregate(
-    table: Node,
-    keys: tree.Named,
-    outputs: tree.Named,
-    make: Callable[[Node, tree.Named, tree.Named], Node],
-    keep: bool = False,
+    table: Node, keys: tree.Named, outputs: tree.Named, make: Make, keep: bool = False
 ) -> Node:
     """Return the nodes for an aggregating step, which `make(table, keys, outputs)` builds."""
     prepared = Prepared(table)

@@ -8,6 +8,7 @@ from typing import Any
 from streamtable.expr import tree
 from streamtable.expr.signatures import CONDITION, TIME_LIKE, Takes
 from streamtable.plan.base import WHOLE_ROWS, Node, Shape, Time, Unary, Usage, listed, names_listed
+from streamtable.plan.properties import Lineage
 from streamtable.types.durations import format_duration
 from streamtable.types.errors import PlanError
 from streamtable.types.schema import Row, Schema, types_of
@@ -41,6 +42,9 @@ class Project(Step):
     def needs(self, wanted: Usage) -> tuple[Usage]:
         passed = wanted.without(self.outputs) if self.keep else Usage(time=wanted.time)
         return (passed | Usage.of(*self.outputs.values()),)
+
+    def lineage(self) -> tuple[Lineage]:
+        return (Lineage(self.outputs, self.keep),)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +86,9 @@ class Drop(Step):
     def needs(self, wanted: Usage) -> tuple[Usage]:
         return (wanted.without(self.names),)
 
+    def lineage(self) -> tuple[Lineage]:
+        return (Lineage(dict.fromkeys(self.names)),)
+
 
 @dataclass(frozen=True, eq=False)
 class Rename(Step):
@@ -90,7 +97,11 @@ class Rename(Step):
     names: Mapping[str, str]
 
     def __str__(self) -> str:
-        return f"rename({listed({new: tree.Column(old) for old, new in self.names.items()})})"
+        return f"rename({listed(self._outputs)})"
+
+    @property
+    def _outputs(self) -> tree.Named:
+        return {new: tree.Column(old) for old, new in self.names.items()}
 
     def derive(self) -> Shape:
         self.require(self.names)
@@ -106,12 +117,16 @@ class Rename(Step):
     def needs(self, wanted: Usage) -> tuple[Usage]:
         return (wanted.without(self.names.values()) | Usage(frozenset(self.names)),)
 
+    def lineage(self) -> tuple[Lineage]:
+        return (Lineage({**dict.fromkeys(self.names), **self._outputs}),)
+
 
 @dataclass(frozen=True, eq=False)
 class Explode(Step):
     """Makes a row for each element of a list."""
 
     column: str
+    splits_rows = True
 
     def __str__(self) -> str:
         return f"explode({tree.Column(self.column)})"
@@ -124,6 +139,9 @@ class Explode(Step):
     def needs(self, wanted: Usage) -> tuple[Usage]:
         return (wanted | Usage(frozenset([self.column])),)
 
+    def lineage(self) -> tuple[Lineage]:
+        return (Lineage({self.column: None}),)
+
 
 @dataclass(frozen=True, eq=False)
 class FlatMap(Step):
@@ -132,6 +150,7 @@ class FlatMap(Step):
     function: Callable[[Row], Any]
     schema: Schema | None
     label: str
+    splits_rows = True
 
     def __str__(self) -> str:
         return self.label
@@ -141,6 +160,9 @@ class FlatMap(Step):
 
     def needs(self, wanted: Usage) -> tuple[Usage]:
         return (WHOLE_ROWS | Usage(time=wanted.time),)
+
+    def lineage(self) -> tuple[Lineage]:
+        return (Lineage(keeps_rest=False),)
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,10 +187,13 @@ class EventTime(Step):
         shape.checker.expect(TIME_LIKE, "event_time", tree.Column(self.column))
         if self.format is not None:
             check_format(self.format)
-        return Shape(shape.columns, Time.EVENT, self.delay, live=shape.live, revised=shape.revised)
+        return Shape(shape.columns, Time.EVENT, self.delay, live=shape.live)
 
     def needs(self, wanted: Usage) -> tuple[Usage]:
         return (Usage(wanted.names | {self.column}, wanted.whole),)
+
+    def lineage(self) -> tuple[Lineage]:
+        return (Lineage(keeps_time=False),)
 
 
 @dataclass(frozen=True, eq=False)

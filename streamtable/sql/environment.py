@@ -9,13 +9,17 @@ from streamtable.expr import tree
 from streamtable.expr.expression import Expr
 from streamtable.expr.user import UDF, Aggregate, udf
 from streamtable.sql.refusals import RefusalError
+from streamtable.sql.running import RunningResults
 from streamtable.types.errors import PlanError, brief
 
 
 class Environment:
-    """The parameters and the user's functions of one query."""
+    """The parameters, the user's functions and the running results of one query."""
 
-    def __init__(self, query: exp.Expr, params: object, functions: object) -> None:
+    def __init__(
+        self, query: exp.Expr, params: object, functions: object, running: RunningResults
+    ) -> None:
+        self.running = running
         self._values = _bind(list(query.find_all(exp.Placeholder)), params)
         self._constants: dict[object, tree.Term] = {}
         self._calls: dict[object, Expr] = {}

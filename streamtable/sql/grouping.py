@@ -86,7 +86,7 @@ def aggregate(
         table = table.select(*(table.columns or ()))
     if final and not shape.live:
         return Relation.of(_at_the_end(table, keys, outputs))
-    return Relation.of(table.group_by(*expressions(keys)).select(*selected), running=True)
+    return Relation.of(table.group_by(*expressions(keys)).select(*selected))
 
 
 def _check_window_keys(

@@ -7,10 +7,10 @@ from sqlglot import exp
 
 from streamtable.api.joining import How
 from streamtable.api.table import Table
-from streamtable.expr import operations, tree
+from streamtable.expr import tree
 from streamtable.expr.expression import Expr, lit, when
 from streamtable.plan.base import Time
-from streamtable.plan.joins import LEFT, RIGHT, SIDES
+from streamtable.plan.joins import LEFT, RIGHT, SIDES, equated
 from streamtable.sql.closing import closed
 from streamtable.sql.environment import Environment
 from streamtable.sql.lineage import PRESENT
@@ -18,7 +18,6 @@ from streamtable.sql.pairs import Pair
 from streamtable.sql.refusals import RefusalError, accept, at
 from streamtable.sql.relations import Relation, Source, conjuncts, unused_name
 from streamtable.sql.scalars import Scalars
-from streamtable.sql.selects import running_result
 from streamtable.sql.windows import as_result, not_the_time, reads_window, timed_by
 from streamtable.types.durations import format_duration
 
@@ -68,8 +67,8 @@ def _joined(pair: Pair, join: exp.Join, where: list[exp.Expr]) -> Relation:
         )
     how = _HOW[join.side]
     version = join.this.args.get("version")
-    if pair.sides[RIGHT].running or (pair.sides[LEFT].running and not version):
-        raise running_result(join.this)
+    for side in [RIGHT] if version else [LEFT, RIGHT]:
+        pair.environment.running.refuse(pair.sides[side], join.this)
     using = join.args.get("using") or []
     conditions = [*conjuncts(join.args.get("on")), *map(pair.equality, using)]
     taken = [part for part in where if pair.spans_both(part)]
@@ -154,13 +153,14 @@ def _as_of(pair: Pair, how: How, conditions: list[exp.Expr], version: exp.Expr) 
     elif not looks_up and left.shape.time is Time.EVENT:
         raise not_the_time(moment, left.table._node)
     scalars = pair.merge(rename_all=True)
+    columns = [set(side.table.columns or ()) for side in pair.sides]
     on: list[str] = []
     rest = []
     for node, test in zip(conditions, _tests(scalars, conditions), strict=True):
-        if operands := _key_operands(test._term, pair):
+        if operands := equated(test._term, *columns):
             on.append(pair.unused_name("key"))
             for side, operand in enumerate(operands):
-                pair.add_column(side, on[-1], operand)
+                pair.add_column(side, on[-1], Expr(operand))
         elif how == "left":
             raise RefusalError(node, "This LEFT JOIN takes only equal keys. Test the rest later.")
         else:
@@ -173,16 +173,7 @@ def _as_of(pair: Pair, how: How, conditions: list[exp.Expr], version: exp.Expr) 
     else:
         table = rows.asof_join(reference, on, how=how)
     table = table.where(*rest) if rest else table
-    return replace(scalars.relation, table=table, running=left.running)
-
-
-def _key_operands(test: tree.Term, pair: Pair) -> list[Expr] | None:
-    if isinstance(test, tree.Call) and test.function is operations.EQUAL:
-        for args in (test.args, test.args[::-1]):
-            used = [tree.columns_in(arg) for arg in args]
-            if all(used[s] and used[s] <= {*(pair.table(s).columns or ())} for s in (LEFT, RIGHT)):
-                return [Expr(arg) for arg in args]
-    return None
+    return replace(scalars.relation, table=table)
 
 
 def _tests(scalars: Scalars, conditions: list[exp.Expr]) -> list[Expr]:

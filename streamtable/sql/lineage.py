@@ -1,9 +1,8 @@
-"""Follows a column back through the plan, to learn whether it is a time, a bound or a rank."""
+"""Tells whether a column is a time, a bound or a rank, which SQL can only name by columns."""
 
 from dataclasses import dataclass, replace
 
 from streamtable.expr import tree
-from streamtable.expr.expression import Expr, when
 from streamtable.plan import flow, groups, joins, steps
 from streamtable.plan.base import Node, Unary, Usage
 from streamtable.plan.grid import INSTANTS, Grid
@@ -62,12 +61,6 @@ def time_column(node: Node) -> str | None:
     return next((name for name, found in timings if found and found.role == tree.ROW_TIME), None)
 
 
-def of_last_row(name: str) -> tree.Term:
-    """Return the aggregate for a column's value in the last row, even if that is null."""
-    column = Expr(tree.Column(name))
-    return when(~column.is_null().last()).then(column.last())._term
-
-
 def with_rank_limit(node: Node, name: str, rows: int) -> Node | None:
     """Return the plan that keeps only ranks up to `rows`, if the column is the rank of a `top`."""
     if isinstance(node, groups.Top) and node.rank == name:
@@ -82,8 +75,8 @@ def _of_column(node: Node, name: str) -> Timing | None:
     match node:
         case steps.EventTime():
             return Timing(node, tree.ROW_TIME) if name == node.column else None
-        case groups.TimeWindow() | groups.SessionWindow():
-            return _of_result(node, node.outputs.get(name))
+        case groups.BoundedWindow():
+            return _of_result(node, node.lineage()[0].term_of(name))
         case flow.Union():
             found = [each for table in node.tables if (each := _of_column(table, name))]
             if len(found) < len(node.tables) or len({(t.role, t.windows) for t in found}) > 1:
@@ -104,9 +97,7 @@ def _of_column(node: Node, name: str) -> Timing | None:
     return None
 
 
-def _of_result(
-    node: groups.TimeWindow | groups.SessionWindow, term: tree.Term | None
-) -> Timing | None:
+def _of_result(node: groups.BoundedWindow, term: tree.Term | None) -> Timing | None:
     if term == tree.ROW_TIME:
         return Timing(node, tree.ROW_TIME)
     if term is not None and term in BOUNDS:
@@ -124,41 +115,24 @@ def _regrouped(node: Node, grid: Grid, bound: Timing | None) -> Timing | None:
 
 
 def _of_pair(node: joins.Join, name: str) -> Timing | None:
-    originals = {new: old for old, new in node.pairing.right_names.items()}
-    side = joins.RIGHT if name in originals else joins.LEFT
-    earlier = _of_column(node.inputs[side], originals.get(name, name))
+    lineages = node.lineage()
+    side = joins.LEFT if lineages[joins.LEFT].term_of(name) else joins.RIGHT
+    earlier = timing(node.inputs[side], lineages[side].term_of(name))
     if isinstance(node, joins.WindowJoin):
         return _regrouped(node, node.grid, earlier)
     if earlier is None or earlier.node is not node.inputs[side]:
         return None
-    if not isinstance(node, joins.IntervalJoin):
-        return replace(earlier, node=node) if side == joins.LEFT else None
-    if node.timestamp == joins.SIDES[side]:
+    if lineages[side].keeps_time:
         return replace(earlier, node=node)
-    if node.timestamp != "max" or node.pairing.pads(1 - side) or earlier.role != tree.ROW_TIME:
+    # An interval join can be given the time of a side that is in every pair.
+    if not isinstance(node, joins.IntervalJoin) or node.timestamp != "max":
+        return None
+    if node.pairing.pads(1 - side) or earlier.role != tree.ROW_TIME:
         return None
     return replace(earlier, node=replace(node, timestamp=joins.SIDES[side]))
 
 
 def _before(node: Unary, name: str) -> tree.Term | None:
     """Return a column as a term over the node's input, if the node keeps each row's time."""
-    same = tree.Column(name)
-    match node:
-        case steps.Project() | groups.Running():
-            return node.outputs.get(name, same if node.keep else None)
-        case groups.Rolling():
-            return node.outputs.get(name)
-        case groups.CountWindow():
-            return same if node.outputs.get(name) in (same, of_last_row(name)) else None
-        case steps.Rename():
-            olds = {new: old for old, new in node.names.items()}
-            return None if name in node.names.keys() - olds else tree.Column(olds.get(name, name))
-        case steps.Drop():
-            return None if name in node.names else same
-        case steps.Explode() | flow.AsyncCall():
-            return None if name == node.column else same
-        case groups.Top():
-            return None if name == node.rank else same
-        case steps.Filter() | flow.Limit() | flow.Distinct() | flow.Sort() | joins.Lookup():
-            return same
-    return None
+    [lineage] = node.lineage()
+    return lineage.term_of(name) if lineage.keeps_time else None

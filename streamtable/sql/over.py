@@ -11,8 +11,9 @@ from streamtable.expr import tree
 from streamtable.expr.expression import Expr, col, count
 from streamtable.plan.base import Time
 from streamtable.plan.grid import Grid
+from streamtable.plan.groups import of_last_row
 from streamtable.sql.intervals import nanoseconds
-from streamtable.sql.lineage import Timing, bound_of, of_last_row, timing
+from streamtable.sql.lineage import Timing, bound_of, timing
 from streamtable.sql.ordering import SortKey, largest_first, sort, sort_keys
 from streamtable.sql.refusals import RefusalError, accept, at
 from streamtable.sql.relations import expressions, matching

@@ -16,8 +16,9 @@ from streamtable.sql.ordering import sort_keys
 from streamtable.sql.outputs import Outputs
 from streamtable.sql.refusals import RefusalError, accept, at, unsupported
 from streamtable.sql.relations import Relation, Source, conjuncts, in_columns, matching
+from streamtable.sql.running import RunningResults
 from streamtable.sql.scalars import Scalars
-from streamtable.sql.selects import Select, limited, running_result, sorted_by
+from streamtable.sql.selects import Select, limited, sorted_by
 from streamtable.sql.windows import assigned, windowed
 from streamtable.types.errors import PlanError, brief
 
@@ -31,7 +32,7 @@ def translate(query: str, params: object, functions: object, tables: Mapping[str
     """Return the table for the arguments of `sql`."""
     if not isinstance(query, str):
         raise PlanError(f"sql takes the text of a query first, not {brief(query)}.")
-    relations: dict[str, Relation | _Definition] = {}
+    relations: dict[str, Relation] = {}
     for name, table in tables.items():
         if not isinstance(table, Table):
             raise PlanError(
@@ -41,7 +42,8 @@ def translate(query: str, params: object, functions: object, tables: Mapping[str
         relations[name] = Relation.of(table)
     try:
         tree = parse(query)
-        scope = _Scope(Environment(tree, params, functions), relations)
+        running = RunningResults(relations.values())
+        scope = _Scope(Environment(tree, params, functions, running), relations)
         with at(tree):
             return assigned(scope.query(tree, final=False)).table
     except RefusalError as refusal:
@@ -59,7 +61,7 @@ class _Definition:
     planned: dict[bool, Relation] = field(default_factory=dict)
 
     def relation(self, final: bool) -> Relation:
-        final = final and self.relation(final=False).running
+        final = final and self.relation(final=False) in self.scope.environment.running
         if final not in self.planned:
             relation = self.scope.query(self.node.this, final)
             self.planned[final] = _aliased(relation, self.node.args["alias"])
@@ -111,8 +113,8 @@ class _Scope:
         order = node.args.get("order")
         if not (order or node.args.get("limit")):
             return relation
-        if order and relation.running:
-            raise running_result(order)
+        if order:
+            self.environment.running.refuse(relation, order)
         relation = assigned(relation)
         scalars, outputs = Scalars(relation, self.environment), relation.sources[0]
         columns = Outputs(dict(outputs.columns), keeps_rest=outputs.open)
@@ -147,16 +149,15 @@ class _Scope:
             renamed = (col(old).alias(new) for old, new in zip(own or (), names or (), strict=True))
             tables.append(relation.table if own == names else relation.table.select(*renamed))
         with at(branches[-1]):
-            return Relation.of(tables[0].union(*tables[1:]), any(r.running for r in relations))
+            return Relation.of(tables[0].union(*tables[1:]))
 
     def _select(self, node: exp.Select, final: bool) -> Relation:
         accept(node, *_SELECT_CLAUSES, *_ANY_QUERYS_CLAUSES)
         relation, where = self._from(node, final)
         select = Select(node, relation, where, self.environment)
-        if select.counts_rows and relation.running:
+        if select.counts_rows and relation in self.environment.running:
             relation, where = self._from(node, final=True)
-            if relation.running:
-                raise running_result(node.args["from_"])
+            self.environment.running.refuse(relation, node.args["from_"])
             select = Select(node, relation, where, self.environment)
         if select.needs_windows_assigned:
             with at(node.args["from_"]):
@@ -186,8 +187,7 @@ class _Scope:
             inner = inner.expressions[0] if len(inner.expressions) == 1 else inner
         if isinstance(inner, WindowCall):
             rows = assigned(self._table(inner.this, final=False))
-            if rows.running:
-                raise running_result(inner)
+            self.environment.running.refuse(rows, inner)
             relation = windowed(inner, Scalars(rows, self.environment))
         elif isinstance(inner, exp.Identifier):
             relation = self._named(inner, final)
@@ -220,5 +220,5 @@ def _aliased(relation: Relation, alias: exp.Expr | None) -> Relation:
             accept(column, "this", "quoted")
         with at(alias):
             table = relation.table.rename(dict(zip(own, (c.name for c in columns), strict=True)))
-        relation = Relation.of(table, relation.running)
+        relation = Relation.of(table)
     return relation.named(alias.name)

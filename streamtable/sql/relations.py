@@ -49,21 +49,19 @@ class Relation:
 
     Attributes:
         window: The windows that its rows are still to be put in, by an aggregate or a join.
-        running: Its rows are results of a running GROUP BY, so each replaces an earlier one.
         shared: The columns of `USING`, which belong to both sides.
     """
 
     table: Table
     sources: tuple[Source, ...]
     window: Window | None = None
-    running: bool = False
     shared: tree.Named = field(default_factory=dict)
 
     @classmethod
-    def of(cls, table: Table, running: bool = False) -> "Relation":
+    def of(cls, table: Table) -> "Relation":
         """Return a table under its own column names."""
         columns = {name: tree.Column(name) for name in table.columns or ()}
-        return cls(table, (Source(None, columns, table.columns is None),), running=running)
+        return cls(table, (Source(None, columns, table.columns is None),))
 
     @property
     def shape(self) -> Shape:

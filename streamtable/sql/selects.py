@@ -99,15 +99,16 @@ class Select:
             relation = self._aggregate(relation, final or self._uses_all_results)
         elif relation.window is not None:
             return self._passed_on(relation)
-        if relation.running and self._uses_all_results:
-            raise running_result(node.args.get("order") or node.args.get("distinct") or node)
+        if self._uses_all_results:
+            place = node.args.get("order") or node.args.get("distinct") or node
+            self.scalars.environment.running.refuse(relation, place)
         later = [*self.outputs.terms.values(), *self.qualify, *(key.term for key in self.order)]
         table = self.overs.apply(relation.table, later, self.outputs.keeps_rest)
         with at(node.args.get("qualify") or node):
             table = _filtered(table, self.qualify)
         with at(node):
             table = self._finish(table)
-        return Relation.of(limited(table, node, self.scalars), relation.running)
+        return Relation.of(limited(table, node, self.scalars))
 
     def _aggregate(self, relation: Relation, final: bool) -> Relation:
         """Aggregate, apply HAVING, and make the later clauses read the result's columns."""
@@ -306,13 +307,3 @@ def limited(table: Table, query: exp.Expr, scalars: Scalars) -> Table:
     with at(clause):
         rows = 1 if amount is None else scalars.constant(amount, "LIMIT")
         return table.limit(whole_number(rows, "LIMIT", least=0))
-
-
-def running_result(place: exp.Expr) -> RefusalError:
-    """Make the error for a step that would take every result of a running GROUP BY as final."""
-    return RefusalError(
-        place,
-        "A GROUP BY without a window gives a new result for every row, and cannot take back the "
-        "one before, so this would use them all. Aggregate in a window: "
-        "FROM TABLE(TUMBLE(...)) GROUP BY window_start, window_end.",
-    )

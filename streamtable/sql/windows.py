@@ -9,7 +9,7 @@ from streamtable.api.table import Table
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr, call, col, row_time, window_end, window_start
 from streamtable.plan.base import Node, Time
-from streamtable.plan.grid import Grid, make_grid
+from streamtable.plan.grid import INSTANTS, Grid, make_grid
 from streamtable.sql import library
 from streamtable.sql.dialect import WINDOW_EXAMPLE, WindowCall
 from streamtable.sql.lineage import Timing, time_column, timing
@@ -140,7 +140,7 @@ def same_windows(windows: Grid | Node | None) -> Window:
     if type(windows) is Grid and windows.size == windows.slide:
         return Window(f"{windows.size}ns", None, f"{windows.offset}ns", windows)
     # All the results of one window have its last instant as their time.
-    return Window("1ns", grid=Grid(1, 1))
+    return Window("1ns", grid=INSTANTS)
 
 
 def reads_window(*terms: tree.Term) -> bool:

@@ -4,6 +4,7 @@ from datetime import datetime
 
 import streamtable as st
 from streamtable.api.arguments import optional_schema
+from streamtable.plan.properties import Replacement
 from streamtable.runtime.graph import build_graph
 from streamtable.types.batch import Batch
 from streamtable.types.records import Decoder
@@ -38,7 +39,9 @@ class Driven:
         self.times, self.late = [], []
         self.sent = START
         self._columns = table.columns
-        self._punctual = vertex.node.shape.derived and not vertex.node.shape.revised
+        self._punctual = (
+            vertex.node.shape.derived and Replacement.CORRECTED not in vertex.node.replaces
+        )
         self._decoder = Decoder(optional_schema(KVT))
         self._at_first = _entries(self.operator)
 
