@@ -1,17 +1,20 @@
 """`OVER`: running values, frames of rows or of time, and ranks within a window."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
+from streamtable.api.arguments import named_terms
 from streamtable.api.table import Table
 from streamtable.expr import tree
-from streamtable.expr.expression import Expr, col, count
+from streamtable.expr.expression import Expr, count
 from streamtable.plan.base import Time
 from streamtable.plan.grid import Grid
 from streamtable.plan.groups import of_last_row
+from streamtable.plan.over import Over
+from streamtable.plan.prepare import Prepared, with_time
 from streamtable.sql.intervals import nanoseconds
 from streamtable.sql.lineage import Timing, bound_of, timing
 from streamtable.sql.ordering import SortKey, largest_first, sort, sort_keys
@@ -206,19 +209,23 @@ def _framed(table: Table, frame: Frame, calls: tree.Named, in_order: bool) -> Ta
         if timed is None:
             table = sort(table, list(frame.order))
         elif table._node.shape.time is Time.EVENT:
-            table = table.rolling("1ns").select(*_known_columns(table, frame))
+            table = _in_time_order(table, frame)
     if frame.back is not None:
         own = {name: of_last_row(name) for name in _known_columns(table, frame)}
         own |= {t.name: t for t in frame.partition if isinstance(t, tree.Column)}
         window = table.group_by(*keys).count_window(frame.back + 1, 1)
         return window.select(*expressions({**own, **calls}))
     table = table.group_by(*keys).with_columns(*expressions(calls))
-    if frame.unit != "RANGE":
-        return table
-    # Rows with the same time are in each other's frames.
-    names = _known_columns(table, frame)
-    shared = (Expr(of_last_row(name), name) if name in calls else col(name) for name in names)
-    return table.group_by(*keys).rolling("1ns").select(*shared)
+    # In a RANGE, rows with the same time are in each other's frames.
+    return _in_time_order(table, frame, keys, calls) if frame.unit == "RANGE" else table
+
+
+def _in_time_order(
+    table: Table, frame: Frame, keys: Sequence[Expr] = (), shared: Iterable[str] = ()
+) -> Table:
+    prepared = Prepared(with_time(table._node, "OVER"))
+    peers, columns = prepared.terms(named_terms(keys, {})), _known_columns(table, frame)
+    return Table(Over(prepared.table, peers, tuple(columns), tuple(shared)))
 
 
 def _by_time(table: Table, frame: Frame) -> Table | None:

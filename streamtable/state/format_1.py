@@ -16,11 +16,13 @@ from typing import Any
 import msgspec
 
 from streamtable.expr.folds import Fold
-from streamtable.expr.tree import Function
+from streamtable.expr.tree import Column, Function
 from streamtable.plan import flow, groups, joins
 from streamtable.plan.base import Node
+from streamtable.plan.over import Over
 from streamtable.state.codec import Codec, Entries, Kind
 from streamtable.state.declared import State
+from streamtable.state.slider import Slider
 from streamtable.types.timestamps import START
 
 # What may differ between runs: where rows come from and go to, types that were inferred, and
@@ -46,6 +48,7 @@ _TIMERS: dict[type, tuple[str, ...]] = {
     joins.AsofJoin: ("waiting timers", "expiring"),
     joins.IntervalJoin: ("left timers", "right timers"),
     joins.WindowJoin: ("closing",),
+    Over: ("waiting timers",),
 }
 
 
@@ -108,7 +111,9 @@ def fingerprints(nodes: Sequence[Node]) -> list[str]:
         return str(getattr(value, "__name__", type(value).__name__))
 
     return [
-        hashlib.sha256(describe(node, own=True).encode(errors="replace")).hexdigest()[:16]
+        hashlib.sha256(describe(_as_stored(node), own=True).encode(errors="replace")).hexdigest()[
+            :16
+        ]
         for node in nodes
     ]
 
@@ -116,7 +121,7 @@ def fingerprints(nodes: Sequence[Node]) -> list[str]:
 def dumps(node: Node, state: State) -> bytes:
     """Return the state of a node's operator, which is at rest."""
     held = state.dump()
-    stored = {
+    stored: dict[str, Any] = {
         "state": held,
         "ports": [held.pop(f"input {side}") for side in range(len(node.inputs))],
         "timers": [held.pop(name) for name in _TIMERS.get(type(node), ())] or [{}],
@@ -129,6 +134,10 @@ def dumps(node: Node, state: State) -> bytes:
                     held["groups"][key] = tuple(values)
         case joins.IntervalJoin():
             held["buffers"] = held.pop("left"), held.pop("right")
+        case Over():
+            held["waiting"] = {time: ({(): ()}, rows) for time, rows in held["waiting"].items()}
+            held["sliders"] = {}
+            stored["timers"].append({})
         case groups.Process(ttl=ttl):
             expires = held.pop("expires")
             held["machines"] = Entries(
@@ -151,6 +160,9 @@ def loads(node: Node, state: State, data: bytes) -> None:
                     held.pop(name, None)
         case joins.IntervalJoin():
             held["left"], held["right"] = held.pop("buffers")
+        case Over():  # its window's totals follow from the rows
+            held["waiting"] = {time: rows for time, (_, rows) in held["waiting"].items()}
+            del held["sliders"]
         case groups.Process(ttl=ttl):
             held["expires"], machines = {}, held["machines"]
             for key, (attributes, last_row, *times, overdue) in machines.items():
@@ -160,5 +172,14 @@ def loads(node: Node, state: State, data: bytes) -> None:
     state.load(held)
 
 
+def _as_stored(node: Node) -> Node:
+    """Return the node that format 1 has for this one. For OVER it is a window of 1 ns."""
+    if not isinstance(node, Over):
+        return node
+    outputs = {n: groups.of_last_row(n) if n in node.shared else Column(n) for n in node.columns}
+    return groups.Rolling(node.input, node.keys, outputs, None, 1)
+
+
 def _codec(state: State) -> Codec:
-    return Codec({_Machine: Kind("machine", iter, _Machine), **state.kinds})
+    unused = Kind("slider", iter, tuple)  # for `Over`, which has none of its own to read them
+    return Codec({_Machine: Kind("machine", iter, _Machine), Slider: unused, **state.kinds})

@@ -1,0 +1,35 @@
+"""The order and the peers of SQL's OVER."""
+
+from dataclasses import replace
+from typing import Any
+
+from streamtable.codegen.kernel import PAUSE, kernel
+from streamtable.codegen.scope import Scope
+from streamtable.operators.base import Operator
+from streamtable.plan import over
+from streamtable.state.pauses import Work
+
+
+class Over(Operator[over.Over]):
+    """Holds each instant's rows, with their keys, until the watermark passes it."""
+
+    def setup(self) -> None:
+        self.waiting = self.state.ordered("waiting", self._emit, self.tie_wait)
+
+    def write_row(self, side: int, row: Scope) -> None:
+        self.write_skip_if_behind(side, row)
+        key, held = row.key(self.node.keys.values()).code, self.ports[0].held.pack(row)
+        self.code.add(f"hash({key})\nself.waiting.at({row.time}).append(({key}, {held}))")
+
+    def write_helpers(self) -> None:
+        code, held = self.code, self.ports[0].held
+        with kernel(code, "emit", "rows, last, time"), code.block("for key, row in rows"):
+            row = replace(held.unpack(code, "row"), time="time")
+            if self.node.shared:
+                peer = held.unpack(code, "last[key]")
+                row = row.with_values({name: peer.column(name) for name in self.node.shared})
+            self.write_result(row)
+            code.add(PAUSE)
+
+    def _emit(self, time: int, rows: list[tuple[Any, Any]]) -> Work:
+        yield from self.functions["emit"](self, rows, self.node.shared and dict(rows), time)
