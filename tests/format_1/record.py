@@ -8,13 +8,27 @@ from contextlib import chdir
 from pathlib import Path
 
 import streamtable as st
-from tests.format_1 import archives, operator_cases, over_cases, sql_cases
+from tests.format_1 import (
+    archives,
+    finished_cases,
+    live_cases,
+    operator_cases,
+    over_cases,
+    sink_cases,
+    source_cases,
+    sql_cases,
+)
 
 KINDS = {
     "operators": operator_cases.CASES,
     "early": {"unchanged-group": operator_cases.UNCHANGED_GROUP},
     "sql": sql_cases.CASES,
     "over": over_cases.CASES,
+    "sources": source_cases.CASES,
+    "live": live_cases.CASES,
+    "rotated": {"log": live_cases.ROTATED},
+    "sinks": sink_cases.CASES,
+    "finished": finished_cases.CASES,
 }
 
 
