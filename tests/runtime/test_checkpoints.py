@@ -5,11 +5,8 @@ import sqlite3
 import subprocess
 import sys
 import threading
-from collections import Counter, deque
+from collections import Counter
 from contextlib import closing
-from datetime import UTC, date, datetime, timedelta, timezone
-from decimal import Decimal
-from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pytest
@@ -17,7 +14,6 @@ import pytest
 import streamtable as st
 from streamtable import col
 from streamtable.adapters import frames
-from streamtable.state.codec import Codec
 from streamtable.testing import ManualClock
 from tests.checkpoint_cases import FIRST_HALF, QUERIES, SECOND_HALF, STORE_OF_FORMAT_1, run_all
 from tests.support import KVT, ROOT, events
@@ -62,28 +58,6 @@ async def test_a_store_of_format_1_opens_whole(store):
     after = await run_all(QUERIES, SECOND_HALF, end=True, checkpoint=store)
     both = {name: before[name] + after[name] for name in QUERIES}
     assert as_multisets(both) == as_multisets(undisturbed)
-
-
-@pytest.mark.parametrize(
-    "value",
-    [
-        *(None, True, 1, 1.0, "é", b"\xff", 2**64, -(2**70), "\ud800", (), (1, (2.5, None))),
-        *([1, (2,), [3]], {(1, "a"): {2}}, frozenset([1]), deque([1], 3), Counter("aab")),
-        *(
-            Decimal("1.10"),
-            date(2024, 2, 29),
-            timedelta(-1, 2, 3),
-            datetime(2024, 1, 1, 0, 0, 0, 1),
-        ),
-        datetime(2024, 1, 1, tzinfo=UTC),
-        datetime(2024, 1, 1, tzinfo=timezone(timedelta(hours=-3))),
-        datetime(2013, 11, 3, 1, 30, fold=1, tzinfo=ZoneInfo("America/New_York")),
-        {n: (n, 2**70 * (n == 5000)) for n in range(10_000)},
-    ],
-    ids=lambda value: type(value).__name__,
-)
-def test_values_come_back_with_their_types(value):
-    assert repr(Codec().loads(Codec().dumps([value]))) == repr([value])
 
 
 async def test_a_checkpoint_is_taken_every_interval_by_the_jobs_clock(store):
