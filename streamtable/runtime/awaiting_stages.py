@@ -170,7 +170,7 @@ class LookupStage(OperatorStage):
             if remaining <= 0 and (self._reload is None or self._reload.done()):
                 self._reload = asyncio.create_task(self._load_or_keep())
                 self._reload.add_done_callback(lambda _: self.bell.set())
-            self.shared.pacer.request(remaining if remaining > 0 else refresh)
+            self.shared.ticker.request(remaining if remaining > 0 else refresh)
         await super().process(side, batch)
 
     async def _load(self) -> None:

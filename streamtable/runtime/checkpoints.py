@@ -13,7 +13,7 @@ import msgspec
 from streamtable.plan.base import upstream_first
 from streamtable.plan.fingerprint import fingerprints
 from streamtable.runtime import snapshots
-from streamtable.runtime.outlets import Outlets
+from streamtable.runtime.job_sinks import JobSinks
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Shared, Stage
 from streamtable.runtime.tasks import wait_out
@@ -48,11 +48,11 @@ class Checkpoints:
         self,
         path: str | os.PathLike[str],
         stages: Sequence[Stage],
-        outlets: Outlets,
+        sinks: JobSinks,
         shared: Shared,
     ) -> None:
         self._store, self._stages, self._shared = Store(path), stages, shared
-        self._outlets = outlets
+        self._sinks = sinks
         self._thread = ThreadPoolExecutor(1, "streamtable checkpoints")
         self._sources = [stage for stage in stages if isinstance(stage, SourceStage)]
         nodes = upstream_first(stage.vertex.node for stage in stages)
@@ -84,8 +84,8 @@ class Checkpoints:
         """Store the job, which must stay at rest from this call until it returns."""
         # Before any await, as the sources go on filling their feeds.
         sources = {stage: _dumps(stage.snapshot(), stage.scan.name) for stage in self._sources}
-        await self._outlets.save()
-        sinks = [_dumps(position, "a sink") for position in self._outlets.positions]
+        await self._sinks.save()
+        sinks = [_dumps(position, "a sink") for position in self._sinks.positions]
         await self._in_thread(self._write, sources, sinks)
 
     def _write(self, sources: dict[Stage, bytes], sinks: list[bytes]) -> None:
@@ -110,7 +110,7 @@ class Checkpoints:
                 stage.restore(*Codec().loads(state))
             elif stage.vertex.operator is not None:
                 snapshots.load(stage.vertex.operator, state)
-        self._outlets.positions = [Codec().loads(position) for position in checkpoint.sinks]
+        self._sinks.positions = [Codec().loads(position) for position in checkpoint.sinks]
 
     def _check_same_query(self, checkpoint: Checkpoint) -> None:
         nothing = ("", "nothing")
@@ -127,7 +127,7 @@ class Checkpoints:
                 raise self._changed(
                     f"the columns of {stage.vertex.node} were {before} and are now {after}"
                 )
-        if len(checkpoint.sinks) != len(self._outlets.positions):
+        if len(checkpoint.sinks) != len(self._sinks.positions):
             raise self._changed("a sink or an on_late has been added or removed")
 
     def _changed(self, how: str) -> PlanError:

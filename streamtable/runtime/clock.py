@@ -34,7 +34,7 @@ class Clock:
         return asyncio.get_running_loop().call_later(delay / SECOND, callback)
 
 
-class Pacer:
+class Ticker:
     """Has the sources send a batch, if only an empty one, by the time that any stage asks for.
 
     Time thus travels in line with the rows, and can never overtake a backlog.

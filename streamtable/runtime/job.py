@@ -14,13 +14,13 @@ from streamtable.plan.prepare import reads_network
 from streamtable.runtime import reporter
 from streamtable.runtime.awaiting_stages import CallStage, LookupStage
 from streamtable.runtime.checkpoints import Checkpoints
-from streamtable.runtime.clock import Clock, Pacer
+from streamtable.runtime.clock import Clock, Ticker
+from streamtable.runtime.flusher import Flusher
 from streamtable.runtime.graph import build_graph
+from streamtable.runtime.job_sinks import JobSinks
 from streamtable.runtime.operator_stage import OperatorStage, SinkStage
 from streamtable.runtime.options import Options
-from streamtable.runtime.outlets import Outlets
 from streamtable.runtime.reporter import Reporter, logger
-from streamtable.runtime.rest import Rest
 from streamtable.runtime.sinks import FunctionSink
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Queue, Shared, Stage
@@ -60,19 +60,19 @@ class Job:
         self._shared = Shared(
             options,
             Reporter(on_error, options.clock),
-            Pacer(options.clock),
+            Ticker(options.clock),
             self._read_into,
             clocked=any(map(steps.follows_clock, nodes)),
             stamped=any(isinstance(node, steps.ArrivalTime) for node in nodes),
         )
         self._stages = self._connect_stages(outputs)
         self._sources = [stage for stage in self._stages if isinstance(stage, SourceStage)]
-        self._rest = Rest(self._stages, self._shared)
-        self._outlets = Outlets(self._stages, self._shared)
+        self._flusher = Flusher(self._stages, self._shared)
+        self._sinks = JobSinks(self._stages, self._shared)
         self._checkpoints = None
         try:
             if (path := options.checkpoint) is not None:
-                self._checkpoints = Checkpoints(path, self._stages, self._outlets, self._shared)
+                self._checkpoints = Checkpoints(path, self._stages, self._sinks, self._shared)
             # An inbox takes rows from now on, not from when its task first runs.
             inboxes = [stage for stage in self._sources if hasattr(stage.scan.source, "_attach")]
             for stage in inboxes:
@@ -89,7 +89,7 @@ class Job:
         self._task = loop.create_task(self._supervise(), name="streamtable job")
         self._task.add_done_callback(self._clean_up)
         options.clock._flushes.append(self._settle)
-        self._outlets.announce(+1)
+        self._sinks.announce(+1)
         _running.add(self)
         if "ipykernel" in sys.modules:
             self._keep_loop_turning()
@@ -200,10 +200,10 @@ class Job:
         reporter.current.set(self._shared.reporter)
         try:
             if self._checkpoints is None:
-                async with self._outlets.opened():
+                async with self._sinks.opened():
                     await self._run_stages()
             else:
-                async with self._checkpoints.restored(), self._outlets.opened():
+                async with self._checkpoints.restored(), self._sinks.opened():
                     await self._run_saving(self._checkpoints)
         except Exception as error:
             self._error = sole_cause(error)
@@ -224,7 +224,7 @@ class Job:
                     await due.rung()
                 finally:
                     alarm.cancel()
-                async with self._rest.reached():
+                async with self._flusher.flushed():
                     if not (stages.done() or any(stage.failed for stage in self._stages)):
                         await checkpoints.save()
             stages.result()
@@ -250,8 +250,8 @@ class Job:
         # Not in the supervisor's `finally`, which never runs if it is cancelled before it starts.
         self._close_stages()
         self._begun.set()
-        self._outlets.announce(-1)
-        self._shared.pacer.cancel()
+        self._sinks.announce(-1)
+        self._shared.ticker.cancel()
         self._shared.reporter.finish()
         self._shared.options.clock._flushes.remove(self._settle)
         _running.discard(self)
@@ -265,7 +265,7 @@ class Job:
         """Come to rest once, with what the sources have in hand."""
         for _ in range(_TURNS_TO_HAND_OVER):
             await asyncio.sleep(0)
-        async with self._rest.reached():
+        async with self._flusher.flushed():
             self._shared.reporter.advise_delays()
         sinks = [stage for stage in self._stages if isinstance(stage, SinkStage)]
         if any(sink.failed for sink in sinks) or all(sink.done for sink in sinks):

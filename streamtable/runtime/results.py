@@ -18,7 +18,7 @@ from streamtable.runtime.tasks import Bell
 T = TypeVar("T")
 
 
-class Handover:
+class ResultQueue:
     """A sink that holds batches for a reader, who loses none by being cancelled while waiting.
 
     It is bounded by rows, so that a trickle of small batches does not fill it.
@@ -72,8 +72,8 @@ class Results(Generic[T]):
     def __init__(
         self, table: Node, options: Options, tuples: bool, convert: Callable[[list[Any]], T] | None
     ) -> None:
-        self._handover = Handover(options.batch_size * options.queue_size)
-        self._output = Output(table, self._handover, "results", tuples)
+        self._queue = ResultQueue(options.batch_size * options.queue_size)
+        self._output = Output(table, self._queue, "results", tuples)
         self._options, self._convert = options, convert
         self._ready: deque[T] = deque()
         self._job: Job | None = None
@@ -85,17 +85,17 @@ class Results(Generic[T]):
     async def __anext__(self) -> T:
         try:
             while not self._ready:
-                job, handover = self._started(), self._handover
+                job, queue = self._started(), self._queue
                 if self._closed:
                     raise StopAsyncIteration
-                if handover.batches:
-                    batch = handover.take()
+                if queue.batches:
+                    batch = queue.take()
                     self._ready.extend(batch if self._convert is None else [self._convert(batch)])
                 elif job.done:
                     self._closed = True
                     await job
                 else:
-                    await handover.wait_for_batch()
+                    await queue.wait_for_batch()
             return self._ready.popleft()
         finally:
             del self  # or a cancellation's traceback would keep the job alive
@@ -121,7 +121,7 @@ class Results(Generic[T]):
     def _started(self) -> Job:
         if self._job is None:
             self._job = job = Job([self._output], self._options)
-            arrived = self._handover.arrived
+            arrived = self._queue.arrived
             job._task.add_done_callback(lambda _: arrived.set())
             weakref.finalize(self, _abandon, asyncio.get_running_loop(), job).atexit = False
             if self._closed:

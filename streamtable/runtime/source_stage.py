@@ -39,7 +39,7 @@ class SourceStage(Stage):
         self._quiet = 0
         self._listening_since: int | None = None
         self._unseen = set(vertex.usage.names) if schema is None else set()
-        shared.pacer.listeners.append(self._tick)
+        shared.ticker.listeners.append(self._tick)
 
     def halt(self, as_end: bool) -> None:
         """Take no more rows. Those already accepted are still sent."""
@@ -131,7 +131,7 @@ class SourceStage(Stage):
         self._start_listening()
         await self.sleep()
         # Rows that turn up together with a tick may have been waiting behind a blocked loop.
-        suspect = self.feed._waiting and (self._tick_due or self.shared.pacer.overdue)
+        suspect = self.feed._waiting and (self._tick_due or self.shared.ticker.overdue)
         if self._listening_since is not None and self.feed.connected and not suspect:
             self._quiet += self.shared.options.clock._elapsed() - self._listening_since
 

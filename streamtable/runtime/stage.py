@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import anyio
 
 from streamtable.plan.base import Node
-from streamtable.runtime.clock import Pacer
+from streamtable.runtime.clock import Ticker
 from streamtable.runtime.graph import Vertex
 from streamtable.runtime.options import Options
 from streamtable.runtime.reporter import Reporter
@@ -44,7 +44,7 @@ class Shared:
 
     options: Options
     reporter: Reporter
-    pacer: Pacer
+    ticker: Ticker
     read_into: Callable[[Node, Callable[[Row], None]], Awaitable[object]]
     clocked: bool
     stamped: bool

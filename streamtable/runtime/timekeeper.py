@@ -36,12 +36,12 @@ class Timekeeper:
 
     def after_batch(self, now: int) -> None:
         """Ask for a tick by the time that anything here can next happen without a row."""
-        operator, pacer = self._operator, self._shared.pacer
+        operator, ticker = self._operator, self._shared.ticker
         if operator.alarm is not None:
-            pacer.request(operator.alarm - now)
+            ticker.request(operator.alarm - now)
         if self._shared.clocked and any(operator.timers.heaps):
             distance = operator.timers.distance(operator.timer_watermarks()) or 0
-            pacer.request(distance - pacer.since_tick)
+            ticker.request(distance - ticker.since_tick)
         for port, progress in self._live:
             idle = progress.step.idle
             if port.ended:
@@ -49,9 +49,9 @@ class Timekeeper:
             if idle is None and progress in self._harmless:
                 self._watch_silence(port, progress)
             elif idle is not None and progress.silence < idle:
-                pacer.request(idle - progress.silence)
+                ticker.request(idle - progress.silence)
             elif idle is not None and port.idle:
-                pacer.request(idle)
+                ticker.request(idle)
 
     def waiting_for(self, input_numbers: Sequence[int]) -> str:
         """Say what would let the operator give its next result."""
@@ -90,7 +90,7 @@ class Timekeeper:
         self._harmless[progress] = harmless
         waited = progress.silence - harmless
         if waited < _PATIENCE:
-            self._shared.pacer.request(_PATIENCE - waited)
+            self._shared.ticker.request(_PATIENCE - waited)
             return
         del self._harmless[progress]
         self._shared.reporter.warn(

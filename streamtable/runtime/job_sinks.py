@@ -14,7 +14,7 @@ from streamtable.runtime.stage import Shared, Stage
 from streamtable.types.schema import Row, common_type
 
 
-class Outlets:
+class JobSinks:
     """The sinks of a job's stages.
 
     Attributes:

@@ -8,7 +8,7 @@ from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Phase, Shared, Stage
 
 
-class Rest:
+class Flusher:
     """Holds the sources, lifts alignment, and lets the queues empty.
 
     A snapshot taken then is consistent. Barriers in the queues would not do: they could wait
@@ -20,12 +20,12 @@ class Rest:
         self._one_at_a_time = asyncio.Lock()
 
     @asynccontextmanager
-    async def reached(self) -> AsyncIterator[None]:
+    async def flushed(self) -> AsyncIterator[None]:
         """Wait until all that was accepted has gone through; in the block, nothing moves."""
         async with self._one_at_a_time:
             try:
                 self._enter(Phase.SETTLING)
-                self._shared.pacer.tick()
+                self._shared.ticker.tick()
                 while not all(stage.at_rest for stage in self._stages):
                     await self._shared.rested.rung()
                 self._enter(Phase.STILL)
