@@ -1,5 +1,8 @@
 """The inbox: a table that application code sends rows to."""
 
+import asyncio
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -7,7 +10,9 @@ from streamtable.api.arguments import optional_schema
 from streamtable.api.table import Table
 from streamtable.plan.flow import Scan
 from streamtable.runtime import reporter
+from streamtable.runtime.buffer import Buffer, Item
 from streamtable.runtime.feed import Feed
+from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.tasks import Bell
 from streamtable.types.errors import Error, RowError, UnfitValueError, brief
 from streamtable.types.records import Decoder
@@ -73,63 +78,55 @@ class Inbox:
 
 
 class _InboxSource:
-    """Keeps what is sent until a job attaches, and from then on adds it straight to the feed."""
+    """Adds what is sent straight to its job's buffer, or to one of its own until there is a job."""
 
     def __init__(self) -> None:
-        self._early: list[Any] = []
-        self._feed: Feed | None = None
-        self._closed = False
-        self._changed = Bell()
+        self._buffer = Buffer(INBOX_ROWS, Bell())
+        self._reporter: reporter.Reporter | None = None  # that of its latest job
+        self._closed = asyncio.Event()
 
     async def run(self, feed: Feed) -> None:
-        while not self._closed:
-            await self._changed.rung()
+        await self._closed.wait()
 
-    async def put(self, item: list[Any] | int) -> None:
-        while self._feed is None and len(self._early) >= INBOX_ROWS and not self._closed:
-            await self._changed.rung()
-        if self._feed is not None:
+    async def put(self, item: Item) -> None:
+        if self._reporter is None:
+            await self._buffer.wait_for_room()
+        if self._reporter is not None:
             # A flush waits for the job's own sinks, so they must not wait for the flush.
-            await self._feed._wait_for_room(reporter.current.get() is self._feed._reporter)
-        if self._closed:
+            await self._buffer.wait_for_room(reporter.current.get() is self._reporter)
+        if self._closed.is_set():
             raise Error("The inbox is closed, so it takes no more rows.")
-        if self._feed is not None and self._feed._closed:
+        if self._buffer.closed:
             raise Error("The job that read this inbox has ended, so the row was not taken.")
-        self._add(item)
+        self._buffer.add(item)
 
     def close(self) -> None:
-        self._closed = True
-        if self._feed is not None:
-            self._feed._complete = True  # so even a stop that comes first is the true end
-        self._changed.set()
+        self._closed.set()
+        self._buffer.complete = True
+        if self._reporter is None:
+            self._buffer.close()
 
-    def _check_free(self) -> None:
-        if self._feed is not None and not self._feed._closed:
+    def __streamtable_attach__(self, stage: SourceStage) -> AbstractContextManager[None]:
+        if self._reporter is not None and not self._buffer.closed:
             raise Error(
                 "This inbox already feeds a job. To use its rows twice, start both flows "
                 "together: st.start(a.into(x), b.into(y))."
             )
-        if self._feed is not None and self._closed and not self._feed._waiting:
+        if self._reporter is not None and self._closed.is_set() and not self._buffer.items:
             raise Error("This inbox is closed and has been read by an earlier run. Make a new one.")
+        return self._moved_to(stage.buffer, stage.shared.reporter)
 
-    def _attach(self, feed: Feed) -> None:
-        if self._feed is not None:
-            self._early = list(self._feed._waiting)  # what the last job never took
-            self._changed = Bell()  # the new one may be on another event loop
-        self._feed, feed._capacity = feed, max(feed._capacity, INBOX_ROWS)
-        feed._complete = self._closed
-        for item in self._early:
-            self._add(item)
-        self._early.clear()
-        self._changed.set()
-
-    def _add(self, item: list[Any] | int) -> None:
-        if self._feed is None:
-            self._early.append(item)
-        elif isinstance(item, int):
-            self._feed._add_watermark(item)
-        else:
-            self._feed._add(item)
+    @contextmanager
+    def _moved_to(self, buffer: Buffer, job: reporter.Reporter) -> Iterator[None]:
+        buffer.capacity = max(buffer.capacity, INBOX_ROWS)
+        buffer.complete = self._closed.is_set()
+        for item in self._buffer.items:  # sent early, or never taken by the last job
+            buffer.add(item)
+        self._buffer.close()
+        self._buffer, self._reporter = buffer, job
+        if not self._closed.is_set():
+            self._closed = asyncio.Event()  # this job may be on another event loop
+        yield
 
 
 def inbox(schema: SchemaLike | None = None) -> Inbox:

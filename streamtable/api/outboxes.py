@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, Literal, Self, TypeAlias, get_args
 
 import msgspec
@@ -121,17 +121,20 @@ class Outbox:
                     f"A slow reader of an outbox has missed rows: {self.dropped:,} in all.",
                 )
 
-        self._count_jobs(+1)
-        try:
+        with self.__streamtable_attach__():
             yield write
-        finally:
-            self._count_jobs(-1)
 
-    def _count_jobs(self, change: int) -> None:
-        self._jobs += change
-        self._ended = not self._jobs
-        if self._ended:
-            for reader in self._readers:
+    @contextmanager
+    def __streamtable_attach__(self, stage: object = None) -> Iterator[None]:
+        """End the readers' rows with the last job, even one that never gets to open its sinks."""
+        self._jobs += 1
+        self._ended = False
+        try:
+            yield
+        finally:
+            self._jobs -= 1
+            self._ended = not self._jobs
+            for reader in self._readers if self._ended else ():
                 reader._end()
 
     async def _give(self, reader: Subscription, rows: list[Row]) -> None:

@@ -12,7 +12,7 @@ from streamtable.api.forms import Form, converter
 from streamtable.plan.base import Node
 from streamtable.plan.flow import Output
 from streamtable.runtime import graph
-from streamtable.runtime.job import Job
+from streamtable.runtime.job import Job, run_to_end
 from streamtable.runtime.options import Options, RunOptions
 from streamtable.runtime.results import Results
 from streamtable.runtime.sinks import SinkContext, SinkLike, Write, as_sink, sink_name
@@ -88,7 +88,7 @@ class Runnable:
         tuples, convert = converter(form, self._node.shape.columns)
         gathered = _Gathered()
         output = Output(self._node, gathered, "results", tuples)
-        await Job([output], Options.parse(options))._finish_or_abort()
+        await run_to_end([output], Options.parse(options))
         if form in ("dicts", "tuples"):
             return gathered.rows
         return await asyncio.to_thread(convert, gathered.rows)
@@ -127,7 +127,7 @@ class _Gathered:
 
 async def run(*flows: Flow, **options: Unpack[RunOptions]) -> Stats:
     """Run flows to their end as one job, in which a table that they share is read once."""
-    return await Job(_outputs(flows), Options.parse(options))._finish_or_abort()
+    return await run_to_end(_outputs(flows), Options.parse(options))
 
 
 def start(*flows: Flow, **options: Unpack[RunOptions]) -> Job:

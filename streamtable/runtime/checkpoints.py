@@ -13,6 +13,7 @@ import msgspec
 from streamtable.plan.base import upstream_first
 from streamtable.plan.fingerprint import fingerprints
 from streamtable.runtime import snapshots
+from streamtable.runtime.feed import Verifiable
 from streamtable.runtime.job_sinks import JobSinks
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Shared, Stage
@@ -139,16 +140,15 @@ class Checkpoints:
     async def _verify_sources(self) -> None:
         for stage in self._sources:
             if stage.watermark == END:
-                stage.feed._close()
-                if stage.feed._waiting:
+                stage.buffer.close()
+                if stage.buffer.items:
                     raise Error(
                         f"Rows were sent to {stage.scan.name}, but {self._store.path} says that "
                         "its input has ended. End a job that is to go on later with stop, not "
                         "with close or drain. To start afresh, delete the store."
                     )
-            verify = getattr(stage.scan.source, "verify", None)
-            if verify is not None and stage.feed.position is not None:
-                await verify(stage.feed.position)
+            if isinstance(stage.scan.source, Verifiable) and stage.feed.position is not None:
+                await stage.scan.source.verify(stage.feed.position)
         if all(stage.watermark == END for stage in self._sources):
             self._shared.reporter.warn(
                 self,

@@ -23,7 +23,7 @@ from streamtable.runtime.options import Options
 from streamtable.runtime.reporter import Reporter, logger
 from streamtable.runtime.sinks import FunctionSink
 from streamtable.runtime.source_stage import SourceStage
-from streamtable.runtime.stage import Queue, Shared, Stage
+from streamtable.runtime.stage import Attachable, Queue, Shared, Stage
 from streamtable.runtime.stats import Stats
 from streamtable.runtime.tasks import Bell, cancel_and_wait, sole_cause
 from streamtable.types.durations import SECOND, Duration, parse_duration
@@ -70,18 +70,12 @@ class Job:
         self._flusher = Flusher(self._stages, self._shared)
         self._sinks = JobSinks(self._stages, self._shared)
         self._checkpoints = None
-        try:
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._close_stages)
             if (path := options.checkpoint) is not None:
                 self._checkpoints = Checkpoints(path, self._stages, self._sinks, self._shared)
-            # An inbox takes rows from now on, not from when its task first runs.
-            inboxes = [stage for stage in self._sources if hasattr(stage.scan.source, "_attach")]
-            for stage in inboxes:
-                stage.scan.source._check_free()
-            for stage in inboxes:
-                stage.scan.source._attach(stage.feed)
-        except Exception:
-            self._close_stages()
-            raise
+            self._attach(stack)
+            self._resources = stack.pop_all()
         self._background = background
         self._begun = asyncio.Event()
         self._error: BaseException | None = None
@@ -89,7 +83,6 @@ class Job:
         self._task = loop.create_task(self._supervise(), name="streamtable job")
         self._task.add_done_callback(self._clean_up)
         options.clock._flushes.append(self._settle)
-        self._sinks.announce(+1)
         _running.add(self)
         if "ipykernel" in sys.modules:
             self._keep_loop_turning()
@@ -196,6 +189,13 @@ class Job:
             stages.append(stage)
         return stages
 
+    def _attach(self, stack: contextlib.ExitStack) -> None:
+        """Attach inboxes and outboxes, but only once none of them has refused."""
+        ends = [*((stage.scan.source, stage) for stage in self._sources), *self._sinks.first_uses]
+        offers = [end.__streamtable_attach__(at) for end, at in ends if isinstance(end, Attachable)]
+        for offer in offers:
+            stack.enter_context(offer)
+
     async def _supervise(self) -> None:
         reporter.current.set(self._shared.reporter)
         try:
@@ -248,9 +248,8 @@ class Job:
 
     def _clean_up(self, _: object) -> None:
         # Not in the supervisor's `finally`, which never runs if it is cancelled before it starts.
-        self._close_stages()
+        self._resources.close()
         self._begun.set()
-        self._sinks.announce(-1)
         self._shared.ticker.cancel()
         self._shared.reporter.finish()
         self._shared.options.clock._flushes.remove(self._settle)
@@ -296,16 +295,18 @@ class Job:
         self._cancel()
         await asyncio.wait([self._task])
 
-    async def _finish_or_abort(self) -> Stats:
-        """Wait for the end on behalf of an owner, whose cancellation ends the job too."""
-        try:
-            return await self
-        finally:
-            await self._abort()
-
     async def _read_into(self, table: Node, function: Callable[[Row], None]) -> None:
         options = self._shared.options
         own = dataclasses.replace(options, checkpoint=None, clock=Clock())
         output = flow.Output(table, FunctionSink(function), "lookup")
-        stats = await Job([output], own)._finish_or_abort()
+        stats = await run_to_end([output], own)
         self._shared.reporter.bad_rows += stats.bad_rows
+
+
+async def run_to_end(outputs: Sequence[flow.Output], options: Options) -> Stats:
+    """Run a job on behalf of the caller, whose cancellation ends the job too."""
+    job = Job(outputs, options)
+    try:
+        return await job
+    finally:
+        await job._abort()

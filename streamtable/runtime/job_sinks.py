@@ -9,7 +9,7 @@ from typing import Any
 
 from streamtable.expr.checking import Columns
 from streamtable.plan.flow import Output, Scan
-from streamtable.runtime.sinks import Sink, SinkContext, Write
+from streamtable.runtime.sinks import Save, Sink, SinkContext, Write
 from streamtable.runtime.stage import Shared, Stage
 from streamtable.types.schema import Row, common_type
 
@@ -18,6 +18,7 @@ class JobSinks:
     """The sinks of a job's stages.
 
     Attributes:
+        first_uses: Each sink, with the first stage that writes to it.
         positions: Where each sink was at the last checkpoint.
     """
 
@@ -32,7 +33,8 @@ class JobSinks:
                 self._uses[id(sink)] += [
                     (sink, stage, table.shape.columns) for table in node.inputs
                 ]
-        self._contexts: list[SinkContext] = []
+        self.first_uses = [(sink, stage) for [(sink, stage, _), *_] in self._uses.values()]
+        self._savers: list[list[Save]] = []
         self.positions: list[Any] = [None] * len(self._uses)
 
     @asynccontextmanager
@@ -41,6 +43,7 @@ class JobSinks:
         async with AsyncExitStack() as stack:
             for uses, position in zip(self._uses.values(), self.positions, strict=True):
                 sink, stage, _ = uses[0]
+                self._savers.append([])
                 context = SinkContext(
                     _all_columns([columns for _, _, columns in uses]),
                     live=any(scan.shape.live for scan in self._scans),
@@ -49,23 +52,15 @@ class JobSinks:
                     counters=stage.counters,
                     checkpointed=self._shared.options.checkpoint is not None,
                     position=position,
+                    _savers=self._savers[-1],
                 )
-                self._contexts.append(context)
                 write = await stack.enter_async_context(sink.open(context))
                 self._shared.writers[id(sink)] = write if len(uses) == 1 else _in_turns(write)
             yield
 
-    def announce(self, change: int) -> None:
-        """Tell outboxes that a job has begun (+1) or ended (-1), even one that never opens them."""
-        for [(sink, _, _), *_] in self._uses.values():
-            if hasattr(sink, "_count_jobs"):
-                sink._count_jobs(change)
-
     async def save(self) -> None:
         """Have each sink make its writes durable, and note its position."""
-        self.positions = [
-            await context._savers[0]() if context._savers else None for context in self._contexts
-        ]
+        self.positions = [await savers[0]() if savers else None for savers in self._savers]
 
     def _warn(self, stage: Stage, topic: str, message: str) -> None:
         self._shared.reporter.warn((stage, topic), message)

@@ -15,6 +15,7 @@ from streamtable.types.errors import PlanError, brief
 from streamtable.types.schema import Row
 
 Write: TypeAlias = Callable[[list[Row]], Awaitable[None]]
+Save: TypeAlias = Callable[[], Awaitable[Any]]
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,9 @@ class SinkContext:
     counters: Counter[str] = field(default_factory=Counter)
     checkpointed: bool = False
     position: Any = None
-    _savers: list[Callable[[], Awaitable[Any]]] = field(default_factory=list)
+    _savers: list[Save] = field(default_factory=list)
 
-    def on_checkpoint(self, save: Callable[[], Awaitable[Any]]) -> None:
+    def on_checkpoint(self, save: Save) -> None:
         """Have `save` awaited at each checkpoint, between writes, and last before a normal close.
 
         It makes what has been written durable, and returns its position as plain data.

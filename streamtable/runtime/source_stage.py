@@ -5,12 +5,13 @@ from typing import Any
 
 from streamtable.operators.columnar import ColumnarTimeWindow
 from streamtable.plan.flow import Scan
+from streamtable.runtime.buffer import Buffer, Item
 from streamtable.runtime.feed import Feed
 from streamtable.runtime.graph import Vertex
 from streamtable.runtime.stage import Phase, Shared, Stage, stray_cancellation
 from streamtable.runtime.stats import StageStats
 from streamtable.runtime.tasks import cancel_and_wait, sole_cause
-from streamtable.types.batch import Batch, Columnar
+from streamtable.types.batch import Batch
 from streamtable.types.errors import brief
 from streamtable.types.records import Decoder
 from streamtable.types.timestamps import END, START
@@ -19,19 +20,17 @@ _ROWS_TO_FIND_A_COLUMN = 1000
 
 
 class SourceStage(Stage):
-    """Sends on whatever has gathered in the feed, which the source fills from its own task."""
+    """Sends on whatever has gathered in the buffer, which the source fills from its own task."""
 
     def __init__(self, vertex: Vertex, shared: Shared) -> None:
         super().__init__(vertex, shared)
         assert isinstance(vertex.node, Scan)
         self.scan = scan = vertex.node
         schema = scan.schema and {name: scan.schema[name] for name in vertex.output.columns or ()}
-        self.feed = Feed(
-            scan.name, Decoder(schema), shared.options.batch_size, shared.reporter, self.bell
-        )
+        clock = shared.options.clock if shared.stamped else None
+        self.buffer = Buffer(shared.options.batch_size, self.bell, clock)
+        self.feed = Feed(scan.name, Decoder(schema), self.buffer, shared.reporter)
         self.counters = self.feed.counters
-        if shared.stamped:
-            self.feed._clock = shared.options.clock
         self._reader: asyncio.Task[None] | None = None
         self._ends: bool | None = None  # once halted: whether that counts as the true end
         self._tick_due = False
@@ -44,23 +43,23 @@ class SourceStage(Stage):
     def halt(self, as_end: bool) -> None:
         """Take no more rows. Those already accepted are still sent."""
         if self._ends is None:
-            self._ends = as_end or self.feed._complete
-            self.feed._close()
+            self._ends = as_end or self.buffer.complete
+            self.buffer.close()
             if self._reader is not None:
                 self._reader.cancel()
 
     def follow_phase(self) -> None:
         """Hold the source while the job settles. That time, too, is not silence."""
-        self.feed._hold(self.shared.phase is Phase.SETTLING)
+        self.buffer.hold(self.shared.phase is Phase.SETTLING)
         if self._listening_since is None:
             self._start_listening()
 
     def close(self) -> None:
-        self.feed._close()
+        self.buffer.close()
         super().close()
 
     def snapshot(self) -> tuple[Any, int]:
-        """Return what `restore` needs. The feed must be empty."""
+        """Return what `restore` needs. The buffer must be empty."""
         return self.feed.position, self.watermark
 
     def restore(self, position: Any, watermark: int) -> None:
@@ -72,7 +71,7 @@ class SourceStage(Stage):
             return
         # With several readers it fills their queues, so that one may get ahead of another.
         if self.scan.kind == "finite" and len(self.outputs) == 1:
-            self.feed._is_ahead = lambda: bool(self.feed._waiting) or self.outputs[0].is_behind
+            self.buffer.is_ahead = lambda: bool(self.buffer.items) or self.outputs[0].is_behind
         readers = (queue.reader.vertex.operator for queue in self.outputs)
         self.feed.takes_columns = all(isinstance(reader, ColumnarTimeWindow) for reader in readers)
         self._reader = reader = asyncio.ensure_future(self.scan.source.run(self.feed))
@@ -84,8 +83,8 @@ class SourceStage(Stage):
             while self.wanted:
                 if self.shared.phase is Phase.STILL:
                     await self._listen()
-                elif self.feed._waiting:
-                    await self._send_next(*self.feed._take())
+                elif self.buffer.items:
+                    await self._send_next(*self.buffer.take())
                 elif reader.done():
                     await self._finish(reader)
                     return
@@ -94,7 +93,7 @@ class SourceStage(Stage):
                 else:
                     await self._listen()
         finally:
-            self.feed._close()
+            self.buffer.close()
             await cancel_and_wait([reader])
 
     def stats(self) -> StageStats:
@@ -104,7 +103,7 @@ class SourceStage(Stage):
             rows_in=self.rows_in,
             rows_out=self.rows_out,
             late_rows=0,
-            queue_depth=-(-self.feed._size // self.feed.batch_size),
+            queue_depth=-(-self.buffer.size // self.buffer.batch_size),
             watermark=None,
             state_size=0,
             timers=0,
@@ -113,7 +112,7 @@ class SourceStage(Stage):
         )
 
     def on_taken(self) -> None:
-        self.feed._taken.set()
+        self.buffer.taken.set()
 
     def _tick(self) -> None:
         self._tick_due = True
@@ -131,11 +130,11 @@ class SourceStage(Stage):
         self._start_listening()
         await self.sleep()
         # Rows that turn up together with a tick may have been waiting behind a blocked loop.
-        suspect = self.feed._waiting and (self._tick_due or self.shared.ticker.overdue)
+        suspect = self.buffer.items and (self._tick_due or self.shared.ticker.overdue)
         if self._listening_since is not None and self.feed.connected and not suspect:
             self._quiet += self.shared.options.clock._elapsed() - self._listening_since
 
-    async def _send_next(self, item: list[Any] | Columnar | int, stamp: int | None = None) -> None:
+    async def _send_next(self, item: Item, stamp: int | None = None) -> None:
         rows: Any
         if isinstance(item, int):
             rows, self.watermark = [], max(self.watermark, item)
@@ -147,10 +146,7 @@ class SourceStage(Stage):
         now = self.shared.options.clock._instant() if stamp is None else stamp
         batch = Batch(rows, self.watermark, now, self._quiet)
         # A batch stamped earlier is no tick: one must still follow, with the time as it is now.
-        self._quiet, self._tick_due = (
-            0,
-            self._tick_due and stamp is not None,
-        )
+        self._quiet, self._tick_due = 0, self._tick_due and stamp is not None
         await self.send(batch)
         await self.share_loop()
 

@@ -5,7 +5,9 @@ import enum
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from typing import Protocol, runtime_checkable
 
 import anyio
 
@@ -216,6 +218,14 @@ class Stage:
     def stats(self) -> StageStats:
         """Return its counts."""
         raise NotImplementedError
+
+
+@runtime_checkable
+class Attachable(Protocol):
+    """A source or sink that the application also holds, and that must know when it has a job."""
+
+    def __streamtable_attach__(self, stage: Stage) -> AbstractContextManager[None]:
+        """Return a context that lasts from `start` to the job's end, or raise to refuse the job."""
 
 
 def stray_cancellation(stage: Stage, cause: BaseException | None = None) -> Error:

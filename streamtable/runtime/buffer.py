@@ -1,0 +1,82 @@
+"""The bounded buffer between a source and its stage."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from streamtable.runtime.clock import Clock
+from streamtable.runtime.tasks import Bell
+from streamtable.types.batch import Columnar
+from streamtable.types.durations import MILLISECOND
+
+Item: TypeAlias = list[Any] | Columnar | int  # rows, or a watermark
+
+
+class Buffer:
+    """What a job has accepted from a source. Adding never waits: a writer waits for room itself.
+
+    Attributes:
+        bell: Wakes its reader.
+        complete: The input has truly ended, even if the job is stopped before it finds that out.
+        is_ahead: Set if the source is to wait for its reader, and then asked at each `taken`.
+    """
+
+    def __init__(self, batch_size: int, bell: Bell, clock: Clock | None = None) -> None:
+        self.batch_size = self.capacity = batch_size
+        self.bell, self.taken, self._room = bell, Bell(), Bell()
+        self.items: deque[Item] = deque()
+        self.size = 0
+        self.closed = self.complete = self._held = False
+        self.is_ahead: Callable[[], bool] | None = None
+        self._clock = clock
+        self._stamps: deque[int | None] = deque()  # when each item came, if there is a clock
+
+    def add(self, item: Item) -> None:
+        """Accept rows or a watermark."""
+        if not isinstance(item, list):
+            self._append(item, 1 if isinstance(item, int) else len(item))
+        elif self.items and isinstance(last := self.items[-1], list) and self._came_just_now():
+            last += item
+            self.size += len(item)
+        elif item:
+            self._append(item.copy(), len(item))
+
+    def take(self) -> tuple[Item, int | None]:
+        """Remove the next batch of records or the next watermark, and say when it came."""
+        taken, stamp = self.items[0], self._stamps[0]
+        if isinstance(taken, list) and len(taken) > self.batch_size:
+            rest, taken = taken, taken[: self.batch_size]
+            del rest[: self.batch_size]
+        else:
+            self.items.popleft()
+            self._stamps.popleft()
+        self.size -= 1 if isinstance(taken, int) else len(taken)
+        self._room.set()
+        return taken, stamp
+
+    async def wait_for_room(self, despite_hold: bool = False) -> None:
+        """Wait while it is full or held, unless it is closed."""
+        while not self.closed and (self.size >= self.capacity or (self._held and not despite_hold)):
+            await self._room.rung()
+
+    def hold(self, held: bool) -> None:
+        """Make writers wait as if it were full, or let them go on."""
+        self._held = held
+        self._room.set()
+
+    def close(self) -> None:
+        """Let no writer wait any more."""
+        self.closed = True
+        self._room.set()
+        self.taken.set()
+
+    def _came_just_now(self) -> bool:
+        """Tell whether new rows may share the stamp of the last ones waiting."""
+        stamp = self._stamps[-1]
+        return not self._clock or stamp is None or self._clock._instant() - stamp <= MILLISECOND
+
+    def _append(self, item: Item, size: int) -> None:
+        self.items.append(item)
+        self._stamps.append(self._clock._instant() if self._clock else None)
+        self.size += size
+        self.bell.set()
