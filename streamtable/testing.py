@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from streamtable.runtime.clock import Clock
+from streamtable.runtime.job import flush_jobs
 from streamtable.types.durations import Duration, parse_duration
 from streamtable.types.errors import PlanError, UnfitValueError
 from streamtable.types.timestamps import TimeReader, to_datetime
@@ -20,7 +21,6 @@ class ManualClock(Clock):
     """
 
     def __init__(self, start: datetime | str) -> None:
-        super().__init__()
         self._alarms: list[tuple[int, asyncio.Handle, Callable[[], None]]] = []
         try:
             self._now = TimeReader().read(start)
@@ -35,18 +35,13 @@ class ManualClock(Clock):
     async def advance(self, duration: Duration) -> None:
         """Flush the jobs that use this clock, move it on, and flush them again."""
         span = parse_duration(duration, "The time to advance by", "not negative")
-        await self._flush()
+        await flush_jobs(self)
         self._now += span
         for due, handle, callback in self._alarms:
             if due <= self._now and not handle.cancelled():
                 handle.cancel()
                 callback()
-        await self._flush()
-
-    async def _flush(self) -> None:
-        # Round and round, as any job may feed any other.
-        for flush in self._flushes * len(self._flushes):
-            await flush()
+        await flush_jobs(self)
 
     def _instant(self) -> int:
         return self._now

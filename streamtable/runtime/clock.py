@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 
 from streamtable.types.durations import MILLISECOND, SECOND
 
@@ -12,14 +12,7 @@ _READ_FIRST_SECONDS = 0.002
 
 
 class Clock:
-    """The system's clock, in nanoseconds. Its names are private because users see a subclass.
-
-    Attributes:
-        _flushes: The `flush` of each job that runs by it.
-    """
-
-    def __init__(self) -> None:
-        self._flushes: list[Callable[[], Awaitable[None]]] = []
+    """The system's clock, in nanoseconds. Its names are private because users see a subclass."""
 
     def _instant(self) -> int:
         """Return the time since 1970."""

@@ -1,7 +1,9 @@
 """The `Source` protocol, and the `Feed` through which a source hands its rows to a job."""
 
+from asyncio import Event
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Protocol, runtime_checkable
 
@@ -48,13 +50,16 @@ class Feed:
         takes_columns: The source is `columnar`, and all that reads it can use Arrow batches.
     """
 
-    def __init__(self, name: str, decoder: Decoder, buffer: Buffer, reporter: Reporter) -> None:
+    def __init__(
+        self, name: str, decoder: Decoder, buffer: Buffer, reporter: Reporter, started: Event
+    ) -> None:
         self.decoder = decoder
         self.batch_size = buffer.batch_size
         self.counters: Counter[str] = Counter()
         self.checkpointed = self.takes_columns = False
         self.position: Any = None
         self._name, self._buffer, self._reporter = name, buffer, reporter
+        self._started, self._starting = started, 0
         self._connected = True
 
     @property
@@ -66,6 +71,18 @@ class Feed:
     def connected(self, connected: bool) -> None:
         self._connected = connected
         self._buffer.bell.set()
+
+    @contextmanager
+    def starting(self) -> Iterator[None]:
+        """Keep `async with job` waiting during the block. Enter it before the first real wait."""
+        self._starting += 1
+        self._started.clear()
+        try:
+            yield
+        finally:
+            self._starting -= 1
+            if not self._starting:
+                self._started.set()
 
     async def send(self, rows: Iterable[object], position: Any = None) -> None:
         """Hand over dicts or row objects, then wait while the job is behind.

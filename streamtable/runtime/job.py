@@ -17,6 +17,7 @@ from streamtable.runtime.checkpoints import Checkpoints
 from streamtable.runtime.clock import Clock, Ticker
 from streamtable.runtime.flusher import Flusher
 from streamtable.runtime.graph import build_graph
+from streamtable.runtime.idle import until_idle
 from streamtable.runtime.job_sinks import JobSinks
 from streamtable.runtime.operator_stage import OperatorStage, SinkStage
 from streamtable.runtime.options import Options
@@ -36,12 +37,11 @@ _STAGES: dict[type[Node], type[Stage]] = {
     flow.AsyncCall: CallStage,
     joins.Lookup: LookupStage,
 }
-_TURNS_TO_HAND_OVER = 8
-_TURNS_TO_BEGIN = 16
 _INTERRUPT_SECONDS = 0.25
+_BIND_SECONDS = 0.002  # for a source without `starting`: uvloop binds by way of a thread
 
 # The event loop holds its tasks only weakly.
-_running: set["Job"] = set()
+_running: list["Job"] = []
 
 
 class Job:
@@ -82,8 +82,7 @@ class Job:
         self._error_seen = self._cancelled = False
         self._task = loop.create_task(self._supervise(), name="streamtable job")
         self._task.add_done_callback(self._clean_up)
-        options.clock._flushes.append(self._settle)
-        _running.add(self)
+        _running.append(self)
         if "ipykernel" in sys.modules:
             self._keep_loop_turning()
 
@@ -98,8 +97,12 @@ class Job:
         """Wait until its sinks are open and its sources have begun, so that listeners listen."""
         try:
             await self._begun.wait()
-            for _ in range(_TURNS_TO_BEGIN):
-                await asyncio.sleep(0)
+            await asyncio.sleep(_BIND_SECONDS)
+            await until_idle()
+            for stage in self._sources:
+                if not stage.started.is_set():
+                    await stage.started.wait()
+                    await until_idle()
         except BaseException:
             await self._abort()
             raise
@@ -252,23 +255,23 @@ class Job:
         self._begun.set()
         self._shared.ticker.cancel()
         self._shared.reporter.finish()
-        self._shared.options.clock._flushes.remove(self._settle)
-        _running.discard(self)
+        _running.remove(self)
 
     def _close_stages(self) -> None:
         for stage in self._stages:
             stage.close()
             stage.release()
 
-    async def _settle(self) -> None:
-        """Come to rest once, with what the sources have in hand."""
-        for _ in range(_TURNS_TO_HAND_OVER):
-            await asyncio.sleep(0)
+    async def _settle(self) -> list[tuple[int, int]]:
+        """Come to rest once, with what the sources have in hand, and say how far each has got."""
+        await until_idle()
         async with self._flusher.flushed():
             self._shared.reporter.advise_delays()
+            progress = [(stage.rows_in, stage.watermark) for stage in self._sources]
         sinks = [stage for stage in self._stages if isinstance(stage, SinkStage)]
         if any(sink.failed for sink in sinks) or all(sink.done for sink in sinks):
             await asyncio.wait([self._task])
+        return progress
 
     async def _result(self) -> Stats:
         await asyncio.wait([self._task])
@@ -310,3 +313,12 @@ async def run_to_end(outputs: Sequence[flow.Output], options: Options) -> Stats:
         return await job
     finally:
         await job._abort()
+
+
+async def flush_jobs(clock: Clock) -> None:
+    """Flush the jobs that run by a clock until none has new input, as any may feed any other."""
+    jobs, before = [job for job in _running if job._shared.options.clock is clock], None
+    for _ in jobs:  # no chain of jobs is longer, and an endless source always has new input
+        if (after := [await job._settle() for job in jobs]) == before:
+            return
+        before = after

@@ -29,7 +29,9 @@ class SourceStage(Stage):
         schema = scan.schema and {name: scan.schema[name] for name in vertex.output.columns or ()}
         clock = shared.options.clock if shared.stamped else None
         self.buffer = Buffer(shared.options.batch_size, self.bell, clock)
-        self.feed = Feed(scan.name, Decoder(schema), self.buffer, shared.reporter)
+        self.started = asyncio.Event()  # clear only while the source is in `feed.starting()`
+        self.started.set()
+        self.feed = Feed(scan.name, Decoder(schema), self.buffer, shared.reporter, self.started)
         self.counters = self.feed.counters
         self._reader: asyncio.Task[None] | None = None
         self._ends: bool | None = None  # once halted: whether that counts as the true end
@@ -76,6 +78,7 @@ class SourceStage(Stage):
         self.feed.takes_columns = all(isinstance(reader, ColumnarTimeWindow) for reader in readers)
         self._reader = reader = asyncio.ensure_future(self.scan.source.run(self.feed))
         reader.add_done_callback(lambda _: self.bell.set())
+        reader.add_done_callback(lambda _: self.started.set())
         if self._ends is not None:
             reader.cancel()
         try:

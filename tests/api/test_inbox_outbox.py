@@ -195,3 +195,14 @@ async def test_reading_ends_when_the_job_fails_before_it_has_opened_the_outbox()
         assert await values(rows) == []
     with pytest.raises(OSError, match="no room"):
         await job
+
+
+async def test_a_job_that_one_inbox_refuses_leaves_the_others_and_its_outboxes_alone():
+    free, taken, outbox, rows = st.inbox(), st.inbox(), st.outbox(), []
+    async with st.start(taken.table.into(rows.append)), outbox.subscribe() as reader:
+        with pytest.raises(st.Error, match="already feeds a job"):
+            st.start(free.table.into(outbox), taken.table.into(outbox))
+        await free.send({"n": 1})
+        free.close()
+        await free.table.into(outbox)
+        assert [item async for item in reader] == [{"n": 1}]

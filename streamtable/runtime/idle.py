@@ -1,0 +1,46 @@
+"""Waits until the event loop has nothing ready to run."""
+
+import asyncio
+import gc
+import time
+from collections import deque
+from weakref import WeakValueDictionary
+
+from streamtable.runtime.tasks import TURN_SECONDS
+
+_PATIENCE_SECONDS = 0.05
+
+
+class _Watch(asyncio.Lock):
+    """Held by the one task that watches a loop, as two would keep each other waiting."""
+
+    seconds = 0.0
+
+
+_watches: WeakValueDictionary[asyncio.AbstractEventLoop, _Watch] = WeakValueDictionary()
+
+
+async def until_idle() -> None:
+    """Wait until every task waits for a timer, a thread or a peer, or the loop proves too busy.
+
+    Nothing less shows that a source has no row in hand: one may be on its way in another task.
+    """
+    loop = asyncio.get_running_loop()
+    watch = _watches.setdefault(loop, _Watch())
+    deadline, was_idle = watch.seconds + _PATIENCE_SECONDS, False
+    async with watch:
+        ready = _ready_queue(loop)
+        while watch.seconds < deadline:
+            began = time.perf_counter()
+            await asyncio.sleep(0)
+            watch.seconds += min(time.perf_counter() - began, TURN_SECONDS)  # stalls do not count
+            if was_idle and not ready:  # and sockets have been polled in between
+                return
+            was_idle = ready is not None and not ready
+
+
+def _ready_queue(loop: asyncio.AbstractEventLoop) -> deque[object] | None:
+    """Find the loop's queue of ready callbacks. asyncio's is private, and uvloop's has no name."""
+    marker = loop.call_soon(lambda: None)
+    held = [getattr(loop, "_ready", None), *gc.get_referents(loop)]
+    return next((queue for queue in held if isinstance(queue, deque) and marker in queue), None)
