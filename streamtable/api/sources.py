@@ -22,18 +22,12 @@ from streamtable.api.arguments import optional_schema
 from streamtable.api.table import Table
 from streamtable.plan.flow import Scan, SourceKind
 from streamtable.runtime.feed import Feed, Source
-from streamtable.runtime.tasks import TURN_SECONDS
-from streamtable.types.errors import (
-    Error,
-    PlanError,
-    UnfitValueError,
-    brief,
-    hide_secrets,
-    one_of,
-)
+from streamtable.runtime.tasks import Turn
+from streamtable.types.errors import Error, PlanError, UnfitValueError, brief, hide_secrets, one_of
 from streamtable.types.schema import Schema, SchemaLike, as_dict, infer_schema
 
 _ROWS_PER_TURN = 1024
+_PLAIN = (str, int, float, Decimal, date)  # spelled the same in every process
 
 
 def from_source(
@@ -111,13 +105,12 @@ class _Iterated:
 class _AsyncRows(_Iterated):
     async def run(self, feed: Feed) -> None:
         self._begin()
-        rows, turn_ends = aiter(self._rows), 0.0
+        rows, turn = aiter(self._rows), Turn()
         try:
             async for row in rows:
                 await feed.send([_own(row)])
-                if time.perf_counter() > turn_ends:  # it may never really wait
-                    await asyncio.sleep(0)
-                    turn_ends = time.perf_counter() + TURN_SECONDS
+                if time.perf_counter() > turn.ends:  # it may never really wait
+                    await turn.share()
         finally:
             if hasattr(rows, "aclose"):
                 await rows.aclose()
@@ -154,14 +147,14 @@ class _Rows(_Iterated):
             after = _position_after(feed.position or (0, 0), batch) if feed.checkpointed else None
             await feed.send(batch, after)
 
-        turn_ends = time.perf_counter() + TURN_SECONDS
+        turn = Turn()
+        turn.begin()
         try:
             for row in rows:
                 pulled.append(_own(row))
-                if len(pulled) == feed.batch_size or time.perf_counter() > turn_ends:
+                if len(pulled) == feed.batch_size or time.perf_counter() > turn.ends:
                     await send()
-                    await asyncio.sleep(0)
-                    turn_ends = time.perf_counter() + TURN_SECONDS
+                    await turn.share(now=True)
         finally:
             if isinstance(rows, Generator):
                 rows.close()
@@ -178,11 +171,6 @@ def _position_after(position: tuple[int, int], rows: list[Any]) -> tuple[int, in
     count, checksum = position
     for row in rows:
         with contextlib.suppress(UnfitValueError):
-            # Only values that are spelled the same in every process.
-            plain = [
-                v
-                for v in as_dict(row).values()
-                if isinstance(v, str | int | float | Decimal | date)
-            ]
+            plain = [value for value in as_dict(row).values() if isinstance(value, _PLAIN)]
             checksum = zlib.crc32(ascii(plain).encode(), checksum)
     return count + len(rows), checksum

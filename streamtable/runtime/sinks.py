@@ -1,6 +1,5 @@
 """The `Sink` protocol, and the sink that calls a function with each row."""
 
-import asyncio
 import inspect
 import os
 import time
@@ -10,7 +9,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
-from streamtable.runtime.tasks import TURN_SECONDS
+from streamtable.runtime.tasks import Turn
 from streamtable.types.errors import PlanError, brief
 from streamtable.types.schema import Row
 
@@ -80,15 +79,14 @@ class FunctionSink:
         yield self._write
 
     async def _write(self, rows: list[Row]) -> None:
-        function, now = self._function, time.perf_counter
-        turn_ends = now() + TURN_SECONDS
+        function, now, turn = self._function, time.perf_counter, Turn()
+        turn.begin()
         for row in rows:
             result = function(row)
             if result is not None and inspect.isawaitable(result):
                 await result
-            if now() > turn_ends:
-                await asyncio.sleep(0)
-                turn_ends = now() + TURN_SECONDS
+            if now() > turn.ends:
+                await turn.share()
 
 
 def as_sink(sink: object, what: str) -> Sink:

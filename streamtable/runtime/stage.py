@@ -2,7 +2,6 @@
 
 import asyncio
 import enum
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
@@ -18,7 +17,7 @@ from streamtable.runtime.options import Options
 from streamtable.runtime.reporter import Reporter
 from streamtable.runtime.sinks import Write
 from streamtable.runtime.stats import StageStats
-from streamtable.runtime.tasks import TURN_SECONDS, Bell
+from streamtable.runtime.tasks import Bell, Turn
 from streamtable.types.batch import Batch
 from streamtable.types.errors import Error
 from streamtable.types.schema import Row
@@ -143,7 +142,7 @@ class Stage:
         self.counters: Counter[str] = Counter()
         self.blocked_by = ""
         self.done = self.failed = self._asleep = False
-        self._turn_ends = 0.0
+        self._turn = Turn()
 
     @property
     def at_rest(self) -> bool:
@@ -207,13 +206,11 @@ class Stage:
             self.shared.rested.set()
         await self.bell.rung()
         self._asleep = False
-        self._turn_ends = time.perf_counter() + TURN_SECONDS
+        self._turn.begin()
 
-    async def share_loop(self) -> None:
+    def share_loop(self) -> Awaitable[None]:
         """Let other tasks run, if this one has had its turn."""
-        if time.perf_counter() > self._turn_ends:
-            await asyncio.sleep(0)
-            self._turn_ends = time.perf_counter() + TURN_SECONDS
+        return self._turn.share()
 
     def stats(self) -> StageStats:
         """Return its counts."""

@@ -1,6 +1,7 @@
-"""Small tools for tasks: waking them, ending them, and finding what they failed with."""
+"""Small tools for tasks: taking turns, waking, ending, and finding what they failed with."""
 
 import asyncio
+import time
 from collections.abc import Collection
 from typing import Any
 
@@ -8,6 +9,22 @@ from typing import Any
 TURN_SECONDS = 0.003
 
 _CANCEL_AGAIN_SECONDS = 3.0
+
+
+class Turn:
+    """A task's time on the event loop. A loop over single rows reads `ends`, to save a call."""
+
+    ends = 0.0
+
+    def begin(self) -> None:
+        """Start a turn, as the task has just waited."""
+        self.ends = time.perf_counter() + TURN_SECONDS
+
+    async def share(self, now: bool = False) -> None:
+        """Let other tasks run if the turn is over, or else only if told to `now`."""
+        if now or time.perf_counter() > self.ends:
+            await asyncio.sleep(0)
+            self.begin()
 
 
 class Bell(asyncio.Event):
