@@ -120,7 +120,7 @@ class _InboxSource:
     def _moved_to(self, buffer: Buffer, job: reporter.Reporter) -> Iterator[None]:
         buffer.capacity = max(buffer.capacity, INBOX_ROWS)
         buffer.complete = self._closed.is_set()
-        for item in self._buffer.items:  # sent early, or never taken by the last job
+        for item, _ in self._buffer.items:  # sent early, or never taken by the last job
             buffer.add(item)
         self._buffer.close()
         self._buffer, self._reporter = buffer, job

@@ -24,18 +24,18 @@ class Buffer:
     def __init__(self, batch_size: int, bell: Bell, clock: Clock | None = None) -> None:
         self.batch_size = self.capacity = batch_size
         self.bell, self.taken, self._room = bell, Bell(), Bell()
-        self.items: deque[Item] = deque()
+        self.items: deque[tuple[Item, int | None]] = deque()  # each with when it came, by `clock`
         self.size = 0
         self.closed = self.complete = self._held = False
         self.is_ahead: Callable[[], bool] | None = None
         self._clock = clock
-        self._stamps: deque[int | None] = deque()  # when each item came, if there is a clock
 
     def add(self, item: Item) -> None:
         """Accept rows or a watermark."""
+        last, stamp = self.items[-1] if self.items else (None, None)
         if not isinstance(item, list):
             self._append(item, 1 if isinstance(item, int) else len(item))
-        elif self.items and isinstance(last := self.items[-1], list) and self._came_just_now():
+        elif isinstance(last, list) and self._is_just_now(stamp):
             last += item
             self.size += len(item)
         elif item:
@@ -43,13 +43,12 @@ class Buffer:
 
     def take(self) -> tuple[Item, int | None]:
         """Remove the next batch of records or the next watermark, and say when it came."""
-        taken, stamp = self.items[0], self._stamps[0]
+        taken, stamp = self.items[0]
         if isinstance(taken, list) and len(taken) > self.batch_size:
             rest, taken = taken, taken[: self.batch_size]
             del rest[: self.batch_size]
         else:
             self.items.popleft()
-            self._stamps.popleft()
         self.size -= 1 if isinstance(taken, int) else len(taken)
         self._room.set()
         return taken, stamp
@@ -70,13 +69,11 @@ class Buffer:
         self._room.set()
         self.taken.set()
 
-    def _came_just_now(self) -> bool:
+    def _is_just_now(self, stamp: int | None) -> bool:
         """Tell whether new rows may share the stamp of the last ones waiting."""
-        stamp = self._stamps[-1]
         return not self._clock or stamp is None or self._clock._instant() - stamp <= MILLISECOND
 
     def _append(self, item: Item, size: int) -> None:
-        self.items.append(item)
-        self._stamps.append(self._clock._instant() if self._clock else None)
+        self.items.append((item, self._clock._instant() if self._clock else None))
         self.size += size
         self.bell.set()

@@ -46,11 +46,7 @@ class Checkpoints:
     """One job's use of its store. All slow work is done in a thread of its own."""
 
     def __init__(
-        self,
-        path: str | os.PathLike[str],
-        stages: Sequence[Stage],
-        sinks: JobSinks,
-        shared: Shared,
+        self, path: str | os.PathLike[str], stages: Sequence[Stage], sinks: JobSinks, shared: Shared
     ) -> None:
         self._store, self._stages, self._shared = Store(path), stages, shared
         self._sinks = sinks

@@ -194,7 +194,8 @@ class Job:
 
     def _attach(self, stack: contextlib.ExitStack) -> None:
         """Attach inboxes and outboxes, but only once none of them has refused."""
-        ends = [*((stage.scan.source, stage) for stage in self._sources), *self._sinks.first_uses]
+        ends: list[tuple[object, Stage]] = [(stage.scan.source, stage) for stage in self._sources]
+        ends += [(sink, stage) for sink, stage, _ in self._sinks.uses]
         offers = [end.__streamtable_attach__(at) for end, at in ends if isinstance(end, Attachable)]
         for offer in offers:
             stack.enter_context(offer)

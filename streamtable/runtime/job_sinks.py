@@ -1,7 +1,6 @@
 """A job's sinks: each is opened once, however many flows and `on_late`s write to it."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -18,34 +17,32 @@ class JobSinks:
     """The sinks of a job's stages.
 
     Attributes:
-        first_uses: Each sink, with the first stage that writes to it.
+        uses: For each sink, the first stage that writes to it, and the columns of all that do.
         positions: Where each sink was at the last checkpoint.
     """
 
     def __init__(self, stages: Sequence[Stage], shared: Shared) -> None:
         self._shared = shared
         self._scans = [node for stage in stages if isinstance(node := stage.vertex.node, Scan)]
-        self._uses: dict[int, list[tuple[Sink, Stage, Columns]]] = defaultdict(list)
+        uses: dict[int, tuple[Sink, Stage, list[Columns]]] = {}
         for stage in stages:
             node = stage.vertex.node
             sink = node.sink if isinstance(node, Output) else getattr(node, "on_late", None)
             if sink is not None:
-                self._uses[id(sink)] += [
-                    (sink, stage, table.shape.columns) for table in node.inputs
-                ]
-        self.first_uses = [(sink, stage) for [(sink, stage, _), *_] in self._uses.values()]
+                _, _, tables = uses.setdefault(id(sink), (sink, stage, []))
+                tables += [table.shape.columns for table in node.inputs]
+        self.uses = list(uses.values())
         self._savers: list[list[Save]] = []
-        self.positions: list[Any] = [None] * len(self._uses)
+        self.positions: list[Any] = [None] * len(uses)
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         """Fill the job's `writers` for the length of the block."""
         async with AsyncExitStack() as stack:
-            for uses, position in zip(self._uses.values(), self.positions, strict=True):
-                sink, stage, _ = uses[0]
+            for (sink, stage, tables), position in zip(self.uses, self.positions, strict=True):
                 self._savers.append([])
                 context = SinkContext(
-                    _all_columns([columns for _, _, columns in uses]),
+                    _all_columns(tables),
                     live=any(scan.shape.live for scan in self._scans),
                     sources=tuple(scan.source for scan in self._scans),
                     warn=partial(self._warn, stage),
@@ -55,7 +52,7 @@ class JobSinks:
                     _savers=self._savers[-1],
                 )
                 write = await stack.enter_async_context(sink.open(context))
-                self._shared.writers[id(sink)] = write if len(uses) == 1 else _in_turns(write)
+                self._shared.writers[id(sink)] = write if len(tables) == 1 else _in_turns(write)
             yield
 
     async def save(self) -> None:

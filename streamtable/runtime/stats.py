@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from operator import attrgetter
 
 from streamtable.runtime import diagram
 from streamtable.types.timestamps import EARLIEST, LATEST, to_datetime
 
 _WIDEST_NAME = 44
+_counts = attrgetter("rows_in", "rows_out", "late_rows", "queue_depth", "state_size")
 
 
 @dataclass(frozen=True)
@@ -75,28 +77,13 @@ class Stats:
     def _table(self) -> list[list[str]]:
         table = [["stage", "in", "out", "late", "queue", "state", "watermark", "waiting for"]]
         for number, stage in enumerate(self.stages, 1):
-            name = (
-                stage.name
-                if len(stage.name) <= _WIDEST_NAME
-                else f"{stage.name[: _WIDEST_NAME - 3]}..."
-            )
-            counts = (
-                stage.rows_in,
-                stage.rows_out,
-                stage.late_rows,
-                stage.queue_depth,
-                stage.state_size,
-            )
+            name = stage.name
+            if len(name) > _WIDEST_NAME:
+                name = f"{name[: _WIDEST_NAME - 3]}..."
+            counts = (f"{count:,}" for count in _counts(stage))
             own = "".join(f"; {what}: {count:,}" for what, count in stage.counters.items())
             watermark = "-" if stage.watermark is None else show_time(stage.watermark)
-            table.append(
-                [
-                    f"{number}. {name}",
-                    *(f"{n:,}" for n in counts),
-                    watermark,
-                    stage.waiting_for + own,
-                ]
-            )
+            table.append([f"{number}. {name}", *counts, watermark, stage.waiting_for + own])
         return table
 
 
