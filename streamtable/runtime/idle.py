@@ -4,6 +4,7 @@ import asyncio
 import gc
 import time
 from collections import deque
+from collections.abc import Callable
 from weakref import WeakValueDictionary
 
 from streamtable.runtime.tasks import TURN_SECONDS
@@ -20,17 +21,18 @@ class _Watch(asyncio.Lock):
 _watches: WeakValueDictionary[asyncio.AbstractEventLoop, _Watch] = WeakValueDictionary()
 
 
-async def until_idle() -> None:
-    """Wait until every task waits for a timer, a thread or a peer, or the loop proves too busy.
+async def until_idle(enough: Callable[[], bool] = lambda: False) -> None:
+    """Wait until every task waits for a timer, a thread or a peer, or until there is `enough`.
 
     Nothing less shows that a source has no row in hand: one may be on its way in another task.
+    A loop that is never idle is given up on.
     """
     loop = asyncio.get_running_loop()
     watch = _watches.setdefault(loop, _Watch())
     deadline, was_idle = watch.seconds + _PATIENCE_SECONDS, False
     async with watch:
         ready = _ready_queue(loop)
-        while watch.seconds < deadline:
+        while watch.seconds < deadline and not enough():
             began = time.perf_counter()
             await asyncio.sleep(0)
             watch.seconds += min(time.perf_counter() - began, TURN_SECONDS)  # stalls do not count
