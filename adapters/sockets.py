@@ -139,7 +139,9 @@ class _Listener:
     max_clients: int
 
     async def run(self, feed: st.Feed) -> None:
-        async with self.endpoint.listening() as (sock, address):
+        async with contextlib.AsyncExitStack() as stack:
+            with feed.starting():
+                sock, address = await stack.enter_async_context(self.endpoint.listening())
             if self.on_listen and inspect.isawaitable(told := self.on_listen(address)):
                 await told
             await (self._datagrams if self.endpoint.scheme == "udp" else self._clients)(sock, feed)

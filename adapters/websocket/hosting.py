@@ -92,10 +92,13 @@ class Host:
         self,
         handle: Callable[[ServerConnection], Coroutine[Any, Any, None]],
         warn: Callable[[str, str], None] = lambda topic, message: None,
+        starting: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext,
     ) -> AsyncIterator["Server"]:
         """Run `handle` for each client. Leaving cancels those calls, and cuts off their clients."""
         server = Server(self, handle, warn)
-        async with server.running():
+        async with contextlib.AsyncExitStack() as stack:
+            with starting():
+                await stack.enter_async_context(server.running())
             if self.on_listen is not None:
                 await _called(self.on_listen, server.url)
             yield server
