@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from streamtable.plan.base import Node, upstream_first
-from streamtable.runtime.outlets import Outlets
+from streamtable.runtime.feed import Verifiable
+from streamtable.runtime.job_sinks import JobSinks
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Shared, Stage
 from streamtable.runtime.tasks import wait_out
@@ -30,14 +31,10 @@ class Checkpoints:
     """One job's use of its store. All slow work is done in a thread of its own."""
 
     def __init__(
-        self,
-        path: str | os.PathLike[str],
-        stages: Sequence[Stage],
-        outlets: Outlets,
-        shared: Shared,
+        self, path: str | os.PathLike[str], stages: Sequence[Stage], sinks: JobSinks, shared: Shared
     ) -> None:
         self._store, self._stages, self._shared = Store(path), stages, shared
-        self._outlets = outlets
+        self._sinks = sinks
         self._thread = ThreadPoolExecutor(1, "streamtable checkpoints")
         self._sources = [stage for stage in stages if isinstance(stage, SourceStage)]
         nodes = upstream_first(stage.vertex.node for stage in stages)
@@ -70,8 +67,8 @@ class Checkpoints:
         """Store the job, which must stay at rest from this call until it returns."""
         # Before any await, as the sources go on filling their feeds.
         sources = {stage: _dumps(stage.snapshot(), stage.scan.name) for stage in self._sources}
-        await self._outlets.save()
-        sinks = [_dumps(position, "a sink") for position in self._outlets.positions]
+        await self._sinks.save()
+        sinks = [_dumps(position, "a sink") for position in self._sinks.positions]
         await self._in_thread(self._write, sources, sinks)
 
     def _write(self, sources: dict[Stage, bytes], sinks: list[bytes]) -> None:
@@ -98,7 +95,7 @@ class Checkpoints:
                     format_1.loads(stage.vertex.node, stage.vertex.operator.state, state)
                 except UnfitStateError as error:
                     raise self._store.damaged(f"{stage.vertex.node} {error}") from error
-        self._outlets.positions = [Codec().loads(position) for position in checkpoint.sinks]
+        self._sinks.positions = [Codec().loads(position) for position in checkpoint.sinks]
 
     def _check_same_query(self, checkpoint: Checkpoint) -> None:
         nothing = ("", "nothing")
@@ -115,7 +112,7 @@ class Checkpoints:
                 raise self._changed(
                     f"the columns of {stage.vertex.node} were {before} and are now {after}"
                 )
-        if len(checkpoint.sinks) != len(self._outlets.positions):
+        if len(checkpoint.sinks) != len(self._sinks.positions):
             raise self._changed("a sink or an on_late has been added or removed")
 
     def _changed(self, how: str) -> PlanError:
@@ -127,16 +124,15 @@ class Checkpoints:
     async def _verify_sources(self) -> None:
         for stage in self._sources:
             if stage.watermark == END:
-                stage.feed._close()
-                if stage.feed._waiting:
+                stage.buffer.close()
+                if stage.buffer.items:
                     raise Error(
                         f"Rows were sent to {stage.scan.name}, but {self._store.path} says that "
                         "its input has ended. End a job that is to go on later with stop, not "
                         "with close or drain. To start afresh, delete the store."
                     )
-            verify = getattr(stage.scan.source, "verify", None)
-            if verify is not None and stage.feed.position is not None:
-                await verify(stage.feed.position)
+            if isinstance(stage.scan.source, Verifiable) and stage.feed.position is not None:
+                await stage.scan.source.verify(stage.feed.position)
         if all(stage.watermark == END for stage in self._sources):
             self._shared.reporter.warn(
                 self,

@@ -14,16 +14,17 @@ from streamtable.plan.prepare import reads_network
 from streamtable.runtime import reporter
 from streamtable.runtime.awaiting_stages import CallStage, LookupStage
 from streamtable.runtime.checkpoints import Checkpoints
-from streamtable.runtime.clock import Clock, Pacer
+from streamtable.runtime.clock import Clock, Ticker
+from streamtable.runtime.flusher import Flusher
 from streamtable.runtime.graph import build_graph
+from streamtable.runtime.idle import until_idle
+from streamtable.runtime.job_sinks import JobSinks
 from streamtable.runtime.operator_stage import OperatorStage, SinkStage
 from streamtable.runtime.options import Options
-from streamtable.runtime.outlets import Outlets
 from streamtable.runtime.reporter import Reporter, logger
-from streamtable.runtime.rest import Rest
 from streamtable.runtime.sinks import FunctionSink
 from streamtable.runtime.source_stage import SourceStage
-from streamtable.runtime.stage import Queue, Shared, Stage
+from streamtable.runtime.stage import Attachable, Queue, Shared, Stage
 from streamtable.runtime.stats import Stats
 from streamtable.runtime.tasks import Bell, cancel_and_wait, sole_cause
 from streamtable.types.durations import SECOND, Duration, parse_duration
@@ -36,12 +37,12 @@ _STAGES: dict[type[Node], type[Stage]] = {
     flow.AsyncCall: CallStage,
     joins.Lookup: LookupStage,
 }
-_TURNS_TO_HAND_OVER = 8
-_TURNS_TO_BEGIN = 16
 _INTERRUPT_SECONDS = 0.25
+_BATCHES_OF_FULL_FLOW = 8  # such a source has begun, and would keep the loop busy to its end
+_BIND_SECONDS = 0.002  # for a source without `starting`: uvloop binds by way of a thread
 
 # The event loop holds its tasks only weakly.
-_running: set["Job"] = set()
+_running: list["Job"] = []
 
 
 class Job:
@@ -60,37 +61,29 @@ class Job:
         self._shared = Shared(
             options,
             Reporter(on_error, options.clock),
-            Pacer(options.clock),
+            Ticker(options.clock),
             self._read_into,
             clocked=any(map(steps.follows_clock, nodes)),
             stamped=any(isinstance(node, steps.ArrivalTime) for node in nodes),
         )
         self._stages = self._connect_stages(outputs)
         self._sources = [stage for stage in self._stages if isinstance(stage, SourceStage)]
-        self._rest = Rest(self._stages, self._shared)
-        self._outlets = Outlets(self._stages, self._shared)
+        self._flusher = Flusher(self._stages, self._shared)
+        self._sinks = JobSinks(self._stages, self._shared)
         self._checkpoints = None
-        try:
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._close_stages)
             if (path := options.checkpoint) is not None:
-                self._checkpoints = Checkpoints(path, self._stages, self._outlets, self._shared)
-            # An inbox takes rows from now on, not from when its task first runs.
-            inboxes = [stage for stage in self._sources if hasattr(stage.scan.source, "_attach")]
-            for stage in inboxes:
-                stage.scan.source._check_free()
-            for stage in inboxes:
-                stage.scan.source._attach(stage.feed)
-        except Exception:
-            self._close_stages()
-            raise
+                self._checkpoints = Checkpoints(path, self._stages, self._sinks, self._shared)
+            self._attach(stack)
+            self._resources = stack.pop_all()
         self._background = background
         self._begun = asyncio.Event()
         self._error: BaseException | None = None
         self._error_seen = self._cancelled = False
         self._task = loop.create_task(self._supervise(), name="streamtable job")
         self._task.add_done_callback(self._clean_up)
-        options.clock._flushes.append(self._settle)
-        self._outlets.announce(+1)
-        _running.add(self)
+        _running.append(self)
         if "ipykernel" in sys.modules:
             self._keep_loop_turning()
 
@@ -105,8 +98,13 @@ class Job:
         """Wait until its sinks are open and its sources have begun, so that listeners listen."""
         try:
             await self._begun.wait()
-            for _ in range(_TURNS_TO_BEGIN):
-                await asyncio.sleep(0)
+            if any(stage.scan.shape.live for stage in self._sources):
+                await asyncio.sleep(_BIND_SECONDS)
+            await until_idle(self._in_full_flow)
+            for stage in self._sources:
+                if not stage.started.is_set():
+                    await stage.started.wait()
+                    await until_idle(self._in_full_flow)
         except BaseException:
             await self._abort()
             raise
@@ -179,6 +177,10 @@ class Job:
             stage.halt(as_end=True)
         await self
 
+    def _in_full_flow(self) -> bool:
+        rows = _BATCHES_OF_FULL_FLOW * self._shared.options.batch_size
+        return all(stage.rows_in >= rows for stage in self._sources)
+
     def _keep_loop_turning(self) -> None:
         # Jupyter's kernel notices Interrupt only when its event loop wakes for something else.
         if not self.done:
@@ -196,14 +198,22 @@ class Job:
             stages.append(stage)
         return stages
 
+    def _attach(self, stack: contextlib.ExitStack) -> None:
+        """Attach inboxes and outboxes, but only once none of them has refused."""
+        ends: list[tuple[object, Stage]] = [(stage.scan.source, stage) for stage in self._sources]
+        ends += [(sink, stage) for sink, stage, _ in self._sinks.uses]
+        offers = [end.__streamtable_attach__(at) for end, at in ends if isinstance(end, Attachable)]
+        for offer in offers:
+            stack.enter_context(offer)
+
     async def _supervise(self) -> None:
         reporter.current.set(self._shared.reporter)
         try:
             if self._checkpoints is None:
-                async with self._outlets.opened():
+                async with self._sinks.opened():
                     await self._run_stages()
             else:
-                async with self._checkpoints.restored(), self._outlets.opened():
+                async with self._checkpoints.restored(), self._sinks.opened():
                     await self._run_saving(self._checkpoints)
         except Exception as error:
             self._error = sole_cause(error)
@@ -224,7 +234,7 @@ class Job:
                     await due.rung()
                 finally:
                     alarm.cancel()
-                async with self._rest.reached():
+                async with self._flusher.flushed():
                     if not (stages.done() or any(stage.failed for stage in self._stages)):
                         await checkpoints.save()
             stages.result()
@@ -248,28 +258,27 @@ class Job:
 
     def _clean_up(self, _: object) -> None:
         # Not in the supervisor's `finally`, which never runs if it is cancelled before it starts.
-        self._close_stages()
+        self._resources.close()
         self._begun.set()
-        self._outlets.announce(-1)
-        self._shared.pacer.cancel()
+        self._shared.ticker.cancel()
         self._shared.reporter.finish()
-        self._shared.options.clock._flushes.remove(self._settle)
-        _running.discard(self)
+        _running.remove(self)
 
     def _close_stages(self) -> None:
         for stage in self._stages:
             stage.close()
             stage.release()
 
-    async def _settle(self) -> None:
-        """Come to rest once, with what the sources have in hand."""
-        for _ in range(_TURNS_TO_HAND_OVER):
-            await asyncio.sleep(0)
-        async with self._rest.reached():
+    async def _settle(self) -> list[tuple[int, int]]:
+        """Come to rest once, with what the sources have in hand, and say how far each has got."""
+        await until_idle()
+        async with self._flusher.flushed():
             self._shared.reporter.advise_delays()
+            progress = [(stage.rows_in, stage.watermark) for stage in self._sources]
         sinks = [stage for stage in self._stages if isinstance(stage, SinkStage)]
         if any(sink.failed for sink in sinks) or all(sink.done for sink in sinks):
             await asyncio.wait([self._task])
+        return progress
 
     async def _result(self) -> Stats:
         await asyncio.wait([self._task])
@@ -296,16 +305,27 @@ class Job:
         self._cancel()
         await asyncio.wait([self._task])
 
-    async def _finish_or_abort(self) -> Stats:
-        """Wait for the end on behalf of an owner, whose cancellation ends the job too."""
-        try:
-            return await self
-        finally:
-            await self._abort()
-
     async def _read_into(self, table: Node, function: Callable[[Row], None]) -> None:
         options = self._shared.options
         own = dataclasses.replace(options, checkpoint=None, clock=Clock())
         output = flow.Output(table, FunctionSink(function), "lookup")
-        stats = await Job([output], own)._finish_or_abort()
+        stats = await run_to_end([output], own)
         self._shared.reporter.bad_rows += stats.bad_rows
+
+
+async def run_to_end(outputs: Sequence[flow.Output], options: Options) -> Stats:
+    """Run a job on behalf of the caller, whose cancellation ends the job too."""
+    job = Job(outputs, options)
+    try:
+        return await job
+    finally:
+        await job._abort()
+
+
+async def flush_jobs(clock: Clock) -> None:
+    """Flush the jobs that run by a clock until none has new input, as any may feed any other."""
+    jobs, before = [job for job in _running if job._shared.options.clock is clock], None
+    for _ in jobs:  # no chain of jobs is longer, and an endless source always has new input
+        if (after := [await job._settle() for job in jobs]) == before:
+            return
+        before = after

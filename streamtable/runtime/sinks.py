@@ -1,6 +1,5 @@
 """The `Sink` protocol, and the sink that calls a function with each row."""
 
-import asyncio
 import inspect
 import os
 import time
@@ -10,11 +9,12 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
-from streamtable.runtime.tasks import TURN_SECONDS
+from streamtable.runtime.tasks import Turn
 from streamtable.types.errors import PlanError, brief
 from streamtable.types.schema import Row
 
 Write: TypeAlias = Callable[[list[Row]], Awaitable[None]]
+Save: TypeAlias = Callable[[], Awaitable[Any]]
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ class SinkContext:
     counters: Counter[str] = field(default_factory=Counter)
     checkpointed: bool = False
     position: Any = None
-    _savers: list[Callable[[], Awaitable[Any]]] = field(default_factory=list)
+    _savers: list[Save] = field(default_factory=list)
 
-    def on_checkpoint(self, save: Callable[[], Awaitable[Any]]) -> None:
+    def on_checkpoint(self, save: Save) -> None:
         """Have `save` awaited at each checkpoint, between writes, and last before a normal close.
 
         It makes what has been written durable, and returns its position as plain data.
@@ -79,15 +79,14 @@ class FunctionSink:
         yield self._write
 
     async def _write(self, rows: list[Row]) -> None:
-        function, now = self._function, time.perf_counter
-        turn_ends = now() + TURN_SECONDS
+        function, now, turn = self._function, time.perf_counter, Turn()
+        turn.begin()
         for row in rows:
             result = function(row)
             if result is not None and inspect.isawaitable(result):
                 await result
-            if now() > turn_ends:
-                await asyncio.sleep(0)
-                turn_ends = now() + TURN_SECONDS
+            if now() > turn.ends:
+                await turn.share()
 
 
 def as_sink(sink: object, what: str) -> Sink:

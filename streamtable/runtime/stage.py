@@ -2,21 +2,22 @@
 
 import asyncio
 import enum
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from typing import Protocol, runtime_checkable
 
 import anyio
 
 from streamtable.plan.base import Node
-from streamtable.runtime.clock import Pacer
+from streamtable.runtime.clock import Ticker
 from streamtable.runtime.graph import Vertex
 from streamtable.runtime.options import Options
 from streamtable.runtime.reporter import Reporter
 from streamtable.runtime.sinks import Write
 from streamtable.runtime.stats import StageStats
-from streamtable.runtime.tasks import TURN_SECONDS, Bell
+from streamtable.runtime.tasks import Bell, Turn
 from streamtable.types.batch import Batch
 from streamtable.types.errors import Error
 from streamtable.types.schema import Row
@@ -44,7 +45,7 @@ class Shared:
 
     options: Options
     reporter: Reporter
-    pacer: Pacer
+    ticker: Ticker
     read_into: Callable[[Node, Callable[[Row], None]], Awaitable[object]]
     clocked: bool
     stamped: bool
@@ -141,7 +142,7 @@ class Stage:
         self.counters: Counter[str] = Counter()
         self.blocked_by = ""
         self.done = self.failed = self._asleep = False
-        self._turn_ends = 0.0
+        self._turn = Turn()
 
     @property
     def at_rest(self) -> bool:
@@ -205,17 +206,23 @@ class Stage:
             self.shared.rested.set()
         await self.bell.rung()
         self._asleep = False
-        self._turn_ends = time.perf_counter() + TURN_SECONDS
+        self._turn.begin()
 
-    async def share_loop(self) -> None:
+    def share_loop(self) -> Awaitable[None]:
         """Let other tasks run, if this one has had its turn."""
-        if time.perf_counter() > self._turn_ends:
-            await asyncio.sleep(0)
-            self._turn_ends = time.perf_counter() + TURN_SECONDS
+        return self._turn.share()
 
     def stats(self) -> StageStats:
         """Return its counts."""
         raise NotImplementedError
+
+
+@runtime_checkable
+class Attachable(Protocol):
+    """A source or sink that the application also holds, and that must know when it has a job."""
+
+    def __streamtable_attach__(self, stage: Stage) -> AbstractContextManager[None]:
+        """Return a context that lasts from `start` to the job's end, or raise to refuse the job."""
 
 
 def stray_cancellation(stage: Stage, cause: BaseException | None = None) -> Error:
