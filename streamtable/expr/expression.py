@@ -1,10 +1,20 @@
 """`Expr`: the face that users see of an expression tree."""
 
-from collections.abc import Iterable
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn, TypeAlias
 
 from streamtable.expr import folds, library, operations, tree
 from streamtable.types.errors import PlanError, brief, whole_number
+
+_Operator: TypeAlias = Callable[["Expr", Any], "Expr"]
+
+
+def _both_ways(function: tree.Function) -> tuple[_Operator, _Operator]:
+    """Return an operator's methods, for an expression on its left and for one on its right."""
+    return (
+        lambda self, other: call(function, self, other),
+        lambda self, other: call(function, other, self),
+    )
 
 
 class Expr:
@@ -38,47 +48,13 @@ class Expr:
         """Name the resulting column."""
         return Expr(self._term, column_name(name))
 
-    def __add__(self, other: Any) -> "Expr":
-        return call(operations.ADD, self, other)
-
-    def __radd__(self, other: Any) -> "Expr":
-        return call(operations.ADD, other, self)
-
-    def __sub__(self, other: Any) -> "Expr":
-        return call(operations.SUBTRACT, self, other)
-
-    def __rsub__(self, other: Any) -> "Expr":
-        return call(operations.SUBTRACT, other, self)
-
-    def __mul__(self, other: Any) -> "Expr":
-        return call(operations.MULTIPLY, self, other)
-
-    def __rmul__(self, other: Any) -> "Expr":
-        return call(operations.MULTIPLY, other, self)
-
-    def __truediv__(self, other: Any) -> "Expr":
-        return call(operations.DIVIDE, self, other)
-
-    def __rtruediv__(self, other: Any) -> "Expr":
-        return call(operations.DIVIDE, other, self)
-
-    def __floordiv__(self, other: Any) -> "Expr":
-        return call(operations.FLOOR_DIVIDE, self, other)
-
-    def __rfloordiv__(self, other: Any) -> "Expr":
-        return call(operations.FLOOR_DIVIDE, other, self)
-
-    def __mod__(self, other: Any) -> "Expr":
-        return call(operations.MODULO, self, other)
-
-    def __rmod__(self, other: Any) -> "Expr":
-        return call(operations.MODULO, other, self)
-
-    def __pow__(self, other: Any) -> "Expr":
-        return call(operations.POWER, self, other)
-
-    def __rpow__(self, other: Any) -> "Expr":
-        return call(operations.POWER, other, self)
+    __add__, __radd__ = _both_ways(operations.ADD)
+    __sub__, __rsub__ = _both_ways(operations.SUBTRACT)
+    __mul__, __rmul__ = _both_ways(operations.MULTIPLY)
+    __truediv__, __rtruediv__ = _both_ways(operations.DIVIDE)
+    __floordiv__, __rfloordiv__ = _both_ways(operations.FLOOR_DIVIDE)
+    __mod__, __rmod__ = _both_ways(operations.MODULO)
+    __pow__, __rpow__ = _both_ways(operations.POWER)
 
     def __neg__(self) -> "Expr":
         return call(operations.NEGATE, self)
