@@ -41,32 +41,22 @@ class Field:
     alias: str | None = None
 
 
-@dataclasses.dataclass(frozen=True)
-class _Factory:
-    make: Callable[[], Any]
-
-
 Schema: TypeAlias = Mapping[str, Field]
 
 
 def parse_schema(schema: SchemaLike) -> Schema:
     """Return the fields of a `schema=` argument."""
-    defaults: dict[str, Any]
     if isinstance(schema, Mapping):
-        annotations, defaults = dict(schema), {}
+        fields = {name: _field(name, hint) for name, hint in schema.items()}
     elif _is_row_class(schema):
-        annotations, defaults = _declared_fields(schema)
+        fields = _declared_fields(schema)
     else:
         raise PlanError(
             'schema must be a dict such as {"price": float}, or a dataclass, named tuple, '
             f"TypedDict, msgspec struct or Pydantic model, not {brief(schema)}."
         )
-    if not annotations:
+    if not fields:
         raise PlanError("The schema has no columns. Name at least one, or leave schema out.")
-    fields = {name: _field(name, hint, defaults.get(name)) for name, hint in annotations.items()}
-    for name, alias in _aliases(schema).items():
-        if isinstance(alias, str) and alias != name:
-            fields[name] = dataclasses.replace(fields[name], alias=alias)
     return fields
 
 
@@ -144,7 +134,9 @@ def _check_name(name: object) -> None:
         raise PlanError(f"Column names must be text, not {brief(name)}.")
 
 
-def _field(name: str, hint: Any, default: Any) -> Field:
+def _field(
+    name: str, hint: Any, default: Any = None, factory: Any = None, alias: object = None
+) -> Field:
     _check_name(name)
     if isinstance(hint, Field):
         return hint
@@ -156,11 +148,10 @@ def _field(name: str, hint: Any, default: Any) -> Field:
             f"Column {name!r} cannot have the type {brief(hint)} ({error}). "
             "Use a type such as int, float, str, bool, Decimal, datetime, list, dict or object."
         ) from None
-    if isinstance(default, _Factory):
-        return Field(_type_of(hint), annotation, factory=default.make)
     if not isinstance(default, Hashable):  # so that no two rows share it
-        return Field(_type_of(hint), annotation, factory=functools.partial(copy.deepcopy, default))
-    return Field(_type_of(hint), annotation, default)
+        default, factory = None, functools.partial(copy.deepcopy, default)
+    other_key = alias if isinstance(alias, str) and alias != name else None
+    return Field(_type_of(hint), annotation, default, factory, other_key)
 
 
 def _is_row_class(cls: Any) -> bool:
@@ -173,14 +164,12 @@ def _is_row_class(cls: Any) -> bool:
     )
 
 
-def _declared_fields(cls: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the annotations and the defaults of a row class."""
+def _declared_fields(cls: Any) -> dict[str, Field]:
     if hasattr(cls, "model_fields"):
-        models = cls.model_fields.items()
-        return (
-            {name: field.annotation for name, field in models},
-            {name: _default_of(field) for name, field in models if not field.is_required()},
-        )
+        return {
+            name: _field(name, f.annotation, *_default_of(f), f.validation_alias or f.alias)
+            for name, f in cls.model_fields.items()
+        }
     try:
         hints = typing.get_type_hints(cls)
     except NameError as error:
@@ -189,35 +178,28 @@ def _declared_fields(cls: Any) -> tuple[dict[str, Any], dict[str, Any]]:
             "Import those types at the top of its module."
         ) from None
     if typing.is_typeddict(cls):
-        return hints, {}
+        return {name: _field(name, hint) for name, hint in hints.items()}
     if hasattr(cls, "_fields"):
-        return {name: hints.get(name, Any) for name in cls._fields}, cls._field_defaults
-    list_fields: Any = (
-        dataclasses.fields if dataclasses.is_dataclass(cls) else msgspec.structs.fields
-    )
-    fields = list_fields(cls)
-    return (
-        {field.name: hints[field.name] for field in fields},
-        {field.name: _default_of(field) for field in fields},
-    )
+        return {n: _field(n, hints.get(n, Any), cls._field_defaults.get(n)) for n in cls._fields}
+    if dataclasses.is_dataclass(cls):
+        return {
+            f.name: _field(f.name, hints[f.name], *_default_of(f)) for f in dataclasses.fields(cls)
+        }
+    return {
+        f.name: _field(f.name, hints[f.name], *_default_of(f), f.encode_name)
+        for f in msgspec.structs.fields(cls)
+    }
 
 
-def _aliases(schema: Any) -> dict[str, object]:
-    if hasattr(schema, "model_fields"):
-        return {name: f.validation_alias or f.alias for name, f in schema.model_fields.items()}
-    if isinstance(schema, type) and issubclass(schema, msgspec.Struct):
-        return {field.name: field.encode_name for field in msgspec.structs.fields(schema)}
-    return {}
-
-
-def _default_of(field: Any) -> Any:
-    """Return the default of a dataclass's, a struct's or a model's field; None if it has none."""
+def _default_of(field: Any) -> tuple[Any, Callable[[], Any] | None]:
+    """Return the default and the factory of a dataclass's, a struct's or a model's field."""
     if getattr(field, "default_factory_takes_validated_data", False):
-        return None
+        return None, None
     if callable(field.default_factory):
-        return _Factory(field.default_factory)
+        return None, field.default_factory
     absent = field.default is dataclasses.MISSING or field.default is msgspec.NODEFAULT
-    return None if absent else field.default
+    required = absent or (hasattr(field, "is_required") and field.is_required())
+    return None if required else field.default, None
 
 
 def _members(hint: Any) -> list[Any]:
