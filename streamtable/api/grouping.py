@@ -12,7 +12,7 @@ from streamtable.plan import groups, prepare
 from streamtable.plan.base import Node
 from streamtable.plan.grid import INSTANTS, make_grid
 from streamtable.runtime.sinks import SinkLike
-from streamtable.types.durations import Duration, parse_duration
+from streamtable.types.durations import Duration, optional_duration, parse_duration
 from streamtable.types.errors import PlanError, brief, whole_number
 from streamtable.types.schema import SchemaLike
 
@@ -75,7 +75,7 @@ class Windowable(Generic[TableT]):
             grid=grid,
             labels=grid,
             lateness=parse_duration(allowed_lateness, "allowed_lateness", "not negative"),
-            emit_every=None if emit_every is None else parse_duration(emit_every, "emit_every"),
+            emit_every=optional_duration(emit_every, "emit_every"),
         )
         return self._by_time("time_window", make)
 

@@ -1,6 +1,6 @@
 """Joins in the making: the steps between two tables and their window or interval."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, Generic, Literal, NoReturn, Self, TypeAlias, get_args
@@ -11,14 +11,13 @@ from streamtable.expr import tree
 from streamtable.expr.expression import Expr
 from streamtable.expr.literals import adapt_literals
 from streamtable.plan import joins, prepare
-from streamtable.plan.base import Node
+from streamtable.plan.base import Node, Usage
 from streamtable.plan.grid import make_grid
 from streamtable.plan.joins import LEFT, RIGHT, Pairing, closed_columns
-from streamtable.plan.steps import FlatMap
 from streamtable.runtime.sinks import SinkLike
 from streamtable.types.durations import Duration, parse_duration
 from streamtable.types.errors import PlanError, UnfitValueError, brief, one_of
-from streamtable.types.schema import Row, SchemaLike, as_dict, types_of
+from streamtable.types.schema import Row, Schema, as_dict, types_of
 from streamtable.types.timestamps import to_datetime
 
 How: TypeAlias = Literal["inner", "left", "right", "full"]
@@ -73,7 +72,7 @@ class _Unbounded(Generic[TableT]):
     def where(self, condition: Expr, *more: Expr) -> Self:
         """Add to what counts as a match. Equalities between the two sides become keys."""
         term = adapt_literals(arguments.condition_of([condition, *more]), self._pairing.columns)
-        if any(prepare.is_awaited(part) or isinstance(part, tree.Context) for part in term.walk()):
+        if prepare.awaits(term) or Usage.of(term).time:
             raise PlanError(
                 "A join's condition cannot await a function or use st.row_time(). "
                 "Compute that with with_columns before the join."
@@ -165,47 +164,19 @@ def timed_sides(left: Node, right: Node, operation: str) -> tuple[Node, Node]:
     return prepare.with_time(left, operation), prepare.with_time(right, operation)
 
 
-def process_pairs(
-    join: joins.IntervalJoin, function: Callable[..., Any], schema: SchemaLike | None
-) -> Node:
-    """Return the nodes for an interval join's `process`."""
-    label = f"process({arguments.plain_function(function, 'process')})"
-
-    def call(pair: Row) -> Any:
-        return function(pair["left"], pair["right"], JoinContext(pair))
-
-    return FlatMap(replace(join, as_pairs=True), call, arguments.optional_schema(schema), label)
-
-
-def lookup(
-    table: Node,
-    reference: Node | Mapping[Any, Any],
-    on: On,
-    how: str,
-    schema: SchemaLike | None,
-    refresh: Duration | None,
-) -> Node:
-    """Return the node for `Table.lookup`."""
-    fields = arguments.optional_schema(schema)
-    names = () if on is None else arguments.column_names([on])
-    if not names:
-        raise PlanError('lookup needs the column that holds the key, as in on="id".')
-    if isinstance(reference, Node):
-        if reference.shape.live:
-            raise PlanError(
-                "lookup loads its table first, and this one has no end. Use asof_join for a "
-                "stream, or keep a dict up to date and look rows up in that."
-            )
-        columns = types_of(fields) or closed_columns(reference, RIGHT)
-        unread = {name: object for name in names if name in (reference.shape.columns or names)}
-        columns = {**unread, **columns}
-    elif refresh is not None:
-        raise PlanError("A mapping is read live, so it needs no refresh=. Leave that out.")
-    else:
-        columns = {**dict.fromkeys(names, object), **(types_of(fields) or _columns_of(reference))}
-    every = None if refresh is None else parse_duration(refresh, "refresh")
-    pairing = pair_up(table, columns, names, how, ("left", "inner"))
-    return joins.Lookup(table, reference, pairing, fields, every)
+def reference_columns(
+    reference: Node | Mapping[Any, Any], keys: Collection[str], fields: Schema | None
+) -> dict[str, type]:
+    """Return the columns of what `lookup` reads, with its keys even if `fields` omit them."""
+    if not isinstance(reference, Node):
+        return {**dict.fromkeys(keys, object), **(types_of(fields) or _columns_of(reference))}
+    if reference.shape.live:
+        raise PlanError(
+            "lookup loads its table first, and this one has no end. Use asof_join for a "
+            "stream, or keep a dict up to date and look rows up in that."
+        )
+    unread = {name: object for name in keys if name in (reference.shape.columns or keys)}
+    return {**unread, **(types_of(fields) or closed_columns(reference, RIGHT))}
 
 
 def _columns_of(mapping: object) -> dict[str, type]:

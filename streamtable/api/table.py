@@ -1,6 +1,7 @@
 """`Table`: an immutable description of a stream of rows."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import tzinfo
 from itertools import groupby
 from operator import itemgetter
@@ -19,7 +20,7 @@ from streamtable.plan.base import Node
 from streamtable.runtime import diagram
 from streamtable.runtime.graph import build_graph
 from streamtable.runtime.sinks import SinkLike
-from streamtable.types.durations import MINUTE, Duration, parse_duration
+from streamtable.types.durations import Duration, optional_duration, parse_duration
 from streamtable.types.errors import PlanError, brief, one_of, whole_number
 from streamtable.types.schema import Row, SchemaLike
 from streamtable.types.timestamps import UNITS, parse_zone
@@ -27,7 +28,7 @@ from streamtable.types.timestamps import UNITS, parse_zone
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_NETWORK_MAX_AHEAD = 5 * MINUTE
+_NETWORK_MAX_AHEAD = "5m"
 
 
 class Table(Runnable, Windowable["Table"]):
@@ -107,13 +108,10 @@ class Table(Runnable, Windowable["Table"]):
 
     def union(self, *others: "Table | Iterable[Table]") -> "Table":
         """Give the rows of all the tables, keeping duplicates and matching columns by name."""
-        tables: list[object] = arguments.listed_out(others)
-        nodes = [self._node, *(_node_of(other, "union") for other in tables)]
-        return (
-            Table(flow.Union(tuple(prepare.with_one_kind_of_time(nodes, "union"))))
-            if others
-            else self
-        )
+        if not others:
+            return self
+        nodes = [self._node, *(_node_of(other, "union") for other in arguments.listed_out(others))]
+        return Table(flow.Union(tuple(prepare.with_one_kind_of_time(nodes, "union"))))
 
     def limit(self, n: int) -> "Table":
         """End after `n` rows, and stop reading the sources."""
@@ -170,19 +168,14 @@ class Table(Runnable, Windowable["Table"]):
         if unit is not None:
             one_of(unit, "unit", UNITS)
         if max_ahead is ...:
-            ahead = _NETWORK_MAX_AHEAD if prepare.reads_network(self._node) else None
-        else:
-            ahead = (
-                None
-                if max_ahead is None
-                else parse_duration(max_ahead, "max_ahead", "not negative")
-            )
+            max_ahead = _NETWORK_MAX_AHEAD if prepare.reads_network(self._node) else None
+        ahead = optional_duration(max_ahead, "max_ahead", "not negative")
         table, term = self._node, arguments.term_of(column)
         name = term.name if isinstance(term, tree.Column) else f"<{term}>"
         if not isinstance(term, tree.Column):
             table = prepare.project(table, {name: term}, keep=True)
         wait = parse_duration(delay, "delay", "not negative")
-        quiet = None if idle is None else parse_duration(idle, "idle")
+        quiet = optional_duration(idle, "idle")
         table = steps.EventTime(table, name, unit, parse_zone(tz), format, wait, quiet, ahead)
         return Table(table if isinstance(term, tree.Column) else steps.Drop(table, (name,)))
 
@@ -230,15 +223,13 @@ class Table(Runnable, Windowable["Table"]):
         Each column of `on` appears once, from whichever side is there. Other right columns whose
         names clash get `_right`. A null key matches nothing.
         """
-        return Join(Table, self._node, *self._pair_with(right, on, how, get_args(How)))
+        return Join(Table, self._node, *self._pair_with(right, on, how))
 
     def interval_join(
         self, right: "Table", on: On = None, how: How = "inner"
     ) -> IntervalJoin["IntervalJoined"]:
         """Start an interval join, which `between` completes. Columns are merged as in `join`."""
-        return IntervalJoin(
-            IntervalJoined, self._node, *self._pair_with(right, on, how, get_args(How))
-        )
+        return IntervalJoin(IntervalJoined, self._node, *self._pair_with(right, on, how))
 
     def asof_join(
         self,
@@ -259,7 +250,7 @@ class Table(Runnable, Windowable["Table"]):
         """
         other, pairing = self._pair_with(right, on, how, ("left", "inner"))
         sides = joining.timed_sides(self._node, other, "asof_join")
-        span = None if tolerance is None else parse_duration(tolerance, "tolerance", "not negative")
+        span = optional_duration(tolerance, "tolerance", "not negative")
         late = arguments.late_sink(on_late)
         return Table(joins.AsofJoin(*sides, pairing, late, span, bool(allow_exact_matches)))
 
@@ -280,8 +271,17 @@ class Table(Runnable, Windowable["Table"]):
             schema: The reference rows' columns, if they cannot be seen in `source`.
             refresh: Loads a table again this often. If that fails, the old data stays.
         """
+        fields = arguments.optional_schema(schema)
+        names = () if on is None else arguments.column_names([on])
+        if not names:
+            raise PlanError('lookup needs the column that holds the key, as in on="id".')
         reference = source._node if isinstance(source, Table) else source
-        return Table(joining.lookup(self._node, reference, on, how, schema, refresh))
+        if refresh is not None and not isinstance(reference, Node):
+            raise PlanError("A mapping is read live, so it needs no refresh=. Leave that out.")
+        columns = joining.reference_columns(reference, names, fields)
+        every = optional_duration(refresh, "refresh")
+        pairing = joining.pair_up(self._node, columns, names, how, ("left", "inner"))
+        return Table(joins.Lookup(self._node, reference, pairing, fields, every))
 
     def _compute(self, outputs: tree.Named, keep: bool) -> "Table":
         if tree.aggregations_in(*outputs.values()):
@@ -289,12 +289,11 @@ class Table(Runnable, Windowable["Table"]):
         return Table(prepare.project(self._node, outputs, keep))
 
     def _pair_with(
-        self, right: "Table", on: On, how: str, hows: tuple[str, ...]
+        self, right: "Table", on: On, how: str, hows: tuple[str, ...] = get_args(How)
     ) -> tuple[Node, joins.Pairing]:
         other = _node_of(right, "A join")
-        return other, joining.pair_up(
-            self._node, joins.closed_columns(other, joins.RIGHT), on, how, hows
-        )
+        columns = joins.closed_columns(other, joins.RIGHT)
+        return other, joining.pair_up(self._node, columns, on, how, hows)
 
 
 class IntervalJoined(Table):
@@ -310,7 +309,13 @@ class IntervalJoined(Table):
         A missing side is None. Without a `schema` the result is open.
         """
         assert isinstance(self._node, joins.IntervalJoin)
-        return Table(joining.process_pairs(self._node, fn, schema))
+        label = f"process({arguments.plain_function(fn, 'process')})"
+
+        def call(pair: Row) -> Any:
+            return fn(pair["left"], pair["right"], JoinContext(pair))
+
+        pairs = replace(self._node, as_pairs=True)
+        return Table(steps.FlatMap(pairs, call, arguments.optional_schema(schema), label))
 
 
 def _node_of(table: object, operation: str) -> Node:

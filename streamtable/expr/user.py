@@ -9,7 +9,7 @@ from typing import Any, Never, overload
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr, aggregate, argument, call
 from streamtable.expr.folds import Fold
-from streamtable.types.durations import Duration, parse_duration
+from streamtable.types.durations import Duration, optional_duration
 from streamtable.types.errors import PlanError, brief, whole_number
 
 _DEFAULT_CONCURRENCY = 16
@@ -57,7 +57,7 @@ class UDF:
 
     def _concurrency(self) -> tree.Concurrency | None:
         if is_async(self.eval):
-            timeout = None if self.timeout is None else parse_duration(self.timeout, "timeout")
+            timeout = optional_duration(self.timeout, "timeout")
             return tree.Concurrency(whole_number(self.concurrency, "concurrency"), timeout)
         if self.timeout is not None:
             raise PlanError("A plain function cannot be interrupted: timeout= needs `async def`.")

@@ -45,9 +45,10 @@ def reads_network(*tables: Node) -> bool:
     return any(isinstance(node, Scan) and node.kind == "network" for node in upstream_first(tables))
 
 
-def is_awaited(term: tree.Term) -> bool:
-    """Tell whether `term` is itself the call of an async function."""
-    return isinstance(term, tree.Call) and term.function.concurrency is not None
+def awaits(*terms: tree.Term) -> bool:
+    """Tell whether computing the terms calls an async function."""
+    parts = (part for term in terms for part in term.walk())
+    return any(isinstance(part, tree.Call) and part.function.concurrency for part in parts)
 
 
 class Prepared:
@@ -79,13 +80,13 @@ class Prepared:
 
     def _lift(self, term: tree.Term, when: tree.Term) -> tree.Term:
         """Lift the calls out of `term`, which is needed only where `when` is true."""
-        if not any(map(is_awaited, term.walk())):
+        if not awaits(term):
             return term
         args: list[tree.Term] = []
         for arg in term.args:
             args.append(self._lift(arg, tree.combine("&", when, *_reached(term, args))))
         lifted = replace(term, args=tuple(args))
-        if not (isinstance(lifted, tree.Call) and is_awaited(lifted)):
+        if not (isinstance(lifted, tree.Call) and lifted.function.concurrency):
             return lifted
         if (lifted, when) not in self._columns:
             column = self._columns[lifted, when] = f"<{lifted.function.name} {len(self._columns)}>"
@@ -110,7 +111,7 @@ def _reached(term: tree.Term, earlier: list[tree.Term]) -> list[tree.Term]:
             passed_over = list(map(is_not_true, earlier[:-1:2]))
             return [*passed_over, *earlier[-1:]] if len(earlier) % 2 else passed_over
         case tree.Aggregation() if len(earlier) < len(term.inputs):
-            return [] if any(map(is_awaited, term.where.walk())) else [term.where]
+            return [] if awaits(term.where) else [term.where]
     return []
 
 
@@ -138,14 +139,14 @@ def aggregate(
         return prepared.lifted(term) if reads_row else same_keys.get(term)
 
     outputs = {name: term.rewrite(before) for name, term in outputs.items()}
-    if not any(is_awaited(part) for term in outputs.values() for part in term.walk()):
+    if not awaits(*outputs.values()):
         return prepared.tidy(make(prepared.table, lifted_keys, outputs))
 
     # An async function of results is called in a step of its own, after them.
     parts: dict[str, tree.Term] = {}
 
     def after(term: tree.Term) -> tree.Term | None:
-        if any(map(is_awaited, term.walk())):
+        if awaits(term):
             return None
         parts[name := f"<part {len(parts)}>"] = term
         return tree.Column(name)

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 from streamtable.types.errors import PlanError, brief
 
 Duration: TypeAlias = str | timedelta
+Sign: TypeAlias = Literal["positive", "not negative", "any"]
 
 MICROSECOND = 1_000
 MILLISECOND = 1_000_000
@@ -31,9 +32,7 @@ _PART = r"([0-9]{1,20}(?:\.[0-9]{1,20})?) ?(ms|us|ns|[wdhms]) ?"
 _WHOLE = re.compile(rf"([+-]?)((?:{_PART}){{1,8}})")
 
 
-def parse_duration(
-    value: object, what: str, sign: Literal["positive", "not negative", "any"] = "positive"
-) -> int:
+def parse_duration(value: object, what: str, sign: Sign = "positive") -> int:
     """Return the argument named `what` in nanoseconds, or raise a `PlanError`."""
     nanoseconds = _nanoseconds(value, what)
     if abs(nanoseconds) > LONGEST:
@@ -43,6 +42,11 @@ def parse_duration(
     if sign == "not negative" and nanoseconds < 0:
         raise PlanError(f"{what} cannot be negative, but it is {value!r}.")
     return nanoseconds
+
+
+def optional_duration(value: object, what: str, sign: Sign = "positive") -> int | None:
+    """Return the argument named `what` in nanoseconds, if it was given."""
+    return None if value is None else parse_duration(value, what, sign)
 
 
 def _nanoseconds(value: object, what: str) -> int:
