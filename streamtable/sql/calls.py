@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from streamtable import functions
-from streamtable.expr import tree
 from streamtable.expr.expression import Expr, call, lit, row_time, when
 from streamtable.sql import library
+from streamtable.sql.casts import unwrapped
 from streamtable.types.errors import PlanError
 
 _FLINK_PARTS = {"doy": "day_of_year", "dayofyear": "day_of_year", "isodow": "weekday"}
@@ -39,8 +39,8 @@ def date_part(part: Any, time: Any, tz: Any = "UTC") -> Expr:
     """Take a part of a datetime, with the part's name first or second."""
     if isinstance(time, str):
         part, time = time, part
-    if isinstance(part, Expr) and isinstance(part._term, tree.Literal):
-        part = part._term.value
+    if isinstance(part, Expr):
+        part = unwrapped(part)
     name = _FLINK_PARTS.get(part.lower(), part.lower()) if isinstance(part, str) else part
     return functions.date_part(lit(time), name, tz)
 
@@ -133,8 +133,7 @@ def call_built_in(name: str, args: list[Expr], others: Iterable[str]) -> Expr:
             f"{name.upper()}({_parameters(signature)}) cannot take {len(args)} arguments."
         ) from None
     # Patterns, shares and zones must be plain values, and any later argument may be one.
-    rest = (arg._term.value if isinstance(arg._term, tree.Literal) else arg for arg in args[1:])
-    return function(*args[:1], *rest)
+    return function(*args[:1], *map(unwrapped, args[1:]))
 
 
 def _parameters(signature: inspect.Signature) -> str:

@@ -2,6 +2,7 @@
 
 from datetime import date, datetime
 from decimal import Decimal
+from typing import Any
 
 from sqlglot import exp
 
@@ -45,9 +46,14 @@ def cast(value: Expr, to: exp.Expr, or_null: bool) -> Expr:
     return converted
 
 
+def unwrapped(value: Expr) -> Any:
+    """Return a constant as its plain value, and any other expression as it is."""
+    return value._term.value if isinstance(value._term, tree.Literal) else value
+
+
 def adapted(value: Expr, kind: type) -> Expr:
     """Read a constant as the type that it meets: 0.5 as a decimal, or text as a time."""
-    constant = value._term.value if isinstance(value._term, tree.Literal) else None
+    constant = unwrapped(value)
     if (kind is Decimal and type(constant) is float) or (
         kind in (datetime, date) and isinstance(constant, str)
     ):
@@ -56,15 +62,13 @@ def adapted(value: Expr, kind: type) -> Expr:
 
 
 def _convert(value: Expr, kind: type, or_null: bool) -> Expr:
-    first = (library.TRY_CASTS if or_null else CASTS)[datetime if kind is date else kind]
-    for function in (first, library.DATE) if kind is date else (first,):
-        if isinstance(value._term, tree.Literal) and isinstance(value._term.value, str | float):
-            try:
-                value = lit(function.call(value._term.value))
-            except (ValueError, ArithmeticError) as error:
-                raise PlanError(f"This constant cannot be converted: {error}.") from None
-        elif isinstance(value._term, tree.Literal) and function is library.DATE:
-            value = lit(value._term.value and value._term.value.date())
-        else:
-            value = call(function, value)
-    return value
+    if kind is date:
+        time = unwrapped(_convert(value, datetime, or_null))
+        return call(library.DATE, time) if isinstance(time, Expr) else lit(time and time.date())
+    function, constant = (library.TRY_CASTS if or_null else CASTS)[kind], unwrapped(value)
+    if not isinstance(constant, str | float):
+        return call(function, value)
+    try:
+        return lit(function.call(constant))
+    except (ValueError, ArithmeticError) as error:
+        raise PlanError(f"This constant cannot be converted: {error}.") from None

@@ -21,7 +21,7 @@ from streamtable.sql.ordering import SortKey, largest_first, sort, sort_keys
 from streamtable.sql.refusals import RefusalError, accept, at
 from streamtable.sql.relations import expressions, matching
 from streamtable.sql.scalars import Scalars
-from streamtable.sql.windows import is_row_time
+from streamtable.sql.windows import time_term
 from streamtable.types.durations import format_duration
 from streamtable.types.errors import whole_number
 
@@ -139,7 +139,7 @@ class Overs:
                         raise RefusalError(node, f"This repeats a clause of the window {name}.")
                     parts[key] = value
         partition = tuple(map(self._scalars.term, parts["partition_by"] or ()))
-        order = tuple(sort_keys(parts["order"], self._order_term))
+        order = tuple(sort_keys(parts["order"], lambda key: time_term(key, self._scalars)))
         spec = parts["spec"]
         if unit is not None:
             if spec and not alias:
@@ -153,10 +153,6 @@ class Overs:
                 "yet. Write ORDER BY ts, or for the order of arrival ROWS UNBOUNDED PRECEDING.",
             )
         return Frame(partition, order, unit, spec and self._reach(spec, unit), node)
-
-    def _order_term(self, node: exp.Expr) -> tree.Term:
-        scalars = self._scalars
-        return tree.ROW_TIME if is_row_time(node, scalars.relation) else scalars.term(node)
 
     def _reach(self, spec: exp.Expr, unit: str) -> int | None:
         accept(spec, "kind", "start", "start_side", "end", "end_side")

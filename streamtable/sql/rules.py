@@ -16,7 +16,7 @@ from streamtable.expr import folds, tree
 from streamtable.expr.expression import Expr, call, count, lit, when
 from streamtable.sql import library
 from streamtable.sql.calls import call_built_in, date_part
-from streamtable.sql.casts import cast
+from streamtable.sql.casts import cast, unwrapped
 from streamtable.sql.intervals import nanoseconds
 from streamtable.sql.refusals import RefusalError, accept
 from streamtable.sql.relations import path_of
@@ -124,9 +124,8 @@ def _parentheses(scalars: Scalars, node: exp.Expr) -> Expr:
 @_rule(exp.Neg, parts="this")
 def _negative(scalars: Scalars, node: exp.Expr) -> Expr:
     value = scalars.expr(node.this)
-    if isinstance(value._term, tree.Literal) and type(value._term.value) in (int, float):
-        return lit(-value._term.value)
-    return -value
+    number = unwrapped(value)
+    return lit(-number) if type(number) in (int, float) else -value
 
 
 @_rule(exp.Not, parts="this")
@@ -177,8 +176,7 @@ def _in(scalars: Scalars, node: exp.Expr) -> Expr:
         raise PlanError("IN takes values in parentheses, or a list from params=.")
     value, *listed = scalars.alike(node.this, *([field] if field else node.expressions))
     choices: list[Any] = []
-    for choice in listed:
-        each = choice._term.value if isinstance(choice._term, tree.Literal) else choice
+    for each in map(unwrapped, listed):
         choices += each if isinstance(each, list | tuple | set | frozenset) else [each]
     return value.is_in(choices)
 

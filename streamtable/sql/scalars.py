@@ -11,7 +11,7 @@ from streamtable.expr import tree
 from streamtable.expr.checking import Checker, Columns
 from streamtable.expr.expression import Expr
 from streamtable.expr.signatures import CONDITION
-from streamtable.sql.casts import adapted
+from streamtable.sql.casts import adapted, unwrapped
 from streamtable.sql.environment import Environment
 from streamtable.sql.intervals import duration_text
 from streamtable.sql.refusals import RefusalError, accept, at, unsupported
@@ -127,5 +127,4 @@ def _is_constant(value: Expr) -> bool:
 
 
 def _may_be_naive(value: Expr) -> bool:
-    term = value._term
-    return term.value.tzinfo is None if isinstance(term, tree.Literal) else True
+    return not _is_constant(value) or unwrapped(value).tzinfo is None

@@ -7,7 +7,7 @@ from sqlglot import exp
 from streamtable.api.grouping import Windowed
 from streamtable.api.table import Table
 from streamtable.expr import tree
-from streamtable.expr.expression import Expr, call, col, row_time, window_end, window_start
+from streamtable.expr.expression import call, col, row_time, window_end, window_start
 from streamtable.plan.base import Node, Time
 from streamtable.plan.grid import INSTANTS, Grid, make_grid
 from streamtable.sql import library
@@ -46,7 +46,7 @@ def windowed(node: WindowCall, scalars: Scalars) -> Relation:
             raise RefusalError(descriptor, "Name the one column of time, as in DESCRIPTOR(ts).")
         relation = timed_by(descriptor.expressions[0], scalars)
     elif relation.shape.time is Time.NONE:
-        raise RefusalError(node, f"This table's rows have no time. {_NAME_THE_TIME}")
+        raise not_the_time(node, relation.table._node)
     spans = {name: scalars.duration(value) for name, value in arguments.items()}
     partition = tuple(scalars.plain(key, "PARTITION BY") for key in node.args["partition"])
     if kind == "SESSION":
@@ -88,13 +88,14 @@ def _arguments(node: WindowCall) -> dict[str, exp.Expr]:
 
 
 def timing_of(node: exp.Expr, scalars: Scalars) -> Timing | None:
-    """Return how an expression relates to the time. The name `row_time` is the time itself."""
-    relation = scalars.relation
-    if is_row_time(node, relation):
-        term: tree.Term = tree.ROW_TIME
-    else:
-        term = scalars.term(node)
+    """Return how an expression relates to the time."""
+    relation, term = scalars.relation, time_term(node, scalars)
     return None if relation.shape.time is Time.NONE else timing(relation.table._node, term)
+
+
+def time_term(node: exp.Expr, scalars: Scalars) -> tree.Term:
+    """Return the tree of an expression in which the name `row_time` is the time itself."""
+    return tree.ROW_TIME if is_row_time(node, scalars.relation) else scalars.term(node)
 
 
 def is_row_time(node: exp.Expr, relation: Relation) -> bool:
@@ -174,10 +175,10 @@ def assigned(relation: Relation) -> Relation:
         table = table.flat_map(_unwrap)
         table = table.drop(*keys) if keys else table
         table = table.with_columns(*made) if window.grid else table
-        return Relation.of(table).named(source.name)
-    outputs: dict[str, Expr] = {name: col(_ROWS)[place] for place, name in enumerate(own)}
-    outputs |= {name: col(str(term).removesuffix("()")) for name, term in bounds.items()}
-    table = table.select(*(outputs[name].alias(name) for name in source.columns))
+    else:
+        outputs = {name: col(_ROWS)[place] for place, name in enumerate(own)}
+        outputs |= {name: col(str(term).removesuffix("()")) for name, term in bounds.items()}
+        table = table.select(*(outputs[name].alias(name) for name in source.columns))
     return Relation.of(table).named(source.name)
 
 
