@@ -14,10 +14,11 @@ from streamtable.plan import joins, prepare
 from streamtable.plan.base import Node, Usage
 from streamtable.plan.grid import make_grid
 from streamtable.plan.joins import LEFT, RIGHT, Pairing, closed_columns
+from streamtable.plan.steps import FlatMap
 from streamtable.runtime.sinks import SinkLike
 from streamtable.types.durations import Duration, parse_duration
 from streamtable.types.errors import PlanError, UnfitValueError, brief, one_of
-from streamtable.types.schema import Row, Schema, as_dict, types_of
+from streamtable.types.schema import Row, Schema, SchemaLike, as_dict, types_of
 from streamtable.types.timestamps import to_datetime
 
 How: TypeAlias = Literal["inner", "left", "right", "full"]
@@ -162,6 +163,18 @@ def timed_sides(left: Node, right: Node, operation: str) -> tuple[Node, Node]:
     """Return a join's inputs, with one kind of time on both."""
     left, right = prepare.with_one_kind_of_time([left, right], operation)
     return prepare.with_time(left, operation), prepare.with_time(right, operation)
+
+
+def process_pairs(
+    join: joins.IntervalJoin, function: Callable[..., Any], schema: SchemaLike | None
+) -> Node:
+    """Return the nodes for an interval join's `process`."""
+    label = f"process({arguments.plain_function(function, 'process')})"
+
+    def call(pair: Row) -> Any:
+        return function(pair["left"], pair["right"], JoinContext(pair))
+
+    return FlatMap(replace(join, as_pairs=True), call, arguments.optional_schema(schema), label)
 
 
 def reference_columns(

@@ -1,7 +1,6 @@
 """`Table`: an immutable description of a stream of rows."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from datetime import tzinfo
 from itertools import groupby
 from operator import itemgetter
@@ -309,13 +308,7 @@ class IntervalJoined(Table):
         A missing side is None. Without a `schema` the result is open.
         """
         assert isinstance(self._node, joins.IntervalJoin)
-        label = f"process({arguments.plain_function(fn, 'process')})"
-
-        def call(pair: Row) -> Any:
-            return fn(pair["left"], pair["right"], JoinContext(pair))
-
-        pairs = replace(self._node, as_pairs=True)
-        return Table(steps.FlatMap(pairs, call, arguments.optional_schema(schema), label))
+        return Table(joining.process_pairs(self._node, fn, schema))
 
 
 def _node_of(table: object, operation: str) -> Node:
