@@ -13,8 +13,9 @@ from urllib.parse import urlsplit
 
 import anyio
 
-from streamtable.adapters._reconnect import DisconnectedError
-from streamtable.types.errors import Error, PlanError, brief, hide_secrets
+from streamtable import Error, PlanError
+from streamtable.connect import brief, hide_secrets
+from streamtable.connect.reconnecting import DisconnectedError
 
 PACKET_BYTES = 64 * 1024
 

@@ -4,9 +4,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable
 from typing import TYPE_CHECKING, Any, Unpack
 
 import streamtable as st
-from streamtable.runtime.options import RunOptions
-from streamtable.types.errors import brief, require
-from streamtable.types.schema import Row, SchemaLike
+from streamtable.connect import Row, RunOptions, SchemaLike, brief, require
 
 if TYPE_CHECKING:
     from aiostream import Stream

@@ -15,9 +15,9 @@ import msgspec
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 
-from streamtable.types.durations import MILLISECOND, Duration, parse_duration
-from streamtable.types.errors import PlanError, brief, whole_number
-from streamtable.types.timestamps import to_nanoseconds
+from streamtable import PlanError
+from streamtable.connect import brief, whole_number
+from streamtable.connect.times import MILLISECOND, Duration, parse_duration, to_nanoseconds
 
 __all__ = ["simulate"]
 

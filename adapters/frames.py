@@ -6,8 +6,7 @@ import zlib
 from typing import Any
 
 import streamtable as st
-from streamtable.adapters import _arrow
-from streamtable.types.errors import brief, require
+from streamtable.connect import arrow, brief, require
 
 __all__ = ["read"]
 
@@ -21,7 +20,7 @@ def read(frame: Any) -> st.Table:
     here. A pandas NaN is null, and an index is kept as columns if it has names or holds times.
     """
     table = _as_arrow(frame)
-    schema = _arrow.schema_of(table.schema)
+    schema = arrow.schema_of(table.schema)
     if not schema:
         raise st.PlanError("The frame has no columns, so it cannot be a table.")
     return st.from_source(_Frame(table), schema, kind="finite", name="frames.read", columnar=True)
@@ -42,9 +41,9 @@ class _Frame:
         sent, checksum = feed.position or (0, 0)
         if feed.checkpointed and feed.position is None:
             checksum = await asyncio.to_thread(self._checksum)
-        for batch in self._table.slice(sent).to_reader(_arrow.batch_rows(feed)):
+        for batch in self._table.slice(sent).to_reader(arrow.batch_rows(feed)):
             sent += batch.num_rows
-            await _arrow.send(feed, batch, (sent, checksum))
+            await arrow.send(feed, batch, (sent, checksum))
             await asyncio.sleep(0)
 
     def _checksum(self) -> int:
@@ -63,16 +62,16 @@ def _as_arrow(frame: Any) -> Any:
             f"frames.read takes an Arrow table, or a Polars or pandas data frame, not "
             f"{brief(frame)}. For a list of rows, use st.from_rows."
         )
-    arrow = require("pyarrow", "arrow")
+    pyarrow = require("pyarrow", "arrow")
     try:
         if _is_a(frame, "pandas", "DataFrame"):
-            return arrow.Table.from_pandas(_with_index(frame), preserve_index=False, nthreads=1)
+            return pyarrow.Table.from_pandas(_with_index(frame), preserve_index=False, nthreads=1)
         if _is_a(frame, "polars", "DataFrame"):
             for name, dtype in frame.schema.items():
                 if dtype.is_object():  # it would be exported as addresses in memory
                     raise TypeError(f"column {name!r} holds Python objects")
-        return frame if isinstance(frame, arrow.Table) else arrow.table(frame)
-    except (ValueError, TypeError, OverflowError, arrow.ArrowException) as error:
+        return frame if isinstance(frame, pyarrow.Table) else pyarrow.table(frame)
+    except (ValueError, TypeError, OverflowError, pyarrow.ArrowException) as error:
         raise st.PlanError(
             f"The frame cannot be read as Arrow data ({'; '.join(map(str, error.args))}). Give "
             "each column its own name and a single type, or pass the rows to st.from_rows."

@@ -2,11 +2,11 @@
 
 import asyncio
 import contextlib
-import inspect
 import socket
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
-from typing import get_args
+from itertools import repeat
+from typing import Self, get_args
 
 import anyio
 
@@ -18,13 +18,26 @@ from streamtable.adapters._endpoint import (
     reason,
     receive,
 )
-from streamtable.adapters._reconnect import Backoff, DisconnectedError, keep_connected
-from streamtable.adapters._wire import Dialect, Format, LineReader
-from streamtable.adapters.files.encoders import CsvEncoder, Encoder, LinesEncoder
-from streamtable.runtime.sinks import Write
-from streamtable.runtime.tasks import cancel_and_wait
-from streamtable.types.errors import brief, one_of, whole_number
-from streamtable.types.schema import Row, SchemaLike
+from streamtable.connect import (
+    Row,
+    Schema,
+    SchemaLike,
+    UnfitValueError,
+    Write,
+    brief,
+    one_of,
+    parse_schema,
+    whole_number,
+)
+from streamtable.connect.formats import (
+    LineSplitter,
+    MessageFormat,
+    encoder_for,
+    message_reader,
+    send_messages,
+)
+from streamtable.connect.reconnecting import Backoff, DisconnectedError, keep_connected
+from streamtable.connect.tasks import call, cancel_and_wait
 
 __all__ = ["listen", "read", "write"]
 
@@ -37,7 +50,7 @@ _LINGER_SECONDS = 1.0
 def read(
     address: str,
     *,
-    format: Format = "jsonl",
+    format: MessageFormat = "jsonl",
     schema: SchemaLike | None = None,
     reconnect: bool = False,
     max_line: int = _MAX_LINE,
@@ -56,7 +69,7 @@ def read(
     endpoint = Endpoint.parse(address)
     if endpoint.scheme == "udp":
         return listen(address, format=format, schema=schema, max_line=max_line)
-    dialect = Dialect.parse(format, schema, max_line)
+    dialect = _Dialect.parse(format, schema, max_line)
     client = _Client(endpoint, dialect, Backoff.parse() if reconnect else None)
     return st.from_source(client, dialect.schema, kind="network", name=str(endpoint))
 
@@ -64,7 +77,7 @@ def read(
 def listen(
     address: str,
     *,
-    format: Format = "jsonl",
+    format: MessageFormat = "jsonl",
     schema: SchemaLike | None = None,
     on_listen: Callable[[str], object] | None = None,
     max_clients: int = 1000,
@@ -79,7 +92,7 @@ def listen(
             That tells the port if 0 was asked for.
         max_clients: How many are read at once. Others wait for their turn.
     """
-    endpoint, dialect = Endpoint.parse(address), Dialect.parse(format, schema, max_line)
+    endpoint, dialect = Endpoint.parse(address), _Dialect.parse(format, schema, max_line)
     if endpoint.scheme == "udp" and format == "csv" and schema is None:
         raise st.PlanError("Datagrams have no header. Give CSV's columns, in order, as schema=.")
     if on_listen is not None and not callable(on_listen):
@@ -88,33 +101,68 @@ def listen(
     return st.from_source(listener, dialect.schema, kind="network", name=str(endpoint))
 
 
-def write(address: str, *, format: Format = "jsonl") -> st.Sink:
+def write(address: str, *, format: MessageFormat = "jsonl") -> st.Sink:
     """Make a sink that connects to an address and sends each row as a line, or as a datagram.
 
     A slow reader slows the job, and a broken connection ends it.
     """
-    one_of(format, "format", get_args(Format))
+    one_of(format, "format", get_args(MessageFormat))
     return _Writer(Endpoint.parse(address), format)
 
 
-async def _read_to_end(sock: socket.socket, reader: LineReader) -> OSError | None:
-    """Read a connection, and return what broke it, if anything did."""
-    while True:
-        try:
-            packet = await receive(sock)
-        except OSError as error:
-            await reader.end(cleanly=False)
-            return error
-        if not packet:
-            await reader.end(cleanly=True)
-            return None
-        await reader.take(packet)
+@dataclass(frozen=True)
+class _Dialect:
+    """How a source's lines are to be read."""
+
+    format: MessageFormat
+    schema: Schema | None
+    max_line: int
+
+    @classmethod
+    def parse(cls, format: MessageFormat, schema: SchemaLike | None, max_line: int) -> Self:
+        one_of(format, "format", get_args(MessageFormat))
+        if format == "lines":
+            schema = schema or {"line": str}
+        fields = None if schema is None else parse_schema(schema)
+        if format == "lines" and list(fields or ()) != ["line"]:
+            raise st.PlanError('format="lines" gives the one column "line". Leave schema out.')
+        return cls(format, fields, whole_number(max_line, "max_line"))
+
+
+class _LineReader:
+    """Sends the rows in one connection's bytes to a feed."""
+
+    def __init__(self, feed: st.Feed, dialect: _Dialect) -> None:
+        self._feed, self._lines = feed, LineSplitter(dialect.max_line)
+        self._read = message_reader(dialect.format, feed.decoder, list(dialect.schema or ()))
+        self._too_long = f"the line is longer than max_line={dialect.max_line}"
+
+    async def take(self, packet: bytes) -> None:
+        """Send the rows that `packet` completes, and wait while the job is behind."""
+        lines = zip(self._lines.split(packet), repeat(None))
+        await send_messages(self._feed, self._read, lines, self._too_long)
+
+    async def read_to_end(self, sock: socket.socket) -> OSError | None:
+        """Read a connection, and return what broke it, if anything did."""
+        while True:
+            try:
+                packet = await receive(sock)
+            except OSError as error:
+                if rest := self._lines.unfinished():
+                    cause = UnfitValueError("the connection broke within the line")
+                    await self._feed.reject(rest, cause)
+                return error
+            if not packet:
+                if self._lines.unfinished():
+                    await self.take(b"\n")
+                return None
+            await self.take(packet)
 
 
 @dataclass(frozen=True)
 class _Client:
     endpoint: Endpoint
-    dialect: Dialect
+    dialect: _Dialect
     backoff: Backoff | None
 
     async def run(self, feed: st.Feed) -> None:
@@ -122,7 +170,7 @@ class _Client:
             async with self.endpoint.connected() as sock:
                 opened()
                 feed.connected = True
-                broken = await _read_to_end(sock, LineReader(feed, self.dialect))
+                broken = await _LineReader(feed, self.dialect).read_to_end(sock)
                 feed.connected = False
             if broken:
                 raise DisconnectedError(f"{self.endpoint} broke off ({reason(broken)}).")
@@ -134,18 +182,18 @@ class _Client:
 @dataclass(frozen=True)
 class _Listener:
     endpoint: Endpoint
-    dialect: Dialect
+    dialect: _Dialect
     on_listen: Callable[[str], object] | None
     max_clients: int
 
     async def run(self, feed: st.Feed) -> None:
         async with self.endpoint.listening() as (sock, address):
-            if self.on_listen and inspect.isawaitable(told := self.on_listen(address)):
-                await told
+            if self.on_listen:
+                await call(self.on_listen, address)
             await (self._datagrams if self.endpoint.scheme == "udp" else self._clients)(sock, feed)
 
     async def _datagrams(self, sock: socket.socket, feed: st.Feed) -> None:
-        reader = LineReader(feed, self.dialect)
+        reader = _LineReader(feed, self.dialect)
         while True:
             packets = [await receive(sock)]
             with contextlib.suppress(BlockingIOError):
@@ -164,7 +212,7 @@ class _Listener:
         clients: set[socket.socket] = set()
 
         async def serve(client: socket.socket) -> None:
-            await _read_to_end(client, LineReader(feed, self.dialect))
+            await _LineReader(feed, self.dialect).read_to_end(client)
             client.close()
             clients.remove(client)
             places.release()
@@ -197,16 +245,14 @@ class _Listener:
 @dataclass(frozen=True)
 class _Writer:
     endpoint: Endpoint
-    format: Format
+    format: MessageFormat
 
     def __str__(self) -> str:
         return str(self.endpoint)
 
     @contextlib.asynccontextmanager
     async def open(self, context: st.SinkContext) -> AsyncIterator[Write]:
-        encoder = LinesEncoder() if self.format == "lines" else Encoder()
-        if self.format == "csv":
-            encoder = CsvEncoder(context.columns, ",", escape_formulas=True)
+        encoder = encoder_for(self.format, context.columns)
         datagrams = self.endpoint.scheme == "udp"
         async with self.endpoint.connected() as sock:
 

@@ -11,22 +11,24 @@ from ssl import SSLContext
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-import msgspec
-
 import streamtable as st
-from streamtable.adapters._reconnect import (
+from streamtable.connect import (
+    SchemaLike,
+    brief,
+    hide_secrets,
+    parse_headers,
+    require,
+    whole_number,
+)
+from streamtable.connect.formats import LineSplitter, TooLong, message_reader, send_messages
+from streamtable.connect.reconnecting import (
     DEFAULT_BACKOFF,
-    LONGEST_RETRY_AFTER,
     Backoff,
     DisconnectedError,
+    http_error,
     keep_connected,
-    refusal,
 )
-from streamtable.adapters._wire import Lines, TooLong
-from streamtable.adapters.websocket.target import parse_headers
-from streamtable.types.durations import SECOND, Duration, parse_duration
-from streamtable.types.errors import UnfitValueError, brief, hide_secrets, require, whole_number
-from streamtable.types.schema import SchemaLike
+from streamtable.connect.times import SECOND, Duration, parse_duration
 
 __all__ = ["read"]
 
@@ -119,7 +121,7 @@ class _Parser:
     def __init__(self, max_size: int, last_id: str | None) -> None:
         self.retry: float | None = None
         self._max_size, self._last_id = max_size, last_id
-        self._lines = Lines(max_size + len(b"event: "))
+        self._lines = LineSplitter(max_size + len(b"event: "))
         self._after_return = False
         self._type, self._data, self._too_large = b"", bytearray(), False
 
@@ -127,7 +129,7 @@ class _Parser:
         """Yield the events that `chunk` completes. One that is too large has `TooLong` data."""
         whole = chunk.removeprefix(b"\n") if self._after_return else chunk
         self._after_return = chunk.endswith(b"\r")
-        for line in self._lines.cut(whole.replace(b"\r\n", b"\n").replace(b"\r", b"\n")):
+        for line in self._lines.split(whole.replace(b"\r\n", b"\n").replace(b"\r", b"\n")):
             if not line:
                 yield _Event(self._type or b"message", bytes(self._data), self._last_id)
                 self._type, self._data, self._too_large = b"", bytearray(), False
@@ -149,7 +151,7 @@ class _Parser:
         elif name == b"id" and (text := value.decode(errors="replace")).isprintable():
             self._last_id = text.strip()
         elif name == b"retry" and value.isdigit():
-            self.retry = min(float(value) / 1000, LONGEST_RETRY_AFTER)
+            self.retry = float(value) / 1000
 
 
 class _NoMoreEventsError(Exception):
@@ -192,6 +194,7 @@ class _Reader:
     def __init__(self, source: _Source, client: Any, feed: st.Feed) -> None:
         self.name = hide_secrets(source.url)
         self._source, self._client, self._feed = source, client, feed
+        self._read = message_reader("jsonl", feed.decoder)
         self._retry = 0.0
 
     async def session(self, opened: Callable[[], None]) -> None:
@@ -224,7 +227,7 @@ class _Reader:
         if response.status_code == HTTPStatus.NO_CONTENT:
             raise _NoMoreEventsError
         if response.status_code != HTTPStatus.OK:
-            raise refusal(self.name, response.status_code, response.headers.get("Retry-After"))
+            raise http_error(self.name, response.status_code, response.headers.get("Retry-After"))
         kind = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
         if kind != "text/event-stream":
             raise DisconnectedError(
@@ -235,22 +238,11 @@ class _Reader:
             raise st.Error(f"{self.name} compresses its events, though it was asked not to.")
 
     async def _send(self, events: Iterable[_Event]) -> None:
-        feed, wanted = self._feed, self._source.events
-        records: list[Any] = []
-        position = None
-        for kind, data, last_id in events:
-            position = position if last_id is None else last_id
-            if wanted is not None and kind not in wanted:
-                continue
-            try:
-                if type(data) is TooLong:
-                    raise UnfitValueError(f"it is larger than max_size={self._source.max_size}")
-                records += feed.decoder.json(data) if data.strip() else []
-            except (ValueError, msgspec.MsgspecError, RecursionError) as error:
-                await feed.send_records(records, position)
-                await feed.reject(bytes(data), error)
-                records = []
-        await feed.send_records(records, position)
+        wanted = self._source.events
+        # An event that is not wanted still moves the position.
+        messages = ((e.data if not wanted or e.type in wanted else b"", e.last_id) for e in events)
+        too_long = f"it is larger than max_size={self._source.max_size}"
+        await send_messages(self._feed, self._read, messages, too_long)
 
 
 def _hide_url(record: logging.LogRecord) -> bool:

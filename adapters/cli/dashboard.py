@@ -12,7 +12,7 @@ from rich.text import Text
 import streamtable as st
 from streamtable.adapters.cli.display import summary
 from streamtable.adapters.cli.text import counted, printable
-from streamtable.types.schema import Row
+from streamtable.connect import Row
 
 _PRICES = ("open", "high", "low", "close", "vwap")
 _BARS = "▁▂▃▄▅▆▇█"

@@ -12,7 +12,7 @@ from streamtable.adapters import exchange, files, websocket
 from streamtable.adapters.cli import display
 from streamtable.adapters.cli.dashboard import Dashboard
 from streamtable.adapters.cli.text import say
-from streamtable.types.errors import hide_secrets
+from streamtable.connect import hide_secrets
 
 CANDLE, QUOTE_AGE, DELAY = "1s", "250ms", "200ms"
 

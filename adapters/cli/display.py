@@ -17,9 +17,8 @@ from rich.text import Text
 import streamtable as st
 from streamtable.adapters.cli.grid import Grid
 from streamtable.adapters.cli.text import counted, say
-from streamtable.runtime.sinks import Write
-from streamtable.types.durations import SECOND, parse_duration
-from streamtable.types.schema import Row
+from streamtable.connect import Row, Write
+from streamtable.connect.times import SECOND, parse_duration
 
 View = Callable[[st.Stats], RenderableType | None]
 

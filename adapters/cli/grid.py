@@ -8,7 +8,7 @@ from rich.segment import Segment
 from rich.style import Style
 
 from streamtable.adapters.cli.text import counted, printable, show
-from streamtable.types.schema import Row
+from streamtable.connect import Row
 
 _GAP = "  "
 _ROOM_TO_GROW = 2

@@ -15,9 +15,8 @@ from streamtable.adapters.cli import display, sources, survey
 from streamtable.adapters.cli.grid import Grid
 from streamtable.adapters.cli.survey import Column, Path, Time
 from streamtable.adapters.cli.text import counted, printable, show
-from streamtable.types.durations import DAY, HOUR, MILLISECOND, MINUTE, SECOND, format_duration
-from streamtable.types.errors import hide_secrets, whole_number
-from streamtable.types.schema import Row
+from streamtable.connect import Row, hide_secrets, whole_number
+from streamtable.connect.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, format_duration
 
 _ROWS_SHOWN, _COLUMNS_SHOWN = 5, 100
 _PIPE_WIDTH = 200

@@ -12,8 +12,7 @@ from streamtable.adapters import websocket
 from streamtable.adapters.cli import display, sources
 from streamtable.adapters.cli.text import counted, say
 from streamtable.adapters.websocket.recording import format_line
-from streamtable.runtime.sinks import Write
-from streamtable.types.schema import Row
+from streamtable.connect import Row, Write
 
 _GZIP = 16 + zlib.MAX_WBITS
 

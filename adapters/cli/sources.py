@@ -10,7 +10,7 @@ from typing import Any
 import streamtable as st
 from streamtable.adapters import files, sockets, sse, websocket
 from streamtable.adapters.websocket.recording import parse_line
-from streamtable.types.errors import brief
+from streamtable.connect import brief
 
 _KINDS = {
     **dict.fromkeys(("ws", "wss"), "websocket"),

@@ -7,7 +7,7 @@ import streamtable as st
 from streamtable.adapters import files
 from streamtable.adapters.cli import display, sources
 from streamtable.adapters.cli.text import printable
-from streamtable.types.errors import brief
+from streamtable.connect import brief
 
 _TIME_FLAGS = ("unit", "delay", "idle", "tz", "time_format")
 

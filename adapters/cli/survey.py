@@ -10,9 +10,8 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, TypeAlias
 
-from streamtable.types.errors import UnfitValueError
-from streamtable.types.schema import Row, column_type
-from streamtable.types.timestamps import TimeReader, likely_unit, to_nanoseconds
+from streamtable.connect import Row, UnfitValueError, column_type
+from streamtable.connect.times import TimeReader, likely_unit, to_nanoseconds
 
 # A column, and the keys that lead to a field inside it.
 Path: TypeAlias = tuple[str, ...]

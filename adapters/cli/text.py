@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 import streamtable as st
-from streamtable.types.errors import hide_secrets
+from streamtable.connect import hide_secrets
 
 _DECIMALS = 6
 _SMALLEST_PLAIN, _LARGEST_PLAIN = 1e-9, 1e16

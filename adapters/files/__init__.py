@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from streamtable import Table, from_source
+from streamtable import PlanError, Table, from_source
 from streamtable.adapters.files.options import (
     MAX_EXPANSION,
     MAX_LINE_BYTES,
@@ -18,8 +18,7 @@ from streamtable.adapters.files.options import (
 )
 from streamtable.adapters.files.sink import FileSink
 from streamtable.adapters.files.source import FileSource
-from streamtable.types.errors import PlanError, brief
-from streamtable.types.schema import SchemaLike, parse_schema
+from streamtable.connect import SchemaLike, brief, parse_schema
 
 __all__ = ["FileSink", "FileSource", "read", "write"]
 

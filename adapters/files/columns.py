@@ -10,11 +10,11 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from streamtable import PlanError
 from streamtable.adapters.files import dates, numerals
 from streamtable.adapters.files.options import NULL_VALUES, ReadOptions
-from streamtable.types.errors import PlanError, UnfitValueError, brief, no_such_column
-from streamtable.types.schema import Field, Schema
-from streamtable.types.timestamps import TimeReader, to_datetime
+from streamtable.connect import Field, Schema, UnfitValueError, brief, no_such_column
+from streamtable.connect.times import TimeReader, to_datetime
 
 ReadColumn: TypeAlias = Callable[[Sequence[str]], Sequence[Any]]
 

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from streamtable import PlanError
 from streamtable.adapters.files import dates, numerals
-from streamtable.adapters.files.csv_cells import Splitter
 from streamtable.adapters.files.heads import Head
 from streamtable.adapters.files.options import NULL_VALUES, ReadOptions
 from streamtable.adapters.files.pieces import end_of_lines
-from streamtable.types.errors import PlanError, brief
+from streamtable.connect import brief
+from streamtable.connect.formats import CsvReader
 
 _DELIMITERS = "\t;,|"  # of two that fit equally well, the first is less likely to be by chance
 _ROWS_TO_JUDGE_BY = 200
@@ -79,7 +80,7 @@ def _rows(data: bytes, delimiter: str, head: Head, options: ReadOptions) -> list
     """Return the first rows that are not blank, from the header's line if that was given."""
     above = data.split(b"\n", (options.header or 1) - 1)[:-1]
     rows, line, end, after_blank = [], len(above) + 1, sum(map(len, above)) + len(above), False
-    lines = Splitter(delimiter, head.text).lines(data[end:], final=True)
+    lines = CsvReader(delimiter, decode=head.text).rows(data[end:])
     for text, cells, _ in islice(lines, _ROWS_TO_JUDGE_BY):
         end += len(text)
         if cells:

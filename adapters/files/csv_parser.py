@@ -5,14 +5,12 @@ from itertools import groupby
 from typing import Any
 
 from streamtable.adapters.files.columns import ReadColumn, Sample, differences, inferred_field
-from streamtable.adapters.files.csv_cells import Line, Splitter, unpadded
 from streamtable.adapters.files.csv_layout import Layout, find_layout
 from streamtable.adapters.files.heads import Head
 from streamtable.adapters.files.options import ReadOptions
 from streamtable.adapters.files.pieces import Parser, Piece, end_of_lines
-from streamtable.types.errors import UnfitValueError, brief
-from streamtable.types.records import Decoder
-from streamtable.types.schema import Field, Schema
+from streamtable.connect import Decoder, Field, Schema, UnfitValueError, brief
+from streamtable.connect.formats import CsvReader, CsvRow
 
 _SAMPLE_CELLS = 50_000
 
@@ -32,8 +30,7 @@ class CsvParser(Parser):
         continues = before.layout if before and options.follow else None
         self.layout: Layout = find_layout(head, options, continues)
         self.start = self.layout.start
-        self._splitter = Splitter(self.layout.delimiter, head.text)
-        self._least_width = max((at + 1 for at, n in enumerate(self.layout.names) if n), default=0)
+        self._csv = CsvReader(self.layout.delimiter, names=self.layout.names, decode=head.text)
         self._sampled_lines, columns = self._first_cells()
         self.places = self._name_columns(columns)
         self._padding = [at for at in range(len(columns)) if at not in self.places.values()]
@@ -69,33 +66,18 @@ class CsvParser(Parser):
     def pieces(self, data: bytes, final: bool) -> Iterator[Piece]:
         """Yield one piece for a plain slice, and else look at it row by row."""
         data = data[: end_of_lines(data, final)]
-        if (columns := self._splitter.columns(data, len(self.layout.names))) is not None:
+        if (columns := self._csv.columns(data)) is not None:
             piece = Piece.of(data, lambda _: self._records(columns, padded=True))
             if piece.fault is None:
                 yield piece
                 return
-        for sound, lines in groupby(self._lines(data, final), lambda line: line.fault is None):
+        for sound, lines in groupby(self._csv.rows(data, final), lambda line: line.fault is None):
             if sound:
                 yield from self._convert(list(lines))
             else:
                 yield from (Piece.bad(line.data, line.fault) for line in lines if line.fault)
 
-    def _lines(self, data: bytes, final: bool) -> Iterator[Line]:
-        """Yield rows cut or filled to the header's width, where no cell is lost or made up."""
-        names, width = list(self.layout.names), len(self.layout.names)
-        for line in self._splitter.lines(data, final):
-            cells = line.cells
-            if cells and (len(cells) < self._least_width or any(cells[width:])):
-                message = f"it should have {self._least_width} cells, but has {len(cells)}"
-                yield Line(line.data, [], UnfitValueError(message))
-            elif cells and len(cells) != width:
-                yield Line(line.data, (cells + [""] * width)[:width])
-            elif width > 1 and cells == names:  # as when files are joined end to end
-                yield Line(line.data, [])
-            else:
-                yield line
-
-    def _convert(self, lines: list[Line]) -> Iterator[Piece]:
+    def _convert(self, lines: list[CsvRow]) -> Iterator[Piece]:
         """Convert rows together, halving the run to find any that fail."""
         columns = list(zip(*(line.cells for line in lines if line.cells), strict=True))
         data = b"".join(line.data for line in lines)
@@ -120,7 +102,7 @@ class CsvParser(Parser):
                 continue
             cells = columns[self.places[name]]
             try:
-                values.append(read(unpadded(cells) if padded else cells))
+                values.append(read(self._csv.unpadded(cells) if padded else cells))
             except ValueError as error:
                 raise self._unfit(name, field, cells[0], error) from None
         if self.decoder.schema is None:
@@ -143,7 +125,7 @@ class CsvParser(Parser):
         data = head.data[self.start :]
         numbers, rows = [], []
         number = head.data.count(b"\n", 0, self.start) + 1
-        for line in self._lines(data[: end_of_lines(data, head.complete)], head.complete):
+        for line in self._csv.rows(data[: end_of_lines(data, head.complete)], head.complete):
             if line.cells:
                 numbers.append(number)
                 rows.append(line.cells)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from datetime import date, datetime
 
-from streamtable.types.errors import UnfitValueError, brief
+from streamtable.connect import UnfitValueError, brief
 
 _MONTH_NAMES = (
     "january", "february", "march", "april", "may", "june",

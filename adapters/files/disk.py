@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, Self, TypeAlias, TypeVar
 
-from streamtable.types.errors import Error
+from streamtable import Error
 
 BLOCK_BYTES = 2**20
 CACHED_BYTES = 444 * 1024  # nearly eight slices

@@ -4,9 +4,10 @@ import re
 import threading
 import time
 
+from streamtable import PlanError
 from streamtable.adapters.files.inputs import Input
 from streamtable.adapters.files.options import Format, ReadOptions, format_by_name
-from streamtable.types.errors import PlanError, UnfitValueError
+from streamtable.connect import UnfitValueError
 
 SAMPLE_BYTES = 2**20
 _SAMPLE_SECONDS = 0.25  # for a pipe that trickles

@@ -15,6 +15,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, TypeAlias
 
+from streamtable import Error
 from streamtable.adapters.files.disk import (
     BLOCK_BYTES,
     POLL_SECONDS,
@@ -24,7 +25,6 @@ from streamtable.adapters.files.disk import (
     ready,
 )
 from streamtable.adapters.files.options import ReadOptions
-from streamtable.types.errors import Error
 
 Blocks: TypeAlias = Iterator[bytes]
 

@@ -1,23 +1,20 @@
 """Rows from JSON Lines, and from a JSON array of any length."""
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, datetime
-from decimal import Decimal
 from typing import Any
 
 import msgspec
 
+from streamtable import Error
 from streamtable.adapters.files import dates
 from streamtable.adapters.files.columns import ReadColumn, Sample, inferred_field
 from streamtable.adapters.files.heads import Head
 from streamtable.adapters.files.options import ReadOptions
 from streamtable.adapters.files.pieces import Cutter, Parser, Piece, end_of_lines, lines_of
-from streamtable.types.errors import Error, UnfitValueError, brief
-from streamtable.types.records import Decoder
-from streamtable.types.schema import Row, Schema, infer_schema
+from streamtable.connect import Decoder, Row, Schema, UnfitValueError, brief, infer_schema
 
 _SAMPLE_ROWS = 10_000
 _GUESSES = 4
@@ -98,18 +95,13 @@ class JsonLinesParser(Parser):
         return piece
 
     def _load(self, data: bytes) -> Row:
-        text = self.head.text(data).lstrip("\ufeff")
+        text = self.head.text(data)
         try:
-            # Python writes these words for floats, though JSON has no such values.
-            lenient = "NaN" in text or "Infinity" in text
-            row = json.loads(text) if lenient else msgspec.json.decode(text)
+            row = self.decoder.parse_json(text)
         except ValueError as error:
             raise UnfitValueError(f"it is not valid JSON ({error})") from None
         if not isinstance(row, dict):
             raise UnfitValueError(f"a row must be a JSON object, not {type(row).__name__}")
-        for name, field in (self.decoder.schema or {}).items():
-            if field.type is Decimal and isinstance(row.get(name), float):
-                row[name] = json.loads(text, parse_float=Decimal)[name]
         return row
 
     def _convert(self, row: Row) -> Any:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from streamtable.types.errors import UnfitValueError, brief
+from streamtable.connect import UnfitValueError, brief
 
 _SPACERS = " \u00a0\u202f\u2009'\u2019"
 _MINUS = "\u2212"

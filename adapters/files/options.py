@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
-from streamtable.types.errors import PlanError, brief, one_of, whole_number
-from streamtable.types.schema import Schema
+from streamtable import PlanError
+from streamtable.connect import Schema, brief, one_of, whole_number
 
 Format: TypeAlias = Literal["csv", "tsv", "jsonl", "json", "lines", "parquet"]
 

@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from streamtable import Error
 from streamtable.adapters.files.disk import POLL_SECONDS, Mark, descriptor, mark_of, ready
-from streamtable.types.errors import Error
 
 _PIPE_BYTES = getattr(select, "PIPE_BUF", 512)  # what a ready pipe takes without blocking
 

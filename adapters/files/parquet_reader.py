@@ -5,14 +5,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from streamtable import Feed
-from streamtable.adapters import _arrow
+from streamtable import Error, Feed
 from streamtable.adapters.files.columns import check_declared, differences
 from streamtable.adapters.files.disk import Worker, explained, mark_of
 from streamtable.adapters.files.positions import Position
-from streamtable.types.errors import Error, UnfitValueError, require
-from streamtable.types.records import Decoder
-from streamtable.types.schema import Field, Schema
+from streamtable.connect import Decoder, Field, Schema, UnfitValueError, arrow, require
 
 _FEWEST_ROWS_TO_FETCH = 16_384
 _BUFFER_BYTES = 2**20
@@ -35,7 +32,7 @@ async def read_parquet(
         feed.warn(remark, remark)
     as_they_are = all(name in found and _fits(found[name], f) for name, f in wanted.items())
     columns = {name: found[name] for name in wanted if name in found}
-    step = _arrow.batch_rows(feed) if as_they_are else feed.batch_size
+    step = arrow.batch_rows(feed) if as_they_are else feed.batch_size
     batches = _batches(path, list(columns), position.offset, max(step, _FEWEST_ROWS_TO_FETCH))
     try:
         with _explained(path):
@@ -48,7 +45,7 @@ async def read_parquet(
                 part = batch.slice(start, step)
                 if as_they_are:
                     position.offset += part.num_rows
-                    await _arrow.send(feed, part, position.plain())
+                    await arrow.send(feed, part, position.plain())
                 else:
                     await _send_converted(part, columns, path, feed, position)
             feed.counters["bytes"] = counted + size * position.offset // rows
@@ -63,7 +60,7 @@ async def _send_converted(
     """Send a batch whose types are not the table's."""
     as_stored = Decoder(columns)
     records: list[Any] = []
-    for row in map(as_stored.as_dict, _arrow.records(batch, as_stored)):
+    for row in map(as_stored.as_dict, arrow.records(batch, as_stored)):
         try:
             records.append(feed.decoder.convert(row))
         except UnfitValueError as error:
@@ -81,7 +78,7 @@ def _fits(stored: Field, wanted: Field) -> bool:
 
 def _describe(path: Path) -> tuple[Schema, int]:
     with _explained(path), _open(path) as file:
-        return _arrow.schema_of(file.schema_arrow), file.metadata.num_rows
+        return arrow.schema_of(file.schema_arrow), file.metadata.num_rows
 
 
 def _batches(path: Path, columns: list[str], skip: int, size: int) -> Generator[Any, None, None]:
@@ -104,9 +101,9 @@ def _open(path: Path) -> Any:
 
 @contextmanager
 def _explained(path: Path) -> Iterator[None]:
-    arrow = require("pyarrow", "arrow")
+    pyarrow = require("pyarrow", "arrow")
     try:
         with explained("read", path):
             yield
-    except arrow.ArrowException as error:
+    except pyarrow.ArrowException as error:
         raise Error(f"{path} cannot be read as Parquet: {error}") from error

@@ -12,14 +12,14 @@ from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from streamtable import Error
 from streamtable.adapters.files.outputs import (
     changed_output,
     hidden_beside,
     inherit_mode,
     sync_folder,
 )
-from streamtable.types.errors import Error, require
-from streamtable.types.schema import Row
+from streamtable.connect import Row, require
 
 PART_ROWS = 65_536
 _EXAMPLES = {

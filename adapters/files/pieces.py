@@ -6,9 +6,7 @@ from typing import Any
 
 from streamtable.adapters.files.heads import Head
 from streamtable.adapters.files.options import ReadOptions
-from streamtable.types.errors import UnfitValueError
-from streamtable.types.records import Decoder
-from streamtable.types.schema import Field, Schema
+from streamtable.connect import Decoder, Field, Schema, UnfitValueError
 
 SLICE_BYTES = 56 * 1024  # decoding is fastest while it stays in the processor's cache
 _SHOWN_BYTES = 1000

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from streamtable import Error
 from streamtable.adapters.files.disk import Mark, explained, mark_of
-from streamtable.types.errors import Error
 
 _ADVICE = "Put it back as it was, or delete the checkpoint to start again."
 

@@ -4,20 +4,20 @@ import asyncio
 import os
 import sys
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
-from streamtable import SinkContext
-from streamtable.adapters.files import encoders, outputs
+from streamtable import Error, PlanError, SinkContext
+from streamtable.adapters.files import outputs
 from streamtable.adapters.files.disk import Worker, descriptor, explained
 from streamtable.adapters.files.inputs import is_pipe
 from streamtable.adapters.files.options import Format
 from streamtable.adapters.files.parquet_writer import ParquetWriter
 from streamtable.adapters.files.source import FileSource
 from streamtable.adapters.files.text_writer import TextWriter
-from streamtable.types.errors import Error, PlanError
-from streamtable.types.schema import Row
+from streamtable.connect import Row, Write
+from streamtable.connect.formats import encoder_for
 
 _being_written: set[Path] = set()
 
@@ -45,9 +45,7 @@ class FileSink:
         return f"files.write({str(self.path or '-')!r})"
 
     @asynccontextmanager
-    async def open(
-        self, context: SinkContext
-    ) -> AsyncIterator[Callable[[list[Row]], Awaitable[None]]]:
+    async def open(self, context: SinkContext) -> AsyncIterator[Write]:
         """Give the function that writes rows."""
         async with Worker() as worker:
 
@@ -129,13 +127,13 @@ class FileSink:
             output = outputs.InPlace(target)
         else:
             output = outputs.Replacement(target)
-        return TextWriter(output, self._encoder(context), compressed=self.compressed, live=live)
-
-    def _encoder(self, context: SinkContext) -> encoders.Encoder:
-        if self.format in ("csv", "tsv"):
-            return encoders.CsvEncoder(context.columns, self.delimiter or ",", self.escape_formulas)
-        others = {"json": encoders.JsonArrayEncoder, "lines": encoders.LinesEncoder}
-        return others.get(self.format, encoders.Encoder)()
+        encoder = encoder_for(
+            "csv" if self.format == "tsv" else self.format,
+            context.columns,
+            delimiter=self.delimiter or ",",
+            escape_formulas=self.escape_formulas,
+        )
+        return TextWriter(output, encoder, compressed=self.compressed, live=live)
 
 
 def _reads(source: object, target: Path) -> bool:

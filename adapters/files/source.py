@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from streamtable import Feed
+from streamtable import Feed, PlanError
 from streamtable.adapters.files.csv_parser import CsvParser
 from streamtable.adapters.files.disk import Worker, explained
 from streamtable.adapters.files.inputs import Input, is_pipe
@@ -14,8 +14,7 @@ from streamtable.adapters.files.parquet_reader import parquet_schema, read_parqu
 from streamtable.adapters.files.positions import Position, next_followed
 from streamtable.adapters.files.survey import survey
 from streamtable.adapters.files.text_reader import TextReader
-from streamtable.types.errors import PlanError
-from streamtable.types.schema import Schema
+from streamtable.connect import Schema
 
 
 class FileSource:

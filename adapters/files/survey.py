@@ -13,7 +13,7 @@ from streamtable.adapters.files.inputs import Input
 from streamtable.adapters.files.json_parser import JsonArrayParser, JsonLinesParser
 from streamtable.adapters.files.options import ReadOptions
 from streamtable.adapters.files.pieces import LinesParser, Parser
-from streamtable.types.schema import Schema
+from streamtable.connect import Schema
 
 _MOST_FILES = 100
 _PARSERS = {"jsonl": JsonLinesParser, "json": JsonArrayParser, "lines": LinesParser}

@@ -1,7 +1,5 @@
 """Sends the rows of text files to a job, each run of them with the position just after it."""
 
-import asyncio
-import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,9 +11,8 @@ from streamtable.adapters.files.options import ReadOptions
 from streamtable.adapters.files.pieces import SLICE_BYTES, Cutter, Parser, Piece
 from streamtable.adapters.files.positions import Position
 from streamtable.adapters.files.survey import parser_for
-from streamtable.runtime.tasks import TURN_SECONDS
-from streamtable.types.errors import brief
-from streamtable.types.schema import Schema
+from streamtable.connect import Schema, brief
+from streamtable.connect.tasks import Turn
 
 _ROWS_WORTH_SENDING = 256
 
@@ -36,7 +33,7 @@ class TextReader:
         self._feed, self._worker, self._position = feed, worker, position
         self._options, self._schema, self._resumable = options, schema, resumable
         self._parser: Parser | None = None
-        self._turn_ends = 0.0
+        self._turn = Turn()
 
     async def read(self, source: Input) -> None:
         """Send a file's rows from the position on."""
@@ -48,9 +45,7 @@ class TextReader:
     async def send(self, records: list[Any]) -> None:
         """Send records that end at the current position."""
         await self._feed.send_records(records, self._position.plain() if self._resumable else None)
-        if time.perf_counter() > self._turn_ends:
-            await asyncio.sleep(0)
-            self._turn_ends = time.perf_counter() + TURN_SECONDS
+        await self._turn.yield_if_over()
 
     async def _read(self, source: Input) -> None:
         position, counters = self._position, self._feed.counters

@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from streamtable.adapters.files.encoders import Encoder
 from streamtable.adapters.files.outputs import Output
-from streamtable.types.schema import Row
+from streamtable.connect import Row
+from streamtable.connect.formats import Encoder
 
 
 class TextWriter:

@@ -5,12 +5,9 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
-from streamtable.api.table import Table
+from streamtable import Error, Feed, PlanError, SinkContext, Table
+from streamtable.connect import Schema, SchemaLike, Write, brief, parse_schema
 from streamtable.plan.flow import Scan
-from streamtable.runtime.feed import Feed
-from streamtable.runtime.sinks import SinkContext, Write
-from streamtable.types.errors import Error, PlanError, brief
-from streamtable.types.schema import Schema, SchemaLike, parse_schema
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,14 +41,14 @@ class Connector(Table):
     def __init__(self, external: External) -> None:
         kind: Any = "finite" if external.reads_files_once else "live"
         super().__init__(Scan(external, str(external), external.schema, kind))
-        self._external = external
+        self.external = external
 
     def __str__(self) -> str:
-        return str(self._external)
+        return str(self.external)
 
     def open(self, context: SinkContext) -> AbstractAsyncContextManager[Write]:
         """Refuse to be written by our own engine."""
-        raise self._external.needs_flink()
+        raise self.external.needs_flink()
 
 
 def connector(schema: SchemaLike, /, **options: str | float | bool) -> Connector:

@@ -11,8 +11,6 @@ from typing import Any
 import streamtable as st
 from streamtable import functions
 from streamtable.adapters.flink.statements import Target, folder_target
-from streamtable.api.running import Flow
-from streamtable.runtime.sinks import Sink
 
 _POLL_SECONDS = 0.5
 _BLOCK_BYTES = 256 * 1024
@@ -47,7 +45,7 @@ class Delivery:
         rolling = {f"sink.rolling-policy.{name}": value for name, value in policy.items()}
         return Target(target.kinds, {**target.options, **rolling})
 
-    def flow(self, sink: Sink) -> Flow:
+    def flow(self, sink: st.Sink) -> st.Flow:
         """Return the flow from the folder into a sink."""
         schema = {
             field: str if kind in (object, NoneType) else kind

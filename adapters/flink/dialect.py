@@ -8,8 +8,8 @@ from datetime import UTC, date, datetime
 from types import NoneType, UnionType
 from typing import Any
 
-from streamtable.types.durations import DAY, MILLISECOND, SECOND, format_duration
-from streamtable.types.errors import brief
+from streamtable.connect import brief
+from streamtable.connect.times import DAY, MILLISECOND, SECOND, format_duration
 
 MOST_CHARACTERS = 100_000
 # Starts the text that a job is made to fail on, where it could otherwise go wrong unseen.

@@ -16,8 +16,8 @@ from streamtable.adapters.flink.dialect import (
     without_overflow,
 )
 from streamtable.adapters.flink.udfs import Udfs
+from streamtable.connect.times import parse_duration
 from streamtable.expr import operations, tree
-from streamtable.types.durations import parse_duration
 
 _ARITHMETIC = (operations.ADD, operations.SUBTRACT, operations.MULTIPLY, operations.NEGATE)
 _TAKE_JSON = (operations.ITEM, operations.IS_NULL)

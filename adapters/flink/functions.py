@@ -17,10 +17,10 @@ from streamtable.adapters.flink.dialect import (
     text,
     without_overflow,
 )
+from streamtable.connect import brief
 from streamtable.expr import library, operations
 from streamtable.expr.tree import Function
 from streamtable.sql import library as sql_library
-from streamtable.types.errors import brief
 
 Rule = Callable[..., Sql]
 

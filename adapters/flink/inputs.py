@@ -16,9 +16,9 @@ from streamtable.adapters.flink.dialect import (
 from streamtable.adapters.flink.layouts import Layout
 from streamtable.adapters.flink.script import PLACE, TIME, Relation, Script
 from streamtable.adapters.flink.steps import Projection, outputs_of
+from streamtable.connect.times import MILLISECOND
 from streamtable.expr import tree
 from streamtable.plan import steps
-from streamtable.types.durations import MILLISECOND
 
 _BEFORE_ANY_ROW = "TIMESTAMP '1600-01-01 00:00:00.000'"
 

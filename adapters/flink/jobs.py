@@ -11,8 +11,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from streamtable import Error
 from streamtable.adapters.flink.rest import UNANSWERED, Progress, Rest, is_bad_row, root_cause
-from streamtable.types.errors import Error
 
 _POLL_SECONDS = 1.0
 _LAST_POLLS = 5

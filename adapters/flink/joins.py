@@ -14,10 +14,10 @@ from streamtable.adapters.flink.script import (
 )
 from streamtable.adapters.flink.steps import together
 from streamtable.adapters.flink.windows import windowed
+from streamtable.connect.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND
 from streamtable.expr import tree
 from streamtable.plan import joins
 from streamtable.plan.joins import LEFT, RIGHT, Pairing
-from streamtable.types.durations import DAY, HOUR, MILLISECOND, MINUTE, SECOND
 
 _ALIASES = ("l", "r")
 _BUCKETS = {"SECOND": SECOND, "MINUTE": MINUTE, "HOUR": HOUR, "DAY": DAY, "MONTH": 28 * DAY}

@@ -25,8 +25,8 @@ from streamtable.adapters.flink.dialect import (
     sql_type,
     text,
 )
+from streamtable.connect import Field, Schema
 from streamtable.plan.flow import Scan
-from streamtable.types.schema import Field, Schema
 
 _PADDING = " \t\u00a0"
 _REWRITE = 'Copy it first: await files.read(path).into(files.write("copy.jsonl"))'

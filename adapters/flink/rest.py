@@ -10,8 +10,9 @@ from http.client import HTTPException
 from typing import Any
 from urllib.parse import urlsplit
 
+from streamtable import Error, PlanError
 from streamtable.adapters.flink.dialect import FAILURE, FRACTION
-from streamtable.types.errors import Error, PlanError, brief, hide_secrets
+from streamtable.connect import brief, hide_secrets
 
 UNANSWERED = (OSError, HTTPException, ValueError)
 

@@ -23,10 +23,9 @@ from streamtable.adapters.flink.rest import Progress, Rest
 from streamtable.adapters.flink.script import Script
 from streamtable.adapters.flink.submit import Submission
 from streamtable.adapters.flink.translation import Translation
-from streamtable.api.running import Flow
+from streamtable.connect import brief, require, whole_number
 from streamtable.plan.base import upstream_first
 from streamtable.plan.flow import Output, Scan
-from streamtable.types.errors import Error, PlanError, brief, require, whole_number
 
 PathLike = str | os.PathLike[str]
 
@@ -40,7 +39,7 @@ _CHECKPOINT_SETTINGS = {
 
 
 async def run(
-    *flows: Flow,
+    *flows: st.Flow,
     cluster: str | None = None,
     parallelism: int | None = None,
     checkpoint: PathLike | None = None,
@@ -65,8 +64,8 @@ async def run(
         settings: Flink's own, such as `{"state.backend.type": "rocksdb"}`.
 
     Raises:
-        PlanError: Some step cannot keep its meaning on Flink.
-        Error: The job failed. The message is Flink's root cause.
+        st.PlanError: Some step cannot keep its meaning on Flink.
+        st.Error: The job failed. The message is Flink's root cause.
     """
     outputs = statements.outputs_of(flows)
     rest = Rest(_LOOPBACK, _free_port()) if cluster is None else Rest.at(cluster)
@@ -109,7 +108,7 @@ class _Plan:
         self._folder, self._ended = folder, ended
         self.script: Script = translation.script
         self.live = any(output.shape.live for output in outputs)
-        self.deliveries: dict[Delivery, Flow] = {}
+        self.deliveries: dict[Delivery, st.Flow] = {}
         inserts = []
         for number, output in enumerate(outputs):
             target, names = statements.connector_target(output), None
@@ -130,7 +129,7 @@ class _Plan:
             try:
                 (self._folder / "must-be-shared-with-the-cluster").mkdir(parents=True)
             except OSError as error:
-                raise Error(f"Pass scratch=, a folder that can be written: {error}") from None
+                raise st.Error(f"Pass scratch=, a folder that can be written: {error}") from None
 
     async def deliver_during(self, work: Awaitable[None]) -> None:
         """Run the sinks while the job runs. A failure of either ends the other."""
@@ -161,7 +160,7 @@ async def _finish(job: FlinkJob, submission: bytes, logs: Path, plan: _Plan, res
         restarted = await rest.running_since(job.progress.id)
         for delivery in plan.deliveries:
             if await asyncio.to_thread(delivery.may_repeat_rows, restarted):
-                raise Error(
+                raise st.Error(
                     "A Flink task failed after others had finished, so some rows may have been "
                     "written twice. None were passed on: run the job again."
                 )
@@ -217,7 +216,7 @@ def _refuse_overwriting(outputs: Sequence[Output]) -> None:
         if isinstance(node, Scan) and isinstance(node.source, files.FileSource):
             for path in node.source.paths:
                 if path.resolve() in written:
-                    raise PlanError(f"{path} is both read and written. Write to another file.")
+                    raise st.PlanError(f"{path} is both read and written. Write to another file.")
 
 
 def _require_flink() -> None:
@@ -225,7 +224,7 @@ def _require_flink() -> None:
     if importlib.util.find_spec("pyflink") is None:
         require("pyflink", "flink")
     if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
-        raise Error("Flink needs Java 17, and there is no `java` on the PATH and no JAVA_HOME.")
+        raise st.Error("Flink needs Java 17, and there is no `java` on the PATH and no JAVA_HOME.")
 
 
 def _pickled(submission: Submission) -> bytes:
@@ -244,7 +243,7 @@ def _pickled(submission: Submission) -> bytes:
         pickled: bytes = cloudpickle.dumps(submission)
     except Exception as error:
         names = brief([udf.function for udf in submission.functions])
-        raise PlanError(
+        raise st.PlanError(
             f"One of the functions {names} cannot be sent to Flink ({error}). "
             "Make connections, locks and files inside the function."
         ) from None

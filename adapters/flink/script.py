@@ -8,9 +8,9 @@ from typing import Any
 from streamtable.adapters.flink.dialect import Sql, UnsupportedError, column, comment, plus, text
 from streamtable.adapters.flink.expressions import Scope
 from streamtable.adapters.flink.udfs import Udfs
+from streamtable.connect.times import MILLISECOND
 from streamtable.expr import tree
 from streamtable.plan.grid import Grid
-from streamtable.types.durations import MILLISECOND
 
 # Columns of our own, which `dialect.column` keeps apart from the user's.
 TIME = "`_time`"

@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from streamtable import Flow, PlanError, Table
 from streamtable.adapters import files
 from streamtable.adapters.flink.connectors import Connector
 from streamtable.adapters.flink.dialect import (
@@ -19,11 +20,9 @@ from streamtable.adapters.flink.dialect import (
 from streamtable.adapters.flink.layouts import connector_kind, external_type
 from streamtable.adapters.flink.script import select
 from streamtable.adapters.flink.translation import Translation, refusing
-from streamtable.api.running import Flow
-from streamtable.api.table import Table
+from streamtable.connect import brief, no_such_column
 from streamtable.plan.base import Node
 from streamtable.plan.flow import Output
-from streamtable.types.errors import PlanError, brief, no_such_column
 
 SETTINGS = {
     "execution.runtime-mode": "streaming",
@@ -51,11 +50,12 @@ def to_sql(query: Table | Flow, /, *more: Flow) -> str:
         PlanError: Some step cannot keep its meaning on Flink.
     """
     if isinstance(query, Table) and not more:
-        translation = Translation([query._node])
-        values = results(translation, query._node)
-        with refusing(query._node):
+        node = query.__plan__
+        translation = Translation([node])
+        values = results(translation, node)
+        with refusing(node):
             items = {quoted(name): _exported(value) for name, value in values.items()}
-        last = select(items, f"FROM {translation.relation(query._node)}")
+        last = select(items, f"FROM {translation.relation(node)}")
     else:
         outputs = outputs_of([query, *more])
         translation = Translation([output.input for output in outputs])
@@ -70,7 +70,7 @@ def to_sql(query: Table | Flow, /, *more: Flow) -> str:
 
 def outputs_of(flows: Sequence[object]) -> list[Output]:
     """Return the last nodes of flows."""
-    outputs = [flow._output for flow in flows if isinstance(flow, Flow)]
+    outputs = [flow.__plan__ for flow in flows if isinstance(flow, Flow)]
     if not flows or len(outputs) < len(flows):
         raise PlanError(f"Flink runs flows, made with table.into(sink), not {brief(flows)}.")
     return outputs
@@ -86,7 +86,7 @@ def connector_target(output: Output) -> Target | None:
     """Return the target of a flow into a connector."""
     if not isinstance(output.sink, Connector):
         return None
-    external = output.sink._external
+    external = output.sink.external
     with refusing(output):
         kinds = {name: connector_kind(name, field) for name, field in external.schema.items()}
     return Target(kinds, external.options)

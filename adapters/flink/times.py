@@ -5,11 +5,11 @@ from datetime import UTC, date, datetime, tzinfo
 from zoneinfo import ZoneInfo
 
 from streamtable.adapters.flink.dialect import Sql, UnsupportedError, fail_if, plus, text
-from streamtable.types.durations import DAY, MICROSECOND, MILLISECOND, SECOND
-from streamtable.types.timestamps import UNITS
+from streamtable.connect.times import DAY, MILLISECOND, SECOND, parse_duration
 
 FOUR_CENTURIES = 146_097 * DAY  # after which the calendar repeats, weekdays and all
 
+_UNITS = {unit: parse_duration(f"1{unit}", "unit") for unit in ("s", "ms", "us", "ns")}
 _PATTERN_LETTERS = {
     "Y": "yyyy", "m": "MM", "d": "dd", "H": "HH", "M": "mm", "S": "ss", "f": "SSSSSS",
     "j": "DDD", "y": "yy", "I": "hh", "F": "yyyy-MM-dd", "T": "HH:mm:ss",
@@ -63,16 +63,16 @@ def _from_number(value: Sql, unit: str | None) -> Sql:
     if unit is None:
         size = value.to(float) if value.kind is str else value
         choices = " ".join(
-            f"WHEN {size} >= {10**8 * SECOND // UNITS[name]} THEN {_from_number(value, name)}"
-            for name in reversed(UNITS)
+            f"WHEN {size} >= {10**8 * SECOND // _UNITS[name]} THEN {_from_number(value, name)}"
+            for name in reversed(_UNITS)
         )
         moment = Sql(f"CASE {choices} END", datetime)
         return fail_if(f"{size} < {10**8}", "pass unit= for so small a time", value, moment)
-    if value.kind is int and UNITS[unit] >= MILLISECOND:
+    if value.kind is int and _UNITS[unit] >= MILLISECOND:
         factor = "" if unit == "ms" else " * 1000"
         return Sql(f"CAST(TO_TIMESTAMP_LTZ({value.typed}{factor}, 3) AS TIMESTAMP(6))", datetime)
     # Flink makes timestamps of whole milliseconds only, so the rest is appended as text.
-    scale = f"{UNITS[unit] / MICROSECOND:.3f}".removesuffix(".000")
+    scale = f"{_UNITS[unit] / _UNITS['us']:.3f}".removesuffix(".000")
     exact = f"CAST(CAST({value} AS STRING) AS DECIMAL(28, 9)) * {scale}"
     microseconds = f"CAST(FLOOR({exact}) AS BIGINT)"
     rest = f"MOD(MOD({microseconds}, 1000) + 1000, 1000)"

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import MISSING, fields
 from typing import Any
 
+from streamtable import PlanError
 from streamtable.adapters.flink import arrival, inputs, joins, steps, windows
 from streamtable.adapters.flink.aggregates import BY_PLACE
 from streamtable.adapters.flink.dialect import UnsupportedError
@@ -17,7 +18,6 @@ from streamtable.plan import flow, groups
 from streamtable.plan import joins as join_nodes
 from streamtable.plan import steps as step_nodes
 from streamtable.plan.base import WHOLE_ROWS, Node, Usage, upstream_first
-from streamtable.types.errors import PlanError
 
 _RULES: dict[type[Node], Callable[..., Relation]] = {
     step_nodes.Project: steps.project,

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from streamtable.adapters.flink.dialect import Sql, UnsupportedError, kind_of, sql_type
+from streamtable.connect import brief
 from streamtable.expr.tree import Function
-from streamtable.types.errors import brief
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from streamtable.adapters.flink.script import (
     kept_order,
     select,
 )
+from streamtable.connect.times import MILLISECOND
 from streamtable.expr import tree
 from streamtable.plan import groups
 from streamtable.plan.grid import INSTANTS, CalendarGrid, Grid
-from streamtable.types.durations import MILLISECOND
 
 # One window for each millisecond: regroups rows that are stamped with their window's last one.
 _MILLISECONDS = Grid(MILLISECOND, MILLISECOND)

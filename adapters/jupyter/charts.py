@@ -15,7 +15,7 @@ from streamtable.adapters.jupyter.axes import Axis, CategoryAxis, axis_for
 from streamtable.adapters.jupyter.marks import Drawn, Panel, Point, Series
 from streamtable.adapters.jupyter.picture import Picture
 from streamtable.adapters.jupyter.text import column, written, written_alike
-from streamtable.types.schema import Row
+from streamtable.connect import Row
 
 # Of middle brightness, so that each shows on both light and dark.
 COLOURS = (

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from streamtable.types.schema import Row
+from streamtable.connect import Row
 
 
 @dataclass

@@ -6,10 +6,10 @@ from typing import Any
 
 from streamtable.adapters.jupyter.picture import Picture
 from streamtable.adapters.jupyter.text import column, is_number, written, written_alike, zone_of
-from streamtable.runtime.diagram import NOT_MATHS
-from streamtable.types.schema import Row
+from streamtable.connect import Row
 
 _MOST_COLUMNS = 50
+_NOT_MATHS = "tex2jax_ignore mathjax_ignore"  # or Jupyter typesets text between dollar signs
 _NULL = '<i style="opacity:.5">null</i>'
 
 
@@ -29,7 +29,7 @@ class TablePainter:
         title = f"<caption>{escape(written(self._title))}</caption>" if self._title else ""
         hidden = len(names) - len(columns)
         return Picture(
-            f'<table class="{NOT_MATHS}" style="margin-left:0">{title}<thead>{head}</thead>'
+            f'<table class="{_NOT_MATHS}" style="margin-left:0">{title}<thead>{head}</thead>'
             f"<tbody>{''.join(body)}</tbody></table>",
             note=f"{hidden:,} more columns" if hidden else "",
         )

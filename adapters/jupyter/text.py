@@ -8,8 +8,7 @@ from decimal import Decimal
 from numbers import Real
 from typing import Any
 
-from streamtable.types.errors import brief
-from streamtable.types.schema import Row
+from streamtable.connect import Row, brief
 
 _LONGEST_TEXT = 200
 _SIGNIFICANT_DIGITS = 7

@@ -13,9 +13,7 @@ from streamtable.adapters.jupyter.history import History
 from streamtable.adapters.jupyter.picture import Painter, Picture
 from streamtable.adapters.jupyter.revisions import WINDOW
 from streamtable.adapters.jupyter.text import written
-from streamtable.runtime.options import RunOptions
-from streamtable.types.errors import hide_secrets, require
-from streamtable.types.schema import Row
+from streamtable.connect import Row, RunOptions, hide_secrets, require
 
 _FIRST_FRAME_SECONDS, _FRAME_SECONDS = 0.01, 0.2
 _REST_PER_DRAWING = 10  # so that drawing takes at most a tenth of the kernel's time

@@ -8,15 +8,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from ssl import SSLContext
 from typing import Any, TypeAlias, TypeVar
 
-from streamtable.adapters._reconnect import DisconnectedError
+from streamtable import PlanError
 from streamtable.adapters.websocket.connection import Connection
 from streamtable.adapters.websocket.dialing import dial
 from streamtable.adapters.websocket.frames import MAX_SIZE, Frame, to_frame
-from streamtable.adapters.websocket.target import Target, parse_headers
-from streamtable.runtime.tasks import cancel_and_wait
-from streamtable.types.durations import SECOND, Duration, format_duration, parse_duration
-from streamtable.types.errors import PlanError, brief, whole_number
-from streamtable.types.schema import Row
+from streamtable.adapters.websocket.target import Target
+from streamtable.connect import Row, brief, parse_headers, whole_number
+from streamtable.connect.reconnecting import DisconnectedError
+from streamtable.connect.tasks import call, cancel_and_wait
+from streamtable.connect.times import SECOND, Duration, format_duration, parse_duration
 
 T = TypeVar("T")
 # A value, or a function that gives it before each connection.
@@ -107,8 +107,8 @@ class Client:
         try:
             for value, takes_row in self._options:
                 if callable(value):
-                    value = value(last_row and dict(last_row)) if takes_row else value()
-                    value = await value if inspect.isawaitable(value) else value
+                    arguments = [last_row and dict(last_row)] if takes_row else []
+                    value = await call(value, *arguments)
                 values.append(value)
         except OSError as error:  # such as in fetching a token while the network is down
             raise DisconnectedError(

@@ -8,10 +8,10 @@ from collections.abc import Callable
 
 from picows import WSCloseCode, WSFrame, WSListener, WSMsgType, WSProtocolError, WSTransport
 
-from streamtable.adapters._reconnect import DisconnectedError
 from streamtable.adapters.websocket.frames import Frame, too_large
 from streamtable.adapters.websocket.short_reads import shorten_reads
 from streamtable.adapters.websocket.target import Target
+from streamtable.connect.reconnecting import DisconnectedError
 
 _TEXT = WSMsgType.TEXT
 _NORMAL_CODES = (1000, 0)  # 0 when none is given
@@ -143,7 +143,7 @@ class Connection(WSListener):
             self._fragments = None
 
     def _take_close(self, code: int, reason: str) -> None:
-        said = f": {self.target.quote(reason)}" if reason else "."
+        said = f": {self.target.secrets.quote(reason)}" if reason else "."
         error = DisconnectedError(f"{self.target.name} closed with code {code}{said}")
         self._end(None if code in _NORMAL_CODES else error, WSCloseCode.OK)
 
@@ -172,7 +172,7 @@ class Connection(WSListener):
             return None
         if handshake.sent.code == WSCloseCode.MESSAGE_TOO_BIG:
             return self._too_large()
-        reason = self.target.quote(handshake.sent.reason or "")
+        reason = self.target.secrets.quote(handshake.sent.reason or "")
         return DisconnectedError(f"{self.target.name} broke the websocket protocol: {reason}.")
 
     def _too_large(self) -> TooLargeError:

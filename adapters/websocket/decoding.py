@@ -6,14 +6,20 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from streamtable import Expr, Feed, to_json
+from streamtable import Error, Expr, Feed, PlanError, to_json
 from streamtable.adapters.websocket.backlog import Arrival
-from streamtable.adapters.websocket.fail_on import FailOn
 from streamtable.adapters.websocket.frames import Frame
 from streamtable.adapters.websocket.target import Target
-from streamtable.types.errors import Error, PlanError, UnfitValueError, brief
-from streamtable.types.records import Decoder, PartlyUnfitError, attribute
-from streamtable.types.schema import Row, SchemaLike, parse_schema
+from streamtable.connect import (
+    Decoder,
+    PartlyUnfitError,
+    Predicate,
+    Row,
+    SchemaLike,
+    UnfitValueError,
+    brief,
+    parse_schema,
+)
 
 _KEEPALIVES = ("ping", "pong", b"ping", b"pong")
 _OPEN = Decoder(None)
@@ -35,7 +41,7 @@ class Format:
     ) -> None:
         self.schema = None if schema is None else parse_schema(schema)
         self.decode = frame_function(decode, "decode")
-        self.fail_on = None if fail_on is None else FailOn(fail_on, self.schema)
+        self.fail_on = None if fail_on is None else Predicate(fail_on, "fail_on", self.schema)
         self.received_at = received_at
         if received_at is None:
             return
@@ -102,28 +108,28 @@ class Intake:
 
     def _decode_together(self, frames: list[Frame]) -> list[Any] | None:
         """Return a record for each frame in the usual case, in which each is one good row."""
-        format = self._format
-        if format.decode is None:
+        fail_on = self._format.fail_on
+        if self._format.decode is None:
             with contextlib.suppress(Exception):
-                if not (format.fail_on and format.fail_on.marks_any(frames)):
+                if not (fail_on and fail_on.holds_for_any(fail_on.decoder.json_objects(frames))):
                     return self._feed.decoder.json_objects(frames)
         return None
 
     def _decode(self, frame: Frame) -> tuple[list[Any], Frame | Row]:
         """Return a frame's records, and where the last can be had with all of its columns."""
         decode, fail_on = self._format.decode, self._format.fail_on
-        if fail_on and fail_on.marks_frame(frame):
+        if fail_on and _is_error(frame, fail_on):
             raise _ServerError(frame)
         if decode is None:
             return self._feed.decoder.json(frame), frame
         result = decode(frame)
         if isinstance(result, str | bytes):  # JSON text, as after decompressing
-            if fail_on and fail_on.marks_frame(result):
+            if fail_on and _is_error(result, fail_on):
                 raise _ServerError(result)
             return self._feed.decoder.json(result), result
         rows = _OPEN.produced(result)
         for row in rows:
-            if fail_on and fail_on.marks_row(row):
+            if fail_on and _is_error(row, fail_on):
                 raise _ServerError(str(row))
         return self._feed.decoder.convert_message(rows), rows[-1] if rows else frame
 
@@ -132,14 +138,8 @@ class Intake:
             return
         position = None if self._whole is None else _whole_row(last, self._whole)
         if (column := self._format.received_at) is not None:
-            moment, read = datetime.fromtimestamp(time, UTC), self._feed.decoder.schema
-            if read is None:
-                for record in records:
-                    record[column] = moment
-            elif column in read:
-                name = attribute(list(read).index(column))
-                for record in records:
-                    setattr(record, name, moment)
+            moment = datetime.fromtimestamp(time, UTC)
+            self._feed.decoder.fill(records, column, moment)
             if position is not None:
                 position[column] = moment
         await self._feed.send_records(records, position)
@@ -147,7 +147,7 @@ class Intake:
     async def _report(self, frame: Frame, error: Exception, target: Target | None) -> None:
         if isinstance(error, _ServerError):
             assert target is not None
-            raise Error(f"{target.name} sent an error message: {target.quote(error.text)}")
+            raise Error(f"{target.name} sent an error message: {target.secrets.quote(error.text)}")
         if isinstance(error, RecursionError):
             error = UnfitValueError("it is nested deeper than Python's recursion limit")
         if target is not None:
@@ -160,10 +160,23 @@ class _ServerError(Exception):
         self.text = frame if isinstance(frame, str) else frame.decode(errors="replace")
 
 
+def _is_error(message: Frame | Row, fail_on: Predicate) -> bool:
+    """Tell whether `fail_on` marks a message. One that cannot be read is left to be a bad row."""
+    if isinstance(message, dict):
+        with contextlib.suppress(ValueError):
+            return fail_on.holds_for_any([fail_on.decoder.convert(message)])
+        return False
+    try:
+        records = fail_on.decoder.json(message)
+    except (ValueError, RecursionError):
+        return False
+    return fail_on.holds_for_any(records)
+
+
 def _hidden(frame: Frame, target: Target) -> Frame:
     if isinstance(frame, str):
-        return target.hide(frame)
-    return target.hide(frame.decode("latin-1")).encode("latin-1")
+        return target.secrets.hide(frame)
+    return target.secrets.hide(frame.decode("latin-1")).encode("latin-1")
 
 
 def _is_keepalive(frame: Frame) -> bool:

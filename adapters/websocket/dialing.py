@@ -11,13 +11,13 @@ from collections.abc import Iterator
 
 import picows
 
-from streamtable.adapters._reconnect import DisconnectedError, refusal
+from streamtable import Error
 from streamtable.adapters.websocket.connection import Connection
 from streamtable.adapters.websocket.frames import SILENT
 from streamtable.adapters.websocket.short_reads import READ_BYTES, TLS_BUFFER_BYTES
 from streamtable.adapters.websocket.target import Target
-from streamtable.runtime.tasks import wait_out
-from streamtable.types.errors import Error
+from streamtable.connect.reconnecting import DisconnectedError, http_error
+from streamtable.connect.tasks import wait_out
 
 OPEN_SECONDS = 10.0
 
@@ -119,7 +119,7 @@ def _explain(error: Exception, target: Target) -> Error:
     elif isinstance(error, OSError) and error.errno:
         why = os.strerror(error.errno).lower()
     else:
-        why = target.quote(str(error)) or "it hung up during the TLS handshake"
+        why = target.secrets.quote(str(error)) or "it hung up during the TLS handshake"
     return DisconnectedError(f"Cannot connect to {target.name} ({why}).")
 
 
@@ -128,8 +128,8 @@ def _explain_answer(error: picows.WSHandshakeError, target: Target) -> Error:
     status = int(found[1]) if found else 0
     header = error.response.headers.get if error.response else {"": ""}.get
     if status >= 400:
-        return refusal(target.name, status, header("Retry-After"))
+        return http_error(target.name, status, header("Retry-After"))
     if status >= 300:  # following it would hand our headers to whoever it names
-        location = target.quote(header("Location") or "nowhere").partition("?")[0]
+        location = target.secrets.quote(header("Location") or "nowhere").partition("?")[0]
         return DisconnectedError(f"{target.name} redirects to {location} (use that URL instead).")
     return DisconnectedError(f"{target.name} did not answer as a websocket server does.")

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import inspect
 import ipaddress
 import os
 import socket
@@ -18,9 +17,10 @@ from websockets.asyncio.server import Server as Listener
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 
+from streamtable import Error, PlanError
 from streamtable.adapters.websocket.frames import MAX_SIZE, SILENT
-from streamtable.runtime.tasks import cancel_and_wait
-from streamtable.types.errors import Error, PlanError, brief, whole_number
+from streamtable.connect import brief, whole_number
+from streamtable.connect.tasks import call, cancel_and_wait
 
 LOOPBACK = "127.0.0.1"
 MAX_CLIENTS = 1000
@@ -97,7 +97,7 @@ class Host:
         server = Server(self, handle, warn)
         async with server.running():
             if self.on_listen is not None:
-                await _called(self.on_listen, server.url)
+                await call(self.on_listen, server.url)
             yield server
 
     def allows(self, origin: str) -> bool:
@@ -216,7 +216,7 @@ class Server:
             return None
         path, _, query = request.path.partition("?")
         asked = Request(path, dict(parse_qsl(query)), request.headers, client.remote_address[0])
-        check = asyncio.create_task(_called(self._host.authorize, asked))
+        check = asyncio.create_task(call(self._host.authorize, asked))
         self._checks.add(check)
         try:
             if await check:
@@ -266,8 +266,3 @@ async def _stop_accepting(listener: Listener) -> None:
             asyncio.get_running_loop().remove_reader(sock.fileno())
     for _ in range(2):
         await asyncio.sleep(0)
-
-
-async def _called(function: Callable[[Any], object], argument: object) -> object:
-    result = function(argument)
-    return await result if inspect.isawaitable(result) else result

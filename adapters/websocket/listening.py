@@ -15,9 +15,8 @@ from streamtable.adapters.websocket.backlog import Arrival
 from streamtable.adapters.websocket.decoding import Format, Intake
 from streamtable.adapters.websocket.frames import MAX_SIZE, too_large
 from streamtable.adapters.websocket.hosting import LOOPBACK, MAX_CLIENTS, Host, Request
-from streamtable.runtime.tasks import TURN_SECONDS
-from streamtable.types.errors import UnfitValueError
-from streamtable.types.schema import SchemaLike
+from streamtable.connect import SchemaLike, UnfitValueError
+from streamtable.connect.tasks import Turn
 
 
 def listen(
@@ -54,7 +53,7 @@ class _Listener:
 
         async def handle(client: ServerConnection) -> None:
             feed.counters["connections"] += 1
-            turn_ends = 0.0
+            turn = Turn()
             while True:
                 try:
                     frame = await client.recv()
@@ -62,9 +61,7 @@ class _Listener:
                     await self._report_refusal(closed, feed)
                     return
                 await intake.send(Arrival([frame], time.time()))
-                if time.perf_counter() > turn_ends:  # neither need really wait
-                    await asyncio.sleep(0)
-                    turn_ends = time.perf_counter() + TURN_SECONDS
+                await turn.yield_if_over()  # neither need really wait
 
         async with self._host.serving(handle, feed.warn) as server:
             raise await asyncio.shield(server.failure)

@@ -9,17 +9,16 @@ from ssl import SSLContext
 from typing import Any, get_args
 
 from streamtable import Expr, Feed, Table, from_source
-from streamtable.adapters._reconnect import DEFAULT_BACKOFF, Backoff, keep_connected
 from streamtable.adapters.websocket.backlog import Arrival, Backlog, Overflow
 from streamtable.adapters.websocket.client import Client, Fresh, Headers
 from streamtable.adapters.websocket.connection import Connection, TooLargeError
 from streamtable.adapters.websocket.decoding import Format, Intake, frame_function
 from streamtable.adapters.websocket.frames import MAX_SIZE, Frame, to_frame, too_large
 from streamtable.adapters.websocket.replaying import Replay
-from streamtable.runtime.tasks import TURN_SECONDS, Bell
-from streamtable.types.durations import Duration
-from streamtable.types.errors import UnfitValueError, one_of, whole_number
-from streamtable.types.schema import SchemaLike
+from streamtable.connect import SchemaLike, UnfitValueError, one_of, whole_number
+from streamtable.connect.reconnecting import DEFAULT_BACKOFF, Backoff, keep_connected
+from streamtable.connect.tasks import Turn
+from streamtable.connect.times import Duration
 
 
 def read(
@@ -123,7 +122,7 @@ class _Session:
         self._source, self._feed = source, feed
         self._backlog = Backlog(source.buffer_size, source.overflow)
         self._intake = Intake(source.format, feed, source.client.resumes)
-        self._changed = Bell()
+        self._changed = asyncio.Event()
 
     async def run(self, url: str | None, opened: Callable[[], None]) -> None:
         source, feed = self._source, self._feed
@@ -142,19 +141,19 @@ class _Session:
             raise error
 
     async def _drain(self, connection: Connection) -> None:
-        backlog, turn_ends = self._backlog, 0.0
+        backlog, turn = self._backlog, Turn()
         while backlog or not connection.ended.done():
             if not backlog:
                 connection.pause(False)
-                await self._changed.rung()
-                turn_ends = time.perf_counter() + TURN_SECONDS
+                self._changed.clear()
+                await self._changed.wait()
+                turn = Turn()
                 continue
             await self._intake.send(backlog.take(), connection.target)
             if not backlog.blocks:
                 connection.pause(False)
-            if backlog and time.perf_counter() > turn_ends:
-                await asyncio.sleep(0)
-                turn_ends = time.perf_counter() + TURN_SECONDS
+            if backlog:
+                await turn.yield_if_over()
 
     def _receive(self, connection: Connection, frames: list[Frame]) -> None:
         arrival = Arrival(frames, time.time())
@@ -178,7 +177,7 @@ class _Session:
                 connection.send(to_frame(answer))
         except Exception as error:
             self._feed.counters["failed_replies"] += 1
-            cause = connection.target.quote(f"{type(error).__name__}: {error}")
+            cause = connection.target.secrets.quote(f"{type(error).__name__}: {error}")
             self._feed.warn("reply", f"reply= failed on a message of {self._source.name} ({cause})")
             return False
         return answer is not None

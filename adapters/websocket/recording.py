@@ -15,9 +15,9 @@ import zlib
 from collections.abc import AsyncGenerator, Generator, Iterator
 from typing import TypeAlias
 
+from streamtable import Error
 from streamtable.adapters.websocket.frames import Frame
-from streamtable.runtime.tasks import wait_out
-from streamtable.types.errors import Error
+from streamtable.connect.tasks import wait_out
 
 # When a frame came, in seconds from any origin; None if that is not known.
 Timed: TypeAlias = tuple[float | None, Frame]

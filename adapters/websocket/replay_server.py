@@ -7,10 +7,10 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 
 from websockets.asyncio.server import ServerConnection
 
+from streamtable import Error
 from streamtable.adapters.websocket.hosting import Host, send_while_connected
 from streamtable.adapters.websocket.recording import Timed
-from streamtable.runtime.tasks import TURN_SECONDS
-from streamtable.types.errors import Error
+from streamtable.connect.tasks import Turn
 
 
 @contextlib.asynccontextmanager
@@ -55,13 +55,13 @@ async def _play(
     client: ServerConnection, frames: AsyncIterator[Timed], speed: float | None
 ) -> None:
     origin = None  # the real time that stands for second 0
-    turn_ends = 0.0
+    turn = Turn()
     async for seconds, frame in frames:
-        now, wait = time.monotonic(), 0.0
         if speed is not None and seconds is not None:
+            now = time.monotonic()
             origin = now - seconds / speed if origin is None else origin
-            wait = origin + seconds / speed - now
-        if wait > 0 or now > turn_ends:
-            await asyncio.sleep(max(wait, 0))
-            turn_ends = time.monotonic() + TURN_SECONDS
+            if (wait := origin + seconds / speed - now) > 0:
+                await asyncio.sleep(wait)
+                turn = Turn()
+        await turn.yield_if_over()
         await client.send(frame)

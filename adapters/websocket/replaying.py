@@ -4,10 +4,11 @@ import os
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
+from streamtable import Error, PlanError
 from streamtable.adapters.websocket.hosting import Host
 from streamtable.adapters.websocket.recording import read_recording
 from streamtable.adapters.websocket.replay_server import serve_frames
-from streamtable.types.errors import Error, PlanError, brief, hide_secrets
+from streamtable.connect import brief, hide_secrets
 
 
 class Replay:

@@ -17,9 +17,7 @@ from streamtable.adapters.websocket.hosting import (
     Request,
     send_while_connected,
 )
-from streamtable.runtime.sinks import Write
-from streamtable.types.errors import one_of, whole_number
-from streamtable.types.schema import Row
+from streamtable.connect import Row, Write, one_of, whole_number
 
 FAREWELL_SECONDS = 2.0
 

@@ -36,6 +36,11 @@ class Flow(Coroutine[Any, Any, Stats]):
     def __repr__(self) -> str:
         return f"<Flow {self._output}; await it, or pass it to st.run or st.start>"
 
+    @property
+    def __plan__(self) -> Output:
+        """Its last node, for the adapters that translate plans. Nodes are not public."""
+        return self._output
+
     def __await__(self) -> Generator[Any, None, Stats]:
         return run(self).__await__()
 
@@ -65,6 +70,11 @@ class Runnable:
     """The methods of `Table` that run it. Each call is a run of its own."""
 
     _node: Node
+
+    @property
+    def __plan__(self) -> Node:
+        """Its last node, for the adapters that translate plans. Nodes are not public."""
+        return self._node
 
     def __await__(self) -> Generator[Any, None, list[Row]]:
         return self.collect().__await__()

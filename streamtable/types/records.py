@@ -2,10 +2,12 @@
 
 import contextlib
 import functools
+import json
 import re
 import typing
 from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -127,11 +129,32 @@ class Decoder:
     def json(self, text: bytes | str | memoryview) -> list[Any]:
         """Return the records for one JSON object, or an array of them."""
         if self._direct:
-            with contextlib.suppress(msgspec.ValidationError):
+            with contextlib.suppress(msgspec.DecodeError):
                 decoded = self._decode(text)
                 return decoded if type(decoded) is list else [decoded]
-        plain = msgspec.json.decode(text)
+        try:
+            plain = msgspec.json.decode(text)
+        except msgspec.DecodeError as error:
+            try:
+                plain = self.parse_json(text if isinstance(text, str) else str(text, "utf-8"))
+            except ValueError:
+                raise error from None
         return self.convert_message(plain) if type(plain) is list else [self.convert(plain)]
+
+    def parse_json(self, text: str) -> Any:
+        """Return JSON as plain values, ready for `convert`, with `Decimal` columns kept exact."""
+        text = text.lstrip("\ufeff")
+        # Python writes these words for floats, though JSON has no such values.
+        lenient = "NaN" in text or "Infinity" in text
+        plain = json.loads(text) if lenient else msgspec.json.decode(text)
+        if decimals := [name for name, f in (self.schema or {}).items() if f.type is Decimal]:
+            exact = json.loads(text, parse_float=Decimal)
+            for row, twin in (
+                zip(plain, exact, strict=True) if type(plain) is list else [(plain, exact)]
+            ):
+                if type(row) is dict:
+                    row |= {name: twin[name] for name in decimals if name in row}
+        return plain
 
     def json_lines(self, text: bytes | str | memoryview, exact: bool = False) -> list[Any]:
         """Return the records for JSON objects with only white space between them.
@@ -165,6 +188,15 @@ class Decoder:
         records = map(self.convert, [result] if one_row else result)
         # Copied as each comes, as a generator may yield the same dict again with new values.
         return list(records if self.schema is not None else map(dict, records))
+
+    def fill(self, records: list[Any], column: str, value: object) -> None:
+        """Give records a value that their message lacks, if the job reads that column."""
+        if self.schema is None:
+            for record in records:
+                record[column] = value
+        elif name := self._attributes.get(column):
+            for record in records:
+                setattr(record, name, value)
 
     def as_dict(self, record: Any) -> Row:
         """Return a record as the dict that users see."""

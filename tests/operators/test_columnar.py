@@ -9,7 +9,8 @@ from hypothesis import strategies as some
 
 import streamtable as st
 from streamtable import col
-from streamtable.adapters import _arrow, frames
+from streamtable.adapters import frames
+from streamtable.connect import arrow
 from streamtable.operators.time_window import TimeWindow
 
 v, x = col("v"), col("x")
@@ -88,8 +89,8 @@ def test_columns_give_the_same_rows_in_the_same_order(
     query = before, after, keys, window, [AGGREGATES[at] for at in chosen]
     by_rows = st.run_sync(answer(frames.read(frame), *query))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_arrow, "_FEWEST_COLUMNAR_ROWS", 1)
-        patch.setattr(_arrow, "_COLUMNAR_BATCH_ROWS", batch_rows)
+        patch.setattr(arrow, "_FEWEST_COLUMNAR_ROWS", 1)
+        patch.setattr(arrow, "_COLUMNAR_BATCH_ROWS", batch_rows)
         assert st.run_sync(answer(frames.read(frame), *query)) == by_rows
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from streamtable import to_json
-from streamtable.types.errors import Error, brief
+from streamtable.api.outboxes import to_json
+from streamtable.types.errors import Error, brief, one_of
 from streamtable.types.schema import Row
 
 _json = msgspec.json.Encoder(enc_hook=lambda value: msgspec.Raw(to_json(value).encode()))
@@ -16,7 +16,7 @@ _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
 class Encoder:
-    """Writes JSON Lines, and is the base of the other formats.
+    """Turns rows into the text of one file or connection. By itself, it writes JSON Lines.
 
     Attributes:
         state: Plain data that a resumed job needs in order to go on.
@@ -35,6 +35,25 @@ class Encoder:
     def closing(self) -> bytes:
         """Return what the file ends with."""
         return b""
+
+
+def encoder_for(
+    format: str,
+    columns: Iterable[str] | None = None,
+    *,
+    delimiter: str = ",",
+    escape_formulas: bool = True,
+) -> Encoder:
+    """Return a new encoder of "jsonl", "json" (an array), "lines" or "csv".
+
+    Args:
+        columns: CSV's header; by default the columns of the first rows.
+        escape_formulas: In CSV, put ' before text that a spreadsheet would run as a formula.
+    """
+    one_of(format, "format", ("jsonl", "json", "lines", "csv"))
+    if format == "csv":
+        return CsvEncoder(columns, delimiter, escape_formulas)
+    return {"json": JsonArrayEncoder, "lines": LinesEncoder}.get(format, Encoder)()
 
 
 class JsonArrayEncoder(Encoder):

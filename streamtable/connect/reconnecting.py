@@ -13,6 +13,8 @@ from http import HTTPStatus
 from streamtable.types.durations import SECOND, Duration, parse_duration
 from streamtable.types.errors import Error, PlanError, brief, hide_secrets
 
+__all__ = ["DEFAULT_BACKOFF", "Backoff", "DisconnectedError", "http_error", "keep_connected"]
+
 DEFAULT_BACKOFF = ("100ms", "30s")
 HEALTHY_SECONDS = 3.0
 LONGEST_RETRY_AFTER = 3600.0
@@ -33,15 +35,15 @@ class DisconnectedError(Error):
     """A connection failed or broke, and another might work.
 
     Attributes:
-        retry_after: How many seconds the server asked us to wait.
+        retry_after: How many seconds the server asked us to wait, up to an hour.
     """
 
     def __init__(self, message: str, retry_after: float = 0.0) -> None:
         super().__init__(hide_secrets(message))
-        self.retry_after = retry_after
+        self.retry_after = min(retry_after, LONGEST_RETRY_AFTER)
 
 
-def refusal(name: str, status: int, retry_after: str | None = None) -> Error:
+def http_error(name: str, status: int, retry_after: str | None = None) -> Error:
     """Return the error for an HTTP status: a `DisconnectedError` if retrying may help."""
     message = f"{name} refused the connection with HTTP {status}"
     with contextlib.suppress(ValueError):
@@ -106,8 +108,10 @@ async def keep_connected(
         session: Makes one connection and uses it to its end. It calls its argument once it is
             connected, returns after a normal close, and raises `DisconnectedError` after any
             other. Any other exception is final.
+        name: The server, as warnings show it.
         backoff: None for a single connection. It starts again from its first wait only after a
-            connection that lasted `HEALTHY_SECONDS`.
+            connection that lasted three seconds.
+        counters: The feed's or the sink context's, as is `warn`.
     """
     failures = 0
     ever_opened = False

@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 
 import streamtable as st
-from streamtable.adapters import _reconnect
-from streamtable.adapters._reconnect import Backoff, keep_connected, parse_retry_after
+from streamtable.connect import reconnecting
+from streamtable.connect.reconnecting import Backoff, keep_connected, parse_retry_after
 
 
 @pytest.mark.parametrize(("failures", "most"), [(0, 0.1), (3, 0.8), (9, 30), (10**6, 30)])
@@ -49,7 +49,7 @@ async def test_the_wait_starts_again_only_after_a_healthy_connection(monkeypatch
     async def session(opened):
         if (lasts := next(healthy, None)) is None:
             raise st.Error("final")
-        monkeypatch.setattr(_reconnect, "HEALTHY_SECONDS", 0 if lasts else 3600)
+        monkeypatch.setattr(reconnecting, "HEALTHY_SECONDS", 0 if lasts else 3600)
         opened()
 
     with pytest.raises(st.Error, match="final"):

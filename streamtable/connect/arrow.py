@@ -12,6 +12,8 @@ from streamtable.types.errors import PlanError, require
 from streamtable.types.records import Decoder
 from streamtable.types.schema import Field, Schema
 
+__all__ = ["batch_rows", "records", "schema_of", "send"]
+
 _COLUMNAR_BATCH_ROWS = 131_072
 _FEWEST_COLUMNAR_ROWS = 4096
 

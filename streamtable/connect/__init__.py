@@ -1,0 +1,37 @@
+"""The connector kit: what a source or sink needs. The adapters in this package use nothing else.
+
+This module has the protocols, schemas, argument checks and secrets. The rest is in `formats`,
+`reconnecting`, `tasks`, `times` and `arrow`. What each of them lists is public.
+"""
+
+from streamtable.connect.credentials import Secrets, parse_headers
+from streamtable.connect.predicates import Predicate
+from streamtable.runtime.feed import Feed, Source
+from streamtable.runtime.options import RunOptions
+from streamtable.runtime.sinks import Sink, SinkContext, Write
+from streamtable.types.errors import (
+    UnfitValueError,
+    brief,
+    hide_secrets,
+    no_such_column,
+    one_of,
+    require,
+    whole_number,
+)
+from streamtable.types.records import Decoder, PartlyUnfitError
+from streamtable.types.schema import (
+    Field,
+    Row,
+    Schema,
+    SchemaLike,
+    column_type,
+    infer_schema,
+    parse_schema,
+)
+
+__all__ = [
+    "Decoder", "Feed", "Field", "PartlyUnfitError", "Predicate", "Row", "RunOptions", "Schema",
+    "SchemaLike", "Secrets", "Sink", "SinkContext", "Source", "UnfitValueError", "Write", "brief",
+    "column_type", "hide_secrets", "infer_schema", "no_such_column", "one_of", "parse_headers",
+    "parse_schema", "require", "whole_number",
+]  # fmt: skip

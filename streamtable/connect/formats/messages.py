@@ -1,0 +1,95 @@
+"""Rows from messages: lines, frames or events, each of which is read as soon as it has come."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, TypeAlias, get_args
+
+import msgspec
+
+from streamtable.connect.formats.delimited import CsvReader
+from streamtable.connect.formats.lines import TooLong
+from streamtable.runtime.feed import Feed
+from streamtable.types.errors import UnfitValueError, one_of
+from streamtable.types.records import Decoder
+
+MessageFormat: TypeAlias = Literal["jsonl", "csv", "lines"]
+_Read: TypeAlias = Callable[[bytes], list[Any]]
+
+_NULLS = frozenset({"", "NA", "N/A", "NULL", "\\N"})
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,18})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?")
+
+
+def message_reader(format: MessageFormat, decoder: Decoder, columns: Sequence[str] = ()) -> _Read:
+    """Return a function from each message of one connection to its records.
+
+    It raises `ValueError` or `RecursionError` for a bad one. A blank message is a row only in
+    "lines", whose one column is `line`.
+
+    Args:
+        columns: CSV's, in order. Without them, or if it names one, the first row is a header.
+    """
+    one_of(format, "format", get_args(MessageFormat))
+
+    def json(message: bytes) -> list[Any]:
+        return decoder.json(message) if message.strip() else []
+
+    def line(message: bytes) -> list[Any]:
+        return [decoder.convert({"line": message.removesuffix(b"\r").decode(errors="replace")})]
+
+    return {"jsonl": json, "lines": line, "csv": _CsvMessages(decoder, columns).read}[format]
+
+
+async def send_messages(
+    feed: Feed, read: _Read, messages: Iterable[tuple[bytes, Any]], too_long: str = "it is too long"
+) -> None:
+    """Send the rows of messages in one batch, and reject the bad ones in their place.
+
+    Args:
+        read: From `message_reader`.
+        messages: Each with the position just after it, or None.
+        too_long: The complaint about one that is `TooLong`.
+    """
+    records: list[Any] = []
+    position = None
+    for message, after in messages:
+        position = position if after is None else after
+        try:
+            if type(message) is TooLong:
+                raise UnfitValueError(too_long)
+            records += read(message)
+        except (ValueError, msgspec.MsgspecError, RecursionError) as error:
+            await feed.send_records(records, position)
+            await feed.reject(bytes(message), error)
+            records = []
+    await feed.send_records(records, position)
+
+
+class _CsvMessages:
+    """With no sample of a column to judge by, this gives each cell a type by itself."""
+
+    def __init__(self, decoder: Decoder, columns: Sequence[str]) -> None:
+        self._decoder, self._columns = decoder, list(columns)
+        self._types = {name: field.type for name, field in (decoder.schema or {}).items()}
+        self._csv = CsvReader(tidy=False)
+
+    def read(self, message: bytes) -> list[Any]:
+        records = []
+        for _, cells, fault in self._csv.rows(message) if message.strip() else ():
+            if fault is not None:
+                raise fault
+            if cells and not self._csv.names:
+                is_data = self._columns and set(cells).isdisjoint(self._columns)
+                self._csv = CsvReader(names=self._columns if is_data else cells, tidy=False)
+                return self.read(message)
+            if cells and cells != (names := self._csv.names):
+                row = dict(zip(names, map(self._value, names, cells), strict=True))
+                records.append(self._decoder.convert(row))
+        return records
+
+    def _value(self, name: str, cell: str) -> Any:
+        kind = self._types.get(name, object)
+        if kind is str:
+            return cell or None
+        if cell in _NULLS:
+            return None
+        return msgspec.json.decode(cell) if kind is object and _NUMBER.fullmatch(cell) else cell

@@ -1,0 +1,48 @@
+"""A user's condition, as a test of messages that are not rows of a job."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from streamtable.expr import tree
+from streamtable.expr.checking import Checker
+from streamtable.expr.code import Code
+from streamtable.expr.compiler import Compiler, Value
+from streamtable.expr.expression import Expr, to_term
+from streamtable.expr.signatures import CONDITION
+from streamtable.types.errors import PlanError, brief
+from streamtable.types.records import Decoder, attribute
+from streamtable.types.schema import Field, Schema, types_of
+
+
+class Predicate:
+    """The argument named `what`: an expression over any field, in the schema or not.
+
+    Attributes:
+        decoder: Makes records of only the fields that it names, so the rest need fit no schema.
+    """
+
+    def __init__(self, condition: Expr, what: str, schema: Schema | None = None) -> None:
+        if not isinstance(condition, Expr):
+            raise PlanError(
+                f'{what} takes an expression, such as col("type") == "error", '
+                f"not {brief(condition)}."
+            )
+        term = to_term(condition)
+        names = sorted(tree.columns_in(term))
+        fields = {name: (schema or {}).get(name, Field(object)) for name in names}
+        Checker(types_of(fields)).expect(CONDITION, what, term)
+        code = Code()
+
+        def column(leaf: tree.Term) -> Value:
+            assert isinstance(leaf, tree.Column)
+            name = code.assign(f"record.{attribute(names.index(leaf.name))}")
+            return Value.nullable(name, fields[leaf.name].type)
+
+        with code.function("holds(record)"):
+            code.add(f"return {Compiler(code, column).test(term)}")
+        self._holds: Callable[[Any], object] = code.run()["holds"]
+        self.decoder = Decoder(fields)
+
+    def holds_for_any(self, records: Iterable[Any]) -> bool:
+        """Tell whether it is true, rather than false or null, of any of `decoder`'s records."""
+        return any(map(self._holds, records))
