@@ -6,7 +6,7 @@ import os
 import socket
 import stat
 import sys
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -56,11 +56,15 @@ class Endpoint:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{self.scheme}://{host}:{self.port}"
 
-    @contextlib.asynccontextmanager
-    async def connected(self) -> AsyncIterator[socket.socket]:
-        """Give a socket that is connected to this address."""
-        with await self._connect() as sock:
-            yield sock
+    async def connect(self) -> socket.socket:
+        """Return a socket that is connected to this address."""
+        try:
+            addresses = await self._resolve()
+            if self.scheme == "udp":  # nothing tells which one is heard, so do as `listening` does
+                addresses.sort(key=lambda found: found[0])
+            return await connect_to_any(addresses, self._socket, _CONNECT_SECONDS)
+        except OSError as error:
+            raise DisconnectedError(f"Cannot connect to {self} ({reason(error)}).") from error
 
     @contextlib.asynccontextmanager
     async def listening(self) -> AsyncIterator[tuple[socket.socket, str]]:
@@ -82,26 +86,6 @@ class Endpoint:
                 ) from error
             port = 0 if self.scheme == "unix" else sock.getsockname()[1]
             yield sock, str(replace(self, port=port))
-
-    async def _connect(self) -> socket.socket:
-        failure: OSError = TimeoutError()
-        try:
-            addresses = await self._resolve()
-        except OSError as error:
-            addresses, failure = [], error
-        if self.scheme == "udp":  # nothing can tell which one is heard, so do as `listening` does
-            addresses.sort(key=lambda found: found[0])
-        for family, address in addresses:
-            try:
-                with contextlib.ExitStack() as on_failure:
-                    sock = on_failure.enter_context(self._socket(family))
-                    async with asyncio.timeout(_CONNECT_SECONDS):
-                        await asyncio.get_running_loop().sock_connect(sock, address)
-                    on_failure.pop_all()
-                    return sock
-            except OSError as error:
-                failure = error
-        raise DisconnectedError(f"Cannot connect to {self} ({reason(failure)}).") from failure
 
     async def _resolve(self) -> list[tuple[int, Any]]:
         if self.scheme == "unix":
@@ -127,6 +111,25 @@ class Endpoint:
         elif sys.platform != "win32":  # where it would share a port that is in use
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
         sock.bind(address)
+
+
+async def connect_to_any(
+    addresses: Iterable[tuple[int, Any]], new_socket: Callable[[int], socket.socket], seconds: float
+) -> socket.socket:
+    """Return a non-blocking socket for the first family and address that answers in time."""
+    failure = OSError("the host has no address")
+    for family, address in addresses:
+        try:
+            with contextlib.ExitStack() as on_failure:
+                sock = on_failure.enter_context(new_socket(family))
+                sock.setblocking(False)
+                async with asyncio.timeout(seconds):
+                    await asyncio.get_running_loop().sock_connect(sock, address)
+                on_failure.pop_all()
+                return sock
+        except OSError as error:
+            failure = error
+    raise failure
 
 
 async def receive(sock: socket.socket) -> bytes:

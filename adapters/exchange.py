@@ -12,10 +12,10 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import msgspec
-from websockets.asyncio.server import ServerConnection, serve
-from websockets.exceptions import ConnectionClosed
+from websockets.asyncio.server import ServerConnection
 
 from streamtable import PlanError
+from streamtable.adapters.websocket.hosting import Host, send_while_connected
 from streamtable.connect import brief, whole_number
 from streamtable.connect.times import MILLISECOND, Duration, parse_duration, to_nanoseconds
 
@@ -79,36 +79,21 @@ def simulate(
 
 @contextlib.asynccontextmanager
 async def _serving(seed: int, start: int, length: float, speed: float) -> AsyncIterator[str]:
-    clients: set[ServerConnection] = set()
-
     async def handle(client: ServerConnection) -> None:
-        clients.add(client)
-        with contextlib.suppress(ConnectionClosed):
-            await _play(client, _events(seed, start, length), speed)
-            await client.close()
-        clients.remove(client)
+        await send_while_connected(client, _play(client, _events(seed, start, length), speed))
 
-    # No timeouts: a reader under backpressure answers nothing, for as long as it likes.
-    async with serve(
-        handle, "127.0.0.1", 0, compression=None, ping_interval=None, close_timeout=None
-    ) as server:
-        try:
-            yield f"ws://127.0.0.1:{next(iter(server.sockets)).getsockname()[1]}/stream"
-        finally:
-            for client in clients:
-                client.transport.abort()
+    async with Host(0, origins="*").serving(handle) as server:
+        yield f"{server.url}/stream"
 
 
 async def _play(client: ServerConnection, events: Iterator[_Event], speed: float) -> None:
     now = asyncio.get_running_loop().time
     began = now()
     for sent, data in events:
-        await asyncio.sleep(0)
-        if (wait := began + sent / 1000 / speed - now()) > 0:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(client.wait_closed(), wait)
+        await asyncio.sleep(max(0, began + sent / 1000 / speed - now()))
         message = {"stream": f"{data['s'].lower()}@{data['e']}", "data": data}
         await client.send(msgspec.json.encode(message), text=True)
+    await client.close()
 
 
 def _events(seed: int, start: int, length: float) -> Iterator[_Event]:

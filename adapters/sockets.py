@@ -167,7 +167,7 @@ class _Client:
 
     async def run(self, feed: st.Feed) -> None:
         async def session(opened: Callable[[], None]) -> None:
-            async with self.endpoint.connected() as sock:
+            with await self.endpoint.connect() as sock:
                 opened()
                 feed.connected = True
                 broken = await _LineReader(feed, self.dialect).read_to_end(sock)
@@ -254,7 +254,7 @@ class _Writer:
     async def open(self, context: st.SinkContext) -> AsyncIterator[Write]:
         encoder = encoder_for(self.format, context.columns)
         datagrams = self.endpoint.scheme == "udp"
-        async with self.endpoint.connected() as sock:
+        with await self.endpoint.connect() as sock:
 
             async def send(rows: list[Row]) -> None:
                 for some in [[row] for row in rows] if datagrams else [rows]:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO, Any, Self, TypeAlias, TypeVar
 
 from streamtable import Error
+from streamtable.connect.tasks import wait_out
 
 BLOCK_BYTES = 2**20
 CACHED_BYTES = 444 * 1024  # nearly eight slices
@@ -61,11 +62,8 @@ class Worker:
         """Cut waiting calls short, and see one more through even if the caller is cancelled."""
         self.stopping.set()
         call = self.call(function, *arguments)
-        try:
-            await asyncio.shield(call)
-        except asyncio.CancelledError:
-            await asyncio.wait([call])
-            raise
+        await wait_out([call])
+        call.result()
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The start of an input, and what it shows: the format, the line ends and the encoding."""
+"""The start of an input, and what it shows: the format and the line ends."""
 
 import re
 import threading
@@ -7,7 +7,6 @@ import time
 from streamtable import PlanError
 from streamtable.adapters.files.inputs import Input
 from streamtable.adapters.files.options import Format, ReadOptions, format_by_name
-from streamtable.connect import UnfitValueError
 
 SAMPLE_BYTES = 2**20
 _SAMPLE_SECONDS = 0.25  # for a pipe that trickles
@@ -26,7 +25,6 @@ _JSON_ARRAY = re.compile(rb"\s*\[\s*([{\]]|\Z)")
 _JSON_LINE = re.compile(rb"\s*\{[^\n]*\}[ \t\r]*(\n|\Z)")
 _JSON_OBJECT = re.compile(rb'\s*\{\s*["}]')
 _LINE = re.compile(rb"\S[^\r\n]*+[\r\n]")
-_NOT_ASCII = re.compile(rb"[\x80-\xff]+")
 
 
 class Head:
@@ -35,7 +33,7 @@ class Head:
     Attributes:
         data: Its text, with a line feed at the end of each line.
         complete: There is no more after it.
-        encoding: What the input is in, as far as this shows.
+        text: Decodes any part of the input.
     """
 
     def __init__(
@@ -54,30 +52,12 @@ class Head:
         self._ends_with_cr = data.count(b"\r") > 2 * data.count(b"\n")
         self.data = self.with_line_feeds(data)
         self.format = self._format_of(self.data)
-        self.encoding = source.encoding
-        self._may_be_windows = options.encoding is None and source.encoding == "utf-8"
-        if self._may_be_windows and not data.isascii():
-            self._weigh_encodings()
+        source.charset.check(self.data)
+        self.text = source.charset.decode
 
     def with_line_feeds(self, block: bytes) -> bytes:
         """Return a block of this input with its line ends as in `data`."""
         return block.replace(b"\r", b"\n") if self._ends_with_cr else block
-
-    def text(self, data: bytes) -> str:
-        """Decode part of this input. Windows-1252 may first show long after the head."""
-        try:
-            return data.decode()
-        except UnicodeDecodeError:
-            if not self._may_be_windows:
-                raise UnfitValueError("it is not UTF-8, as the rest of the file is") from None
-        if b"\n" in data:
-            return "\n".join(map(self.text, data.split(b"\n")))
-        try:
-            return data.decode("cp1252")
-        except UnicodeDecodeError:
-            raise UnfitValueError(
-                "it is neither UTF-8 nor Windows-1252; name the encoding with encoding="
-            ) from None
 
     def _gather(self, source: Input, patience: threading.Event | None) -> bytes:
         data, deadline = bytearray(), 0.0
@@ -120,18 +100,3 @@ class Head:
         if _JSON_OBJECT.match(data):
             return "jsonl" if self._named == "lines" else "json"
         return "csv" if self._named in (None, "parquet") else self._named
-
-    def _weigh_encodings(self) -> None:
-        runs = _NOT_ASCII.findall(self.data.rstrip(bytes(range(128, 256))))
-        invalid = [run for run in runs if run.decode(errors="ignore").encode() != run]
-        if len(invalid) * 2 < len(runs):
-            self._may_be_windows = False
-        elif invalid:
-            self.encoding = "cp1252"
-            # Western text has an accent here and there; other scripts have whole words of them.
-            words = [run for run in invalid if len(run) > 3]
-            if len(words) > 1 and sum(map(len, words)) * 2 > sum(map(len, invalid)):
-                raise PlanError(
-                    f"{self.name} is neither UTF-8 nor Windows-1252 text. Name its encoding, "
-                    'such as encoding="cp1251", "shift_jis" or "gbk".'
-                )

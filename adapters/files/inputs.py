@@ -3,7 +3,6 @@
 The steps are generators of bytes, in which an empty block means that nothing more has come yet.
 """
 
-import codecs
 import os
 import stat
 import sys
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import IO, TypeAlias
 
 from streamtable import Error
+from streamtable.adapters.files.charsets import Charset
 from streamtable.adapters.files.disk import (
     BLOCK_BYTES,
     POLL_SECONDS,
@@ -31,12 +31,6 @@ Blocks: TypeAlias = Iterator[bytes]
 _FREE_EXPANSION_BYTES = 32 * 2**20
 _REMEMBERED_BYTES = 1024  # of a followed file, to tell that it has been rewritten
 _GZIP = b"\x1f\x8b"
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 def is_pipe(path: Path | None) -> bool:
@@ -53,7 +47,6 @@ class Input:
         mark: Of the bytes read so far. Its checksum is kept only on request.
         status: What the system last said of the open file.
         truncated: It ended because the followed file was emptied or rewritten.
-        encoding: What the text is turned into UTF-8 from.
     """
 
     def __init__(
@@ -70,13 +63,13 @@ class Input:
         self.mark: Mark = (0, 0)
         self.status: os.stat_result | None = None
         self.compressed = self.truncated = self.piped = False
-        self.encoding = "utf-8"
+        self.charset = Charset(options.encoding, self.name)
         self._options, self._stopping = options, stopping
         self._follow, self._checksum = follow, checksum
         self._opened = ExitStack()
         self._regular_file: IO[bytes] | None = None
         self._at_hand = b""
-        self._blocks = self._as_utf8(self._decompressed(self._counted()))
+        self._blocks = self.charset.transcoded(self._decompressed(self._counted()))
 
     def read(self) -> bytes | None:
         """Return the next block, which is empty after a short wait in vain, or None at the end."""
@@ -192,30 +185,6 @@ class Input:
                 "limit. If that is as it should be, pass a larger max_expansion=."
             )
 
-    def _as_utf8(self, blocks: Blocks) -> Blocks:
-        start = b""
-        for block in blocks:
-            if len(start := start + block) >= len(codecs.BOM_UTF32) or b"\n" in start:
-                break
-            if not block:
-                yield b""
-        self.encoding = codecs.lookup(self._options.encoding or _encoding_of(start)).name
-        if self.encoding == "utf-8":
-            yield start.removeprefix(codecs.BOM_UTF8)
-            yield from blocks
-            return
-        decoder = codecs.getincrementaldecoder(self.encoding)()
-        try:
-            yield decoder.decode(start).removeprefix("\ufeff").encode()
-            for block in blocks:
-                yield decoder.decode(block).encode()
-            decoder.decode(b"", final=True)
-        except UnicodeError as error:
-            raise Error(
-                f"{self.name} is not valid {self.encoding} text ({error}). "
-                "Name its encoding with encoding=."
-            ) from None
-
 
 def _without_waiting(path: str, flags: int) -> int:
     # Opening a named pipe would otherwise block until it has a writer.
@@ -229,15 +198,3 @@ def _has_successor(file: IO[bytes], path: Path) -> bool:
     except FileNotFoundError:
         return False
     return named.st_size > 0 and not os.path.samestat(named, os.fstat(file.fileno()))
-
-
-def _encoding_of(start: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    # With no mark, UTF-16 shows by the zero half of each Latin letter.
-    even, odd = start[:200:2], start[1:200:2]
-    for zeros, letters, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if zeros.count(0) > len(zeros) / 2 and 0 not in letters:
-            return encoding
-    return "utf-8"

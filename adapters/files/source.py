@@ -124,7 +124,7 @@ class FileSource:
 
     def _survey(self) -> None:
         source, parser, self.schema = survey(self.paths, self._options)
-        self.format, self.encoding = parser.head.format, parser.head.encoding
+        self.format, self.encoding = parser.head.format, source.charset.name
         self.compressed = source.compressed
         if self.follow and parser.head.data.strip():  # whatever the next file starts with
             self._options = replace(self._options, format=self.format)

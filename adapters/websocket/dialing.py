@@ -3,15 +3,14 @@
 import asyncio
 import contextlib
 import functools
-import os
 import re
 import socket
 import ssl
-from collections.abc import Iterator
 
 import picows
 
 from streamtable import Error
+from streamtable.adapters._endpoint import connect_to_any, reason
 from streamtable.adapters.websocket.connection import Connection
 from streamtable.adapters.websocket.frames import SILENT
 from streamtable.adapters.websocket.short_reads import READ_BYTES, TLS_BUFFER_BYTES
@@ -42,29 +41,10 @@ async def dial(connection: Connection, context: ssl.SSLContext | None, max_size:
 
 
 async def _connect_socket(host: str, port: int) -> socket.socket:
-    loop = asyncio.get_running_loop()
-    addresses = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-    failure = OSError("the host has no address")
-    for family, kind, protocol, _, address in addresses:
-        try:
-            with _closed_on_failure(socket.socket(family, kind, protocol)) as sock:
-                sock.setblocking(False)
-                # One that never answers must leave time for another.
-                async with asyncio.timeout(OPEN_SECONDS / min(len(addresses), 3)):
-                    await loop.sock_connect(sock, address)
-                return sock
-        except OSError as error:
-            failure = error
-    raise failure
-
-
-@contextlib.contextmanager
-def _closed_on_failure(sock: socket.socket) -> Iterator[socket.socket]:
-    try:
-        yield sock
-    except BaseException:
-        sock.close()
-        raise
+    found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    addresses = [(family, address) for family, *_, address in found]
+    # One that never answers must leave time for another.
+    return await connect_to_any(addresses, socket.socket, OPEN_SECONDS / min(len(found), 3))
 
 
 async def _shake_hands(
@@ -114,10 +94,8 @@ def _explain(error: Exception, target: Target) -> Error:
         )
     elif isinstance(error, ssl.SSLError):
         why = f"TLS failed ({error.reason}). If the server has no TLS, use ws://"
-    elif isinstance(error, socket.gaierror):
-        why = "its host name was not found"
     elif isinstance(error, OSError) and error.errno:
-        why = os.strerror(error.errno).lower()
+        why = reason(error)
     else:
         why = target.secrets.quote(str(error)) or "it hung up during the TLS handshake"
     return DisconnectedError(f"Cannot connect to {target.name} ({why}).")

@@ -149,9 +149,8 @@ class Decoder:
         plain = json.loads(text) if lenient else msgspec.json.decode(text)
         if decimals := [name for name, f in (self.schema or {}).items() if f.type is Decimal]:
             exact = json.loads(text, parse_float=Decimal)
-            for row, twin in (
-                zip(plain, exact, strict=True) if type(plain) is list else [(plain, exact)]
-            ):
+            rows = zip(plain, exact, strict=True) if type(plain) is list else [(plain, exact)]
+            for row, twin in rows:
                 if type(row) is dict:
                     row |= {name: twin[name] for name in decimals if name in row}
         return plain
