@@ -115,6 +115,7 @@ class Server:
 
     Attributes:
         handlers: A task for each connected client.
+        connections: Those that are open, admitted or not.
         failure: Gets the first exception of a handler, other than the loss of its client.
     """
 
@@ -128,9 +129,9 @@ class Server:
         self.handlers: set[asyncio.Task[None]] = set()
         self.failure: asyncio.Future[BaseException] = asyncio.Future()
         self._host, self._handle, self._warn = host, handle, warn
-        self._connections: set[ServerConnection] = set()
+        self.connections: set[ServerConnection] = set()
         self._checks: set[asyncio.Task[object]] = set()
-        self._closing = False
+        self.closing = False
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -141,8 +142,8 @@ class Server:
             self.url = self._host.url(next(iter(listener.sockets)).getsockname()[1])
             yield
         finally:
-            self._closing = True
-            for connection in self._connections.copy():
+            self.closing = True
+            for connection in self.connections.copy():
                 connection.transport.abort()
             try:
                 await _stop_accepting(listener)
@@ -157,12 +158,12 @@ class Server:
         class Tracked(ServerConnection):
             def connection_made(self, transport: asyncio.BaseTransport) -> None:
                 super().connection_made(transport)
-                server._connections.add(self)
-                if server._closing:
+                server.connections.add(self)
+                if server.closing:
                     self.transport.abort()
 
             def connection_lost(self, exc: Exception | None) -> None:
-                server._connections.discard(self)
+                server.connections.discard(self)
                 super().connection_lost(exc)
 
         try:
@@ -190,7 +191,7 @@ class Server:
             ) from error
 
     async def _run_handler(self, client: ServerConnection) -> None:
-        if self._closing:
+        if self.closing:
             return
         task = asyncio.create_task(self._handle(client))
         self.handlers.add(task)
@@ -209,7 +210,7 @@ class Server:
             if not self._host.allows(origin):
                 why = f"a page from {brief(origin)}; origins= can allow it"
                 return self._refuse(client, HTTPStatus.FORBIDDEN, why)
-        if len(self._connections) > self._host.max_clients:
+        if len(self.connections) > self._host.max_clients:
             why = f"a client, as max_clients is {self._host.max_clients:,}"
             return self._refuse(client, HTTPStatus.SERVICE_UNAVAILABLE, why)
         if self._host.authorize is None:
