@@ -45,6 +45,9 @@ class CsvReader:
         self.delimiter, self.names = delimiter, list(names)
         self._decode, self._tidy = decode, tidy
         self._least_width = max((at + 1 for at, name in enumerate(names) if name), default=0)
+        self._dialect = csv.reader(
+            [], delimiter=delimiter, skipinitialspace=True, strict=True
+        ).dialect
         mark = re.escape(delimiter)
         spaces = (" \t" if tidy else " ").replace(delimiter, "")
         padding = f"[{spaces}]*+" if spaces else ""
@@ -61,10 +64,8 @@ class CsvReader:
             try:
                 if blank := _BLANK_LINES.match(data, at):
                     end, cells = blank.end(), []
-                elif data.find(b'"', at, end) < 0:
-                    text = self._decode(data[at:end]).rstrip("\r\n")
-                    cells = self.unpadded(text.split(self.delimiter))
-                    cells = cells if any(cells) or not self._tidy else []
+                elif (plain := self._plain_row(data[at:end])) is not None:
+                    cells = plain
                 elif (quoted := self._quoted_row(data, at, final)) is not None:
                     end, cells = quoted
                 else:
@@ -122,6 +123,19 @@ class CsvReader:
         if len(cells) < self._least_width or any(cells[width:]):
             raise UnfitValueError(f"it should have {self._least_width} cells, but has {len(cells)}")
         return CsvRow(data, (cells + [""] * width)[:width])
+
+    def _plain_row(self, line: bytes) -> list[str] | None:
+        """Return the cells of a line, unless its quotes need a closer look."""
+        if self._tidy and b'"' in line:  # the csv module does not tell what padding was inside them
+            return None
+        text = self._decode(line).rstrip("\r\n")
+        if '"' not in text:
+            cells = self.unpadded(text.split(self.delimiter))
+            return cells if any(cells) or not self._tidy else []
+        try:
+            return next(csv.reader([text], self._dialect))
+        except csv.Error:
+            return None
 
     def _quoted_row(self, data: bytes, start: int, final: bool) -> tuple[int, list[str]] | None:
         """Return the end and the cells of a row with quotes in it, unless it is unfinished."""

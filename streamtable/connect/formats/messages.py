@@ -11,11 +11,12 @@ from streamtable.connect.formats.lines import TooLong
 from streamtable.runtime.feed import Feed
 from streamtable.types.errors import UnfitValueError, one_of
 from streamtable.types.records import Decoder
+from streamtable.types.schema import Row
 
 MessageFormat: TypeAlias = Literal["jsonl", "csv", "lines"]
 _Read: TypeAlias = Callable[[bytes], list[Any]]
 
-_NULLS = frozenset({"", "NA", "N/A", "NULL", "\\N"})
+_NULLS = frozenset({"NA", "N/A", "NULL", "\\N"})
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,18})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?")
 
 
@@ -81,15 +82,16 @@ class _CsvMessages:
                 is_data = self._columns and set(cells).isdisjoint(self._columns)
                 self._csv = CsvReader(names=self._columns if is_data else cells, tidy=False)
                 return self.read(message)
-            if cells and cells != (names := self._csv.names):
-                row = dict(zip(names, map(self._value, names, cells), strict=True))
-                records.append(self._decoder.convert(row))
+            if cells and cells != self._csv.names:
+                records.append(self._decoder.convert(self._typed(cells)))
         return records
 
-    def _value(self, name: str, cell: str) -> Any:
-        kind = self._types.get(name, object)
-        if kind is str:
-            return cell or None
-        if cell in _NULLS:
-            return None
-        return msgspec.json.decode(cell) if kind is object and _NUMBER.fullmatch(cell) else cell
+    def _typed(self, cells: list[str]) -> Row:
+        row: Row = dict(zip(self._csv.names, cells, strict=True))
+        for name, cell in row.items():
+            kind = self._types.get(name, object)
+            if not cell or (cell in _NULLS and kind is not str):
+                row[name] = None
+            elif kind is object and _NUMBER.fullmatch(cell):
+                row[name] = msgspec.json.decode(cell)
+        return row
