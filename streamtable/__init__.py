@@ -1,7 +1,7 @@
 """Stream processing for asyncio: Flink's Table API and outer interval joins, with no JVM.
 
-The public API is what this module lists, `streamtable.functions`, `streamtable.testing`, and
-what each adapter in `streamtable.adapters` lists. Everything else may change.
+The public API is what this module lists, `streamtable.functions`, `streamtable.testing`,
+`streamtable.connect`, and what each adapter in `streamtable.adapters` lists. All else may change.
 """
 
 from typing import TYPE_CHECKING

@@ -11,9 +11,8 @@ from streamtable.adapters.files.options import ReadOptions
 from streamtable.adapters.files.pieces import SLICE_BYTES, Cutter, Parser, Piece
 from streamtable.adapters.files.positions import Position
 from streamtable.adapters.files.survey import parser_for
-from streamtable.runtime.tasks import Turn
-from streamtable.types.errors import brief
-from streamtable.types.schema import Schema
+from streamtable.connect import Schema, brief
+from streamtable.connect.tasks import Turn
 
 _ROWS_WORTH_SENDING = 256
 
@@ -46,7 +45,7 @@ class TextReader:
     async def send(self, records: list[Any]) -> None:
         """Send records that end at the current position."""
         await self._feed.send_records(records, self._position.plain() if self._resumable else None)
-        await self._turn.share()
+        await self._turn.yield_if_over()
 
     async def _read(self, source: Input) -> None:
         position, counters = self._position, self._feed.counters

@@ -9,8 +9,7 @@ from streamtable.adapters.jupyter.charts import KINDS, ChartPainter
 from streamtable.adapters.jupyter.history import History, with_identity
 from streamtable.adapters.jupyter.tables import TablePainter
 from streamtable.adapters.jupyter.view import View
-from streamtable.runtime.options import Options, RunOptions
-from streamtable.types.errors import brief, no_such_column, one_of, whole_number
+from streamtable.connect import RunOptions, brief, no_such_column, one_of, whole_number
 
 __all__ = ["View", "plot", "show"]
 
@@ -91,7 +90,7 @@ def _check_run(function: str, table: object, options: RunOptions) -> None:
             f"{function} takes a table, not {brief(table)}. Make one with st.from_rows, or "
             "finish a window with select."
         )
-    Options.parse(options)
+    table.stream(**options)  # checks them, and starts nothing
 
 
 def _columns(table: st.Table, names: object, what: str) -> tuple[str, ...]:
@@ -116,7 +115,7 @@ def _y_columns(table: st.Table, y: object, kind: str) -> tuple[str, ...]:
         )
     if not names:
         raise st.PlanError(f'A {kind} chart needs a column to draw, as in y="price".')
-    types: Mapping[str, type] = table._node.shape.columns or {}
+    types: Mapping[str, type] = table.__plan__.shape.columns or {}
     for name in names:
         found = types.get(name, object)
         if kind != "scatter" and found not in (int, float, Decimal, object):

@@ -3,21 +3,20 @@
 import asyncio
 import contextlib
 import functools
-import os
 import re
 import socket
 import ssl
-from collections.abc import Iterator
 
 import picows
 
-from streamtable.adapters._reconnect import DisconnectedError, refusal
+from streamtable import Error
+from streamtable.adapters._endpoint import connect_to_any, reason
 from streamtable.adapters.websocket.connection import Connection
 from streamtable.adapters.websocket.frames import SILENT
 from streamtable.adapters.websocket.short_reads import READ_BYTES, TLS_BUFFER_BYTES
 from streamtable.adapters.websocket.target import Target
-from streamtable.runtime.tasks import wait_out
-from streamtable.types.errors import Error
+from streamtable.connect.reconnecting import DisconnectedError, http_error
+from streamtable.connect.tasks import wait_out
 
 OPEN_SECONDS = 10.0
 
@@ -42,29 +41,10 @@ async def dial(connection: Connection, context: ssl.SSLContext | None, max_size:
 
 
 async def _connect_socket(host: str, port: int) -> socket.socket:
-    loop = asyncio.get_running_loop()
-    addresses = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-    failure = OSError("the host has no address")
-    for family, kind, protocol, _, address in addresses:
-        try:
-            with _closed_on_failure(socket.socket(family, kind, protocol)) as sock:
-                sock.setblocking(False)
-                # One that never answers must leave time for another.
-                async with asyncio.timeout(OPEN_SECONDS / min(len(addresses), 3)):
-                    await loop.sock_connect(sock, address)
-                return sock
-        except OSError as error:
-            failure = error
-    raise failure
-
-
-@contextlib.contextmanager
-def _closed_on_failure(sock: socket.socket) -> Iterator[socket.socket]:
-    try:
-        yield sock
-    except BaseException:
-        sock.close()
-        raise
+    found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    addresses = [(family, address) for family, *_, address in found]
+    # One that never answers must leave time for another.
+    return await connect_to_any(addresses, socket.socket, OPEN_SECONDS / min(len(found), 3))
 
 
 async def _shake_hands(
@@ -114,12 +94,10 @@ def _explain(error: Exception, target: Target) -> Error:
         )
     elif isinstance(error, ssl.SSLError):
         why = f"TLS failed ({error.reason}). If the server has no TLS, use ws://"
-    elif isinstance(error, socket.gaierror):
-        why = "its host name was not found"
     elif isinstance(error, OSError) and error.errno:
-        why = os.strerror(error.errno).lower()
+        why = reason(error)
     else:
-        why = target.quote(str(error)) or "it hung up during the TLS handshake"
+        why = target.secrets.quote(str(error)) or "it hung up during the TLS handshake"
     return DisconnectedError(f"Cannot connect to {target.name} ({why}).")
 
 
@@ -128,8 +106,8 @@ def _explain_answer(error: picows.WSHandshakeError, target: Target) -> Error:
     status = int(found[1]) if found else 0
     header = error.response.headers.get if error.response else {"": ""}.get
     if status >= 400:
-        return refusal(target.name, status, header("Retry-After"))
+        return http_error(target.name, status, header("Retry-After"))
     if status >= 300:  # following it would hand our headers to whoever it names
-        location = target.quote(header("Location") or "nowhere").partition("?")[0]
+        location = target.secrets.quote(header("Location") or "nowhere").partition("?")[0]
         return DisconnectedError(f"{target.name} redirects to {location} (use that URL instead).")
     return DisconnectedError(f"{target.name} did not answer as a websocket server does.")

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import inspect
 import ipaddress
 import os
 import socket
@@ -18,9 +17,10 @@ from websockets.asyncio.server import Server as Listener
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 
+from streamtable import Error, PlanError
 from streamtable.adapters.websocket.frames import MAX_SIZE, SILENT
-from streamtable.runtime.tasks import cancel_and_wait
-from streamtable.types.errors import Error, PlanError, brief, whole_number
+from streamtable.connect import brief, whole_number
+from streamtable.connect.tasks import call, cancel_and_wait
 
 LOOPBACK = "127.0.0.1"
 MAX_CLIENTS = 1000
@@ -100,7 +100,7 @@ class Host:
             with starting():
                 await stack.enter_async_context(server.running())
             if self.on_listen is not None:
-                await _called(self.on_listen, server.url)
+                await call(self.on_listen, server.url)
             yield server
 
     def allows(self, origin: str) -> bool:
@@ -118,6 +118,7 @@ class Server:
 
     Attributes:
         handlers: A task for each connected client.
+        connections: Those that are open, admitted or not.
         failure: Gets the first exception of a handler, other than the loss of its client.
     """
 
@@ -131,9 +132,9 @@ class Server:
         self.handlers: set[asyncio.Task[None]] = set()
         self.failure: asyncio.Future[BaseException] = asyncio.Future()
         self._host, self._handle, self._warn = host, handle, warn
-        self._connections: set[ServerConnection] = set()
+        self.connections: set[ServerConnection] = set()
         self._checks: set[asyncio.Task[object]] = set()
-        self._closing = False
+        self.closing = False
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -144,8 +145,8 @@ class Server:
             self.url = self._host.url(next(iter(listener.sockets)).getsockname()[1])
             yield
         finally:
-            self._closing = True
-            for connection in self._connections.copy():
+            self.closing = True
+            for connection in self.connections.copy():
                 connection.transport.abort()
             try:
                 await _stop_accepting(listener)
@@ -160,12 +161,12 @@ class Server:
         class Tracked(ServerConnection):
             def connection_made(self, transport: asyncio.BaseTransport) -> None:
                 super().connection_made(transport)
-                server._connections.add(self)
-                if server._closing:
+                server.connections.add(self)
+                if server.closing:
                     self.transport.abort()
 
             def connection_lost(self, exc: Exception | None) -> None:
-                server._connections.discard(self)
+                server.connections.discard(self)
                 super().connection_lost(exc)
 
         try:
@@ -193,7 +194,7 @@ class Server:
             ) from error
 
     async def _run_handler(self, client: ServerConnection) -> None:
-        if self._closing:
+        if self.closing:
             return
         task = asyncio.create_task(self._handle(client))
         self.handlers.add(task)
@@ -212,14 +213,14 @@ class Server:
             if not self._host.allows(origin):
                 why = f"a page from {brief(origin)}; origins= can allow it"
                 return self._refuse(client, HTTPStatus.FORBIDDEN, why)
-        if len(self._connections) > self._host.max_clients:
+        if len(self.connections) > self._host.max_clients:
             why = f"a client, as max_clients is {self._host.max_clients:,}"
             return self._refuse(client, HTTPStatus.SERVICE_UNAVAILABLE, why)
         if self._host.authorize is None:
             return None
         path, _, query = request.path.partition("?")
         asked = Request(path, dict(parse_qsl(query)), request.headers, client.remote_address[0])
-        check = asyncio.create_task(_called(self._host.authorize, asked))
+        check = asyncio.create_task(call(self._host.authorize, asked))
         self._checks.add(check)
         try:
             if await check:
@@ -269,8 +270,3 @@ async def _stop_accepting(listener: Listener) -> None:
             asyncio.get_running_loop().remove_reader(sock.fileno())
     for _ in range(2):
         await asyncio.sleep(0)
-
-
-async def _called(function: Callable[[Any], object], argument: object) -> object:
-    result = function(argument)
-    return await result if inspect.isawaitable(result) else result

@@ -15,9 +15,8 @@ from streamtable.adapters.websocket.backlog import Arrival
 from streamtable.adapters.websocket.decoding import Format, Intake
 from streamtable.adapters.websocket.frames import MAX_SIZE, too_large
 from streamtable.adapters.websocket.hosting import LOOPBACK, MAX_CLIENTS, Host, Request
-from streamtable.runtime.tasks import Turn
-from streamtable.types.errors import UnfitValueError
-from streamtable.types.schema import SchemaLike
+from streamtable.connect import SchemaLike, UnfitValueError
+from streamtable.connect.tasks import Turn
 
 
 def listen(
@@ -62,8 +61,7 @@ class _Listener:
                     await self._report_refusal(closed, feed)
                     return
                 await intake.send(Arrival([frame], time.time()))
-                if time.perf_counter() > turn.ends:  # neither need really wait
-                    await turn.share()
+                await turn.yield_if_over()  # neither need really wait
 
         async with self._host.serving(handle, feed.warn, feed.starting) as server:
             raise await asyncio.shield(server.failure)

@@ -110,7 +110,7 @@ class _AsyncRows(_Iterated):
             async for row in rows:
                 await feed.send([_own(row)])
                 if time.perf_counter() > turn.ends:  # it may never really wait
-                    await turn.share()
+                    await turn.yield_if_over()
         finally:
             if hasattr(rows, "aclose"):
                 await rows.aclose()
@@ -148,13 +148,13 @@ class _Rows(_Iterated):
             await feed.send(batch, after)
 
         turn = Turn()
-        turn.begin()
         try:
             for row in rows:
                 pulled.append(_own(row))
                 if len(pulled) == feed.batch_size or time.perf_counter() > turn.ends:
                     await send()
-                    await turn.share(now=True)
+                    await asyncio.sleep(0)
+                    turn = Turn()
         finally:
             if isinstance(rows, Generator):
                 rows.close()

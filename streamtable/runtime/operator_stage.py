@@ -183,7 +183,7 @@ class OperatorStage(Stage):
         while operator.notices:
             notice = operator.notices.pop(0)
             reporter.warn(notice, notice)
-        await self.share_loop()
+        await self.turn.yield_if_over()
 
 
 class SinkStage(OperatorStage):

@@ -80,13 +80,12 @@ class FunctionSink:
 
     async def _write(self, rows: list[Row]) -> None:
         function, now, turn = self._function, time.perf_counter, Turn()
-        turn.begin()
         for row in rows:
             result = function(row)
             if result is not None and inspect.isawaitable(result):
                 await result
             if now() > turn.ends:
-                await turn.share()
+                await turn.yield_if_over()
 
 
 def as_sink(sink: object, what: str) -> Sink:

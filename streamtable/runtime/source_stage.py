@@ -151,7 +151,7 @@ class SourceStage(Stage):
         # A batch stamped earlier is no tick: one must still follow, with the time as it is now.
         self._quiet, self._tick_due = 0, self._tick_due and stamp is not None
         await self.send(batch)
-        await self.share_loop()
+        await self.turn.yield_if_over()
 
     async def _finish(self, reader: "asyncio.Task[None]") -> None:
         if reader.cancelled() and self._ends is None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import enum
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
@@ -17,7 +18,7 @@ from streamtable.runtime.options import Options
 from streamtable.runtime.reporter import Reporter
 from streamtable.runtime.sinks import Write
 from streamtable.runtime.stats import StageStats
-from streamtable.runtime.tasks import Bell, Turn
+from streamtable.runtime.tasks import TURN_SECONDS, Bell, Turn
 from streamtable.types.batch import Batch
 from streamtable.types.errors import Error
 from streamtable.types.schema import Row
@@ -142,7 +143,7 @@ class Stage:
         self.counters: Counter[str] = Counter()
         self.blocked_by = ""
         self.done = self.failed = self._asleep = False
-        self._turn = Turn()
+        self.turn = Turn()
 
     @property
     def at_rest(self) -> bool:
@@ -206,11 +207,7 @@ class Stage:
             self.shared.rested.set()
         await self.bell.rung()
         self._asleep = False
-        self._turn.begin()
-
-    def share_loop(self) -> Awaitable[None]:
-        """Let other tasks run, if this one has had its turn."""
-        return self._turn.share()
+        self.turn.ends = time.perf_counter() + TURN_SECONDS
 
     def stats(self) -> StageStats:
         """Return its counts."""

@@ -12,19 +12,20 @@ _CANCEL_AGAIN_SECONDS = 3.0
 
 
 class Turn:
-    """A task's time on the event loop. A loop over single rows reads `ends`, to save a call."""
+    """A task's few milliseconds on the event loop, for work whose awaits may never really wait.
 
-    ends = 0.0
+    Attributes:
+        ends: By `time.perf_counter`. A loop over single rows may read it, to save a call.
+    """
 
-    def begin(self) -> None:
-        """Start a turn, as the task has just waited."""
+    def __init__(self) -> None:
         self.ends = time.perf_counter() + TURN_SECONDS
 
-    async def share(self, now: bool = False) -> None:
-        """Let other tasks run if the turn is over, or else only if told to `now`."""
-        if now or time.perf_counter() > self.ends:
+    async def yield_if_over(self) -> None:
+        """Let other tasks run if the time is up, and then start another turn."""
+        if time.perf_counter() > self.ends:
             await asyncio.sleep(0)
-            self.begin()
+            self.ends = time.perf_counter() + TURN_SECONDS
 
 
 class Bell(asyncio.Event):

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from streamtable import functions
+from streamtable.expr import sql_library
 from streamtable.expr.expression import Expr, call, lit, row_time, when
-from streamtable.sql import library
 from streamtable.sql.casts import unwrapped
 from streamtable.types.errors import PlanError
 
@@ -70,7 +70,7 @@ _SCALARS: dict[str, Callable[..., Expr]] = {
     "ceiling": functions.ceil,
     "char_length": functions.length,
     "character_length": functions.length,
-    "concat": lambda text, *more: call(library.CONCAT, text, *more),
+    "concat": lambda text, *more: call(sql_library.CONCAT, text, *more),
     "concat_ws": lambda separator, text, *more: functions.concat_ws(separator, lit(text), *more),
     "date_part": date_part,
     "dayofmonth": _part_function("day"),
@@ -82,7 +82,7 @@ _SCALARS: dict[str, Callable[..., Expr]] = {
     "log": _log,
     "log10": lambda number: functions.log(number, 10),
     "log2": lambda number: functions.log(number, 2),
-    "ltrim": lambda text: call(library.LTRIM, text),
+    "ltrim": lambda text: call(sql_library.LTRIM, text),
     "mod": lambda number, divisor: number % divisor,
     "nullif": lambda value, other: when(value == other).then(None).otherwise(value),
     "pow": lambda base, exponent: base**exponent,
@@ -91,7 +91,7 @@ _SCALARS: dict[str, Callable[..., Expr]] = {
         functions.regexp_extract(text, pattern, 0).is_not_null()
     ),
     "row_time": row_time,
-    "rtrim": lambda text: call(library.RTRIM, text),
+    "rtrim": lambda text: call(sql_library.RTRIM, text),
     "split_index": _split_index,
     "startswith": functions.starts_with,
     "substr": functions.substring,

@@ -7,10 +7,9 @@ from typing import Any
 from sqlglot import exp
 
 from streamtable import functions
-from streamtable.expr import tree
+from streamtable.expr import sql_library, tree
 from streamtable.expr.expression import Expr, call, lit
 from streamtable.expr.operations import CASTS
-from streamtable.sql import library
 from streamtable.sql.refusals import RefusalError, accept
 from streamtable.types.errors import PlanError
 
@@ -42,7 +41,7 @@ def cast(value: Expr, to: exp.Expr, or_null: bool) -> Expr:
     if kind is Decimal and sizes:
         return functions.round(converted, sizes[1] if len(sizes) == 2 else 0)
     if sizes and sizes[0] < 6:
-        return call(library.TRUNCATE_TIME, converted, sizes[0])
+        return call(sql_library.TRUNCATE_TIME, converted, sizes[0])
     return converted
 
 
@@ -64,8 +63,8 @@ def adapted(value: Expr, kind: type) -> Expr:
 def _convert(value: Expr, kind: type, or_null: bool) -> Expr:
     if kind is date:
         time = unwrapped(_convert(value, datetime, or_null))
-        return call(library.DATE, time) if isinstance(time, Expr) else lit(time and time.date())
-    function, constant = (library.TRY_CASTS if or_null else CASTS)[kind], unwrapped(value)
+        return call(sql_library.DATE, time) if isinstance(time, Expr) else lit(time and time.date())
+    function, constant = (sql_library.TRY_CASTS if or_null else CASTS)[kind], unwrapped(value)
     if not isinstance(constant, str | float):
         return call(function, value)
     try:

@@ -14,12 +14,21 @@ from streamtable.types.errors import PlanError, brief
 
 
 class Environment:
-    """The parameters, the user's functions and the running results of one query."""
+    """What one query is translated with: parameters, functions, and its running results.
+
+    Attributes:
+        rules: For each kind of expression, its translation and the parts that that understands.
+    """
 
     def __init__(
-        self, query: exp.Expr, params: object, functions: object, running: RunningResults
+        self,
+        query: exp.Expr,
+        params: object,
+        functions: object,
+        running: RunningResults,
+        rules: Mapping[type, tuple[Callable[..., Expr], tuple[str, ...]]],
     ) -> None:
-        self.running = running
+        self.running, self.rules = running, rules
         self._values = _bind(list(query.find_all(exp.Placeholder)), params)
         self._constants: dict[object, tree.Term] = {}
         self._calls: dict[object, Expr] = {}

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from streamtable.api.table import Table
-from streamtable.expr import tree
+from streamtable.expr import sql_library, tree
 from streamtable.expr.expression import Expr, call
-from streamtable.sql import library
 from streamtable.sql.refusals import accept
 
 
@@ -29,7 +28,7 @@ class SortKey:
     def place(self, descending: bool) -> Expr:
         """Return `value` as something that is never null."""
         null = 1 if self.nulls_first == descending else -1
-        return call(library.PLACE, Expr(self.term), self.descending != descending, null)
+        return call(sql_library.PLACE, Expr(self.term), self.descending != descending, null)
 
 
 def sort_keys(order: exp.Expr | None, translate: Callable[[exp.Expr], tree.Term]) -> list[SortKey]:
@@ -56,4 +55,4 @@ def largest_first(keys: list[SortKey]) -> Expr:
     """Return the one value that is largest for the row that comes first."""
     if len(keys) == 1:
         return keys[0].value(descending=True)
-    return call(library.PACK, *(key.place(descending=True) for key in keys))
+    return call(sql_library.PACK, *(key.place(descending=True) for key in keys))

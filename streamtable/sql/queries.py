@@ -16,6 +16,7 @@ from streamtable.sql.ordering import sort_keys
 from streamtable.sql.outputs import Outputs
 from streamtable.sql.refusals import RefusalError, accept, at, unsupported
 from streamtable.sql.relations import Relation, Source, conjuncts, in_columns, matching
+from streamtable.sql.rules import RULES
 from streamtable.sql.running import RunningResults
 from streamtable.sql.scalars import Scalars
 from streamtable.sql.selects import Select, limited, sorted_by
@@ -43,7 +44,7 @@ def translate(query: str, params: object, functions: object, tables: Mapping[str
     try:
         tree = parse(query)
         running = RunningResults(relations.values())
-        scope = _Scope(Environment(tree, params, functions, running), relations)
+        scope = _Scope(Environment(tree, params, functions, running, RULES), relations)
         with at(tree):
             return assigned(scope.query(tree, final=False)).table
     except RefusalError as refusal:

@@ -1,31 +1,26 @@
 """The translation of each kind of expression."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from sqlglot import exp
 
 from streamtable import functions
-from streamtable.expr import folds, tree
+from streamtable.expr import folds, sql_library, tree
 from streamtable.expr.expression import Expr, call, count, lit, when
-from streamtable.sql import library
 from streamtable.sql.calls import call_built_in, date_part
 from streamtable.sql.casts import cast, unwrapped
 from streamtable.sql.intervals import nanoseconds
 from streamtable.sql.refusals import RefusalError, accept
 from streamtable.sql.relations import path_of
+from streamtable.sql.scalars import NO_SUBQUERY, Scalars
 from streamtable.types.errors import PlanError
 
-if TYPE_CHECKING:
-    from streamtable.sql.scalars import Scalars
-
-Rule: TypeAlias = Callable[["Scalars", Any], Expr]
+Rule: TypeAlias = Callable[[Scalars, Any], Expr]
 
 _OPERATORS: dict[type, Callable[[Expr, Expr], Expr]] = {
     exp.Add: operator.add,
@@ -42,9 +37,6 @@ _OPERATORS: dict[type, Callable[[Expr, Expr], Expr]] = {
     exp.NullSafeEQ: lambda a, b: (a == b).fill_null(a.is_null() & b.is_null()),
     exp.NullSafeNEQ: lambda a, b: (a != b).fill_null(a.is_not_null() | b.is_not_null()),
 }
-NO_SUBQUERY = (
-    "A subquery can stand only in FROM or WITH. Join it, within a window or an interval of time."
-)
 RULES: dict[type, tuple[Rule, tuple[str, ...]]] = {}
 
 
@@ -146,7 +138,7 @@ def _logic(scalars: Scalars, node: exp.Connector) -> Expr:
 
 @_rule(exp.DPipe, parts="this expression safe")
 def _concatenation(scalars: Scalars, node: exp.Expr) -> Expr:
-    return call(library.CONCAT, scalars.expr(node.this), scalars.expr(node.expression))
+    return call(sql_library.CONCAT, scalars.expr(node.this), scalars.expr(node.expression))
 
 
 @_rule(exp.Is, parts="this expression negate")
@@ -189,7 +181,7 @@ def _like(scalars: Scalars, node: exp.Expr) -> Expr:
         if not isinstance(escape, str) or len(escape) != 1:
             raise RefusalError(node.parent.expression, "ESCAPE takes one character.")
     text, pattern = scalars.expr(node.this), scalars.expr(node.expression)
-    test = call(library.LIKE, text, pattern, escape, isinstance(node, exp.ILike))
+    test = call(sql_library.LIKE, text, pattern, escape, isinstance(node, exp.ILike))
     return ~test if node.args.get("negate") else test
 
 
@@ -245,13 +237,15 @@ def _substring(scalars: Scalars, node: exp.Expr) -> Expr:
 
 @_rule(exp.StrPosition, parts="this substr")
 def _position(scalars: Scalars, node: exp.Expr) -> Expr:
-    return call(library.POSITION, scalars.expr(node.args["substr"]), scalars.expr(node.this))
+    return call(sql_library.POSITION, scalars.expr(node.args["substr"]), scalars.expr(node.this))
 
 
 @_rule(exp.Trim, parts="this expression position")
 def _trim(scalars: Scalars, node: exp.Expr) -> Expr:
     args = [scalars.expr(arg) for arg in (node.this, node.expression) if arg]
-    side = {"LEADING": library.LTRIM, "TRAILING": library.RTRIM}.get(str(node.args.get("position")))
+    side = {"LEADING": sql_library.LTRIM, "TRAILING": sql_library.RTRIM}.get(
+        str(node.args.get("position"))
+    )
     return call(side, *args) if side else functions.trim(*args)
 
 

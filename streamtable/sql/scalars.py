@@ -16,7 +16,10 @@ from streamtable.sql.environment import Environment
 from streamtable.sql.intervals import duration_text
 from streamtable.sql.refusals import RefusalError, accept, at, unsupported
 from streamtable.sql.relations import WINDOW_COLUMNS, Relation
-from streamtable.sql.rules import NO_SUBQUERY, RULES
+
+NO_SUBQUERY = (
+    "A subquery can stand only in FROM or WITH. Join it, within a window or an interval of time."
+)
 
 
 class Scalars:
@@ -70,9 +73,9 @@ class Scalars:
         """Translate an expression, checking only the types within its arguments."""
         if isinstance(node, exp.Query | exp.Exists | exp.Any | exp.All):
             raise RefusalError(node, NO_SUBQUERY)
-        if type(node) not in RULES:
+        if type(node) not in self.environment.rules:
             raise unsupported(node, "For what is not built in, pass a function by functions=.")
-        rule, parts = RULES[type(node)]
+        rule, parts = self.environment.rules[type(node)]
         accept(node, *parts)
         return rule(self, node)
 

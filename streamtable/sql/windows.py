@@ -6,11 +6,10 @@ from sqlglot import exp
 
 from streamtable.api.grouping import Windowed
 from streamtable.api.table import Table
-from streamtable.expr import tree
+from streamtable.expr import sql_library, tree
 from streamtable.expr.expression import call, col, row_time, window_end, window_start
 from streamtable.plan.base import Node, Time
 from streamtable.plan.grid import INSTANTS, Grid, make_grid
-from streamtable.sql import library
 from streamtable.sql.dialect import WINDOW_EXAMPLE, WindowCall
 from streamtable.sql.lineage import Timing, time_column, timing
 from streamtable.sql.refusals import RefusalError, accept, at
@@ -168,7 +167,7 @@ def assigned(relation: Relation) -> Relation:
     if source.open:
         table = table.with_columns(*expressions(keys)) if keys else table
         table, keys = table.flat_map(_wrap), {name: col(_ROWS)[name]._term for name in keys}
-    row = col(_ROWS) if source.open else call(library.PACK, *map(col, own))
+    row = col(_ROWS) if source.open else call(sql_library.PACK, *map(col, own))
     made = [window_start(), window_end(), row_time().alias(WINDOW_TIME.name)]
     table = in_windows(table, keys, window).select(row.collect().alias(_ROWS), *made).explode(_ROWS)
     if source.open:
