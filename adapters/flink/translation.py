@@ -1,6 +1,5 @@
 """Turns a plan into a script, or refuses it."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import MISSING, fields
@@ -17,7 +16,7 @@ from streamtable.expr import tree
 from streamtable.plan import flow, groups
 from streamtable.plan import joins as join_nodes
 from streamtable.plan import steps as step_nodes
-from streamtable.plan.base import WHOLE_ROWS, Node, Usage, upstream_first
+from streamtable.plan.base import WHOLE_ROWS, Node, upstream_first, usages_of
 
 _RULES: dict[type[Node], Callable[..., Relation]] = {
     step_nodes.Project: steps.project,
@@ -75,10 +74,7 @@ class Translation:
         self.script = _script_for(nodes)
         self._exact = set(upstream_first(filter(_needs_exact_times, nodes)))
         self._relations: dict[Node, Relation] = {}
-        self._usage = defaultdict(Usage, dict.fromkeys(roots, WHOLE_ROWS))
-        for node in reversed(nodes):
-            for source, usage in zip(node.inputs, node.needs(self._usage[node]), strict=True):
-                self._usage[source] |= usage
+        self._usage = usages_of(nodes, dict.fromkeys(roots, WHOLE_ROWS))
 
     def relation(self, node: Node) -> Relation:
         """Define a node's rows in the script, with everything that they come from."""

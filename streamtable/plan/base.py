@@ -3,7 +3,7 @@
 import enum
 import os
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import or_
@@ -213,6 +213,15 @@ def upstream_first(roots: Iterable[Node]) -> list[Node]:
         elif node not in order:
             pending += [(node, True), *((source, False) for source in reversed(node.inputs))]
     return list(order)
+
+
+def usages_of(nodes: Sequence[Node], wanted: Mapping[Node, Usage]) -> dict[Node, Usage]:
+    """Return what is read of each node, given what is `wanted` from outside. Inputs come first."""
+    usages = {node: wanted.get(node, Usage()) for node in nodes}
+    for node in reversed(nodes):
+        for source, needed in zip(node.inputs, node.needs(usages[node]), strict=True):
+            usages[source] |= needed
+    return usages
 
 
 def listed(named: tree.Named) -> str:

@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from html import escape
-from typing import Any, Protocol
 
 from streamtable.expr.checking import Columns
-from streamtable.operators.base import Operator
-from streamtable.plan.base import Node
 from streamtable.plan.steps import Step
+from streamtable.runtime.graph import Vertex
 
 # Without these classes, Jupyter would typeset whatever stands between two dollar signs.
 NOT_MATHS = "tex2jax_ignore mathjax_ignore"
@@ -26,16 +24,7 @@ _ARROW = '<div style="font-size:8px;line-height:7px;color:gray">&#9660;</div>'
 _COUNT_COLUMNS = range(1, 6)
 
 
-class Stage(Protocol):
-    """What a diagram reads of a vertex of a job's graph."""
-
-    number: int
-    node: Node
-    inputs: list[Any]
-    operator: Operator[Any] | None
-
-
-def table_html(columns: Columns, stages: Sequence[Stage]) -> str:
+def table_html(columns: Columns, stages: Sequence[Vertex]) -> str:
     """Show a table's columns beside the stages that would compute it."""
     if columns is None:
         listing = "<p><i>Open columns: any may be named.</i></p>"
@@ -71,7 +60,7 @@ def _grid(table: Sequence[Sequence[str]], to_the_right: Sequence[int] = ()) -> s
     )
 
 
-def _diagram(stages: Sequence[Stage]) -> str:
+def _diagram(stages: Sequence[Vertex]) -> str:
     """Draw each stage below its inputs. One that feeds several is drawn once, then referred to."""
     unplaced: dict[int, str] = {}
     for stage in stages:

@@ -1,6 +1,6 @@
 """Cuts a plan into stages, and gives each its operator and the layout of its rows."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ from streamtable.operators.base import Operator, operator_for
 from streamtable.operators.columnar import ColumnarTimeWindow
 from streamtable.operators.time_window import TimeWindow
 from streamtable.plan import flow, groups
-from streamtable.plan.base import WHOLE_ROWS, Node, Usage, names_listed, upstream_first
+from streamtable.plan.base import WHOLE_ROWS, Node, Usage, names_listed, upstream_first, usages_of
 from streamtable.plan.steps import Explode, FlatMap, Step
 
 _MOST_NESTED_LOOPS = 4  # Python compiles at most 20 nested blocks
@@ -48,7 +48,7 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
     """
     nodes = upstream_first(roots)
     readers = Counter(source for node in nodes for source in node.inputs)
-    usages = _usages(nodes)
+    usages = usages_of(nodes, {})
     ranked = upstream_first(node for node in nodes if isinstance(node, groups.Top))
     vertices: list[Vertex] = []
     # For each node, the stage that its rows come from and the steps that are still to be applied.
@@ -86,14 +86,6 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
         vertices.append(vertex)
         ends[node] = vertex, ()
     return vertices
-
-
-def _usages(nodes: list[Node]) -> dict[Node, Usage]:
-    usages: dict[Node, Usage] = defaultdict(Usage)
-    for node in reversed(nodes):
-        for source, needed in zip(node.inputs, node.needs(usages[node]), strict=True):
-            usages[source] |= needed
-    return usages
 
 
 def _layout(node: Node, usage: Usage) -> Layout:

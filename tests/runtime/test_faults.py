@@ -16,7 +16,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as some
 
 import streamtable as st
-from streamtable.runtime.stage import Stage
+from streamtable.runtime.tasks import Turn
 from tests.pipelines import pipelines
 from tests.support import KVT
 
@@ -114,13 +114,13 @@ async def run_with_faults(pipeline, chance, store):
 )
 @given(pipelines(), some.integers(0, 2**32))
 def test_faults_at_any_await_change_no_result(pipeline, seed):
-    chance, share_loop = random.Random(seed), Stage.share_loop
+    chance, yield_if_over = random.Random(seed), Turn.yield_if_over
 
-    async def dawdle(stage):
+    async def dawdle(turn):
         await turns(chance.choice([0, 0, 1, 5]))
-        await share_loop(stage)
+        await yield_if_over(turn)
 
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
-        patch.setattr(Stage, "share_loop", dawdle)
+        patch.setattr(Turn, "yield_if_over", dawdle)
         disturbed = st.run_sync(run_with_faults(pipeline, chance, Path(folder, "state.db")))
     assert disturbed == pipeline.expected()
