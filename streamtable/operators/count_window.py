@@ -7,7 +7,7 @@ from typing import Any
 from streamtable.codegen.progress import Port
 from streamtable.codegen.scope import Scope
 from streamtable.expr.code import tuple_of
-from streamtable.operators.by_arrival import ByArrival, Entry
+from streamtable.operators.by_arrival import ByArrival
 from streamtable.plan import groups
 from streamtable.state.contents import ROWS
 from streamtable.state.slider import Accumulator, Slider
@@ -20,33 +20,36 @@ class CountWindow(ByArrival[groups.CountWindow]):
     """
 
     def write_row(self, side: int, row: Scope) -> None:
-        code, totals, counted = self.code, self.totals, [*self.totals.variables, "seen"]
-        entry, stored = self.write_find(row, (*totals.empty, 0))
-        totals.write_add(row, stored, by_time=False, target=tuple_of(counted))
-        self.write_renew(entry, row)
+        code, totals, (table, key) = self.code, self.totals, self.write_find(row)
+        counted, unseen = (
+            tuple_of([*totals.variables, "seen"]),
+            code.bind((*totals.empty, 0), "empty"),
+        )
+        totals.write_add(row, f"{table}.get({key}, {unseen})", by_time=False, target=counted)
+        self.write_renew(key, row)
         code.add("seen += 1")
         size, slide = code.bind(self.node.size, "size"), code.bind(self.node.slide, "slide")
         # Panes end where windows do, and also where they start if that is elsewhere.
         uneven = self.node.size % self.node.slide
         in_window = f"seen % {slide}"
         with code.block(f"if {in_window}" + (f" and (seen + {size}) % {slide}" if uneven else "")):
-            self.write_store(entry, counted)
-            code.add("continue")
+            code.add(f"{table}[{key}] = {counted}\ncontinue")
         # Small integers cost Python nothing to make.
-        self.write_close_pane(entry, in_window if uneven else "0")
+        self.write_close_pane(table, key, in_window if uneven else "0")
         if uneven:
             code.add(f"if {in_window}: continue")
-        self.write_total(entry)
+        self.write_total(table, key)
         keyed = row.select(self.node.keys, keep=True)
         self.write_result(totals.write_outputs(replace(keyed, windows=None)))
 
-    def write_close_pane(self, entry: Entry, count: str) -> None:
+    def write_close_pane(self, table: str, key: str, count: str) -> None:
         """Write the start of the next pane at `count`, and the keeping of the one in the slots."""
-        self.write_store(entry, [*map(self.code.bind, self.totals.empty), count])
+        values = [*map(self.code.bind, self.totals.empty), count]
+        self.code.add(f"{table}[{key}] = {tuple_of(values)}")
 
-    def write_total(self, entry: Entry) -> None:
+    def write_total(self, table: str, key: str) -> None:
         """Write the end of a window, which leaves its total in the slots."""
-        self.code.add(f"del {entry.groups}[{entry.key}]")
+        self.code.add(f"del {table}[{key}]")
 
 
 class FewPanes(CountWindow):
@@ -60,14 +63,14 @@ class FewPanes(CountWindow):
         super().setup()
         self.recent = self.state.table("recent", ROWS, self.ttl)
 
-    def write_close_pane(self, entry: Entry, count: str) -> None:
-        super().write_close_pane(entry, count)
+    def write_close_pane(self, table: str, key: str, count: str) -> None:
+        super().write_close_pane(table, key, count)
         recent = self.code.hoist("self.recent.data", "recent")
-        self.code.add(f"earlier = {recent}.get({entry.key}, ())")
+        self.code.add(f"earlier = {recent}.get({key}, ())")
         still_needed = "earlier[-1:] + " if _panes(self.node) == 3 else ""
-        self.code.add(f"{recent}[{entry.key}] = {still_needed}({self.totals.slots},)")
+        self.code.add(f"{recent}[{key}] = {still_needed}({self.totals.slots},)")
 
-    def write_total(self, entry: Entry) -> None:
+    def write_total(self, table: str, key: str) -> None:
         both = f"{self.totals.merge_function}(*earlier[-2:]) if len(earlier) > 1 else "
         with self.code.block("if earlier"):
             older = f"{both if _panes(self.node) == 3 else ''}earlier[-1]"
@@ -85,11 +88,11 @@ class ManyPanes(CountWindow):
         super().setup()
         self.sliders = self.state.table("sliders", Slider.content(self.totals), self.ttl)
 
-    def write_close_pane(self, entry: Entry, count: str) -> None:
-        super().write_close_pane(entry, "seen")
-        self.code.add(f"slider = self.close_pane({entry.key}, seen, {self.totals.slots})")
+    def write_close_pane(self, table: str, key: str, count: str) -> None:
+        super().write_close_pane(table, key, "seen")
+        self.code.add(f"slider = self.close_pane({key}, seen, {self.totals.slots})")
 
-    def write_total(self, entry: Entry) -> None:
+    def write_total(self, table: str, key: str) -> None:
         self.code.add(f"{self.totals.slots} = slider.total(self.totals)")
 
     def close_pane(self, key: Any, seen: int, pane: Accumulator) -> Slider:

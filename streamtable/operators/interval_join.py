@@ -37,8 +37,8 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
         self._pads = [self.pairing.pads(side) for side in (LEFT, RIGHT)]
         self.held = [replace(held, bare=len(held.columns or ()) == 1) for held in self.held]
         self.buffers = [
-            self.state.declare(name, Buckets(held.bare, wide=port.shape.derived))
-            for name, held, port in zip(joins.SIDES, self.held, self.ports, strict=True)
+            self.state.declare(name, Buckets(held.bare))
+            for name, held in zip(joins.SIDES, self.held, strict=True)
         ]
         self.expiring = [
             self.state.timers(
@@ -73,8 +73,7 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
     def _write_hold(self, side: int, key: str, row: Scope) -> None:
         code, time = self.code, row.time
         code.prologue(f"ours = self.buffers[{side}].data")
-        new_bucket = f"ours.setdefault({key}, self.buffers[{side}].new())"
-        code.add(f"times, rows, flags = ours.get({key}) or {new_bucket}")
+        code.add(f"times, rows, flags = ours.get({key}) or ours.setdefault({key}, ([], [], []))")
         items = {"times": time, "rows": self.held[side].pack(row)}
         if self._pads[side]:
             items["flags"] = "joined"

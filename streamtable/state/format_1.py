@@ -128,10 +128,6 @@ def dumps(node: Node, state: State) -> bytes:
         "peers": held.pop("types"),
     }
     match node:
-        case groups.Running() | groups.CountWindow():
-            for key, values in held["groups"].items():
-                if type(values) is list:
-                    held["groups"][key] = tuple(values)
         case joins.IntervalJoin():
             held["buffers"] = held.pop("left"), held.pop("right")
         case Over():
