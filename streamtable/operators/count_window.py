@@ -21,10 +21,8 @@ class CountWindow(ByArrival[groups.CountWindow]):
 
     def write_row(self, side: int, row: Scope) -> None:
         code, totals, (table, key) = self.code, self.totals, self.write_find(row)
-        counted, unseen = (
-            tuple_of([*totals.variables, "seen"]),
-            code.bind((*totals.empty, 0), "empty"),
-        )
+        counted = tuple_of([*totals.variables, "seen"])
+        unseen = code.bind((*totals.empty, 0), "empty")
         totals.write_add(row, f"{table}.get({key}, {unseen})", by_time=False, target=counted)
         self.write_renew(key, row)
         code.add("seen += 1")
@@ -34,7 +32,7 @@ class CountWindow(ByArrival[groups.CountWindow]):
         in_window = f"seen % {slide}"
         with code.block(f"if {in_window}" + (f" and (seen + {size}) % {slide}" if uneven else "")):
             code.add(f"{table}[{key}] = {counted}\ncontinue")
-        # Small integers cost Python nothing to make.
+        # Only a slider needs the whole count, and small integers cost Python nothing to make.
         self.write_close_pane(table, key, in_window if uneven else "0")
         if uneven:
             code.add(f"if {in_window}: continue")

@@ -110,12 +110,8 @@ def fingerprints(nodes: Sequence[Node]) -> list[str]:
         # A user's function or class goes by its name, so that its code can be corrected.
         return str(getattr(value, "__name__", type(value).__name__))
 
-    return [
-        hashlib.sha256(describe(_as_stored(node), own=True).encode(errors="replace")).hexdigest()[
-            :16
-        ]
-        for node in nodes
-    ]
+    texts = (describe(_as_stored(node), own=True).encode(errors="replace") for node in nodes)
+    return [hashlib.sha256(text).hexdigest()[:16] for text in texts]
 
 
 def dumps(node: Node, state: State) -> bytes:
