@@ -88,8 +88,9 @@ class Charset:
 
 
 def _form_of_unicode(start: bytes) -> str:
-    # The call judges four bytes. A log that was truncated under its writer starts with zeros.
-    fours = (start[at : at + 4] for at in range(0, 200, 4))
-    found = [json.detect_encoding(four) for four in fours if any(four)] or ["utf-8"]
+    if not any(start[:4]):  # a log that was truncated under its writer starts with zeros
+        return "utf-8"
+    # The call judges four bytes: a mark, or else the zeros in Latin letters.
+    found = [json.detect_encoding(start[at : at + 4]) for at in range(0, min(len(start), 200), 4)]
     marked = found[0] in ("utf-8-sig", "utf-16", "utf-32")
     return found[0].removesuffix("-sig") if marked else max(found, key=found.count)

@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 import msgspec
 
 from streamtable.plan.base import Node, upstream_first
-from streamtable.runtime.feed import Verifiable
 from streamtable.runtime.job_sinks import JobSinks
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Shared, Stage
@@ -131,8 +130,9 @@ class Checkpoints:
                         "its input has ended. End a job that is to go on later with stop, not "
                         "with close or drain. To start afresh, delete the store."
                     )
-            if isinstance(stage.scan.source, Verifiable) and stage.feed.position is not None:
-                await stage.scan.source.verify(stage.feed.position)
+            verify = getattr(stage.scan.source, "verify", None)
+            if verify is not None and stage.feed.position is not None:
+                await verify(stage.feed.position)
         if all(stage.watermark == END for stage in self._sources):
             self._shared.reporter.warn(
                 self,

@@ -26,16 +26,9 @@ class Source(Protocol):
         so far. When the job wants no more, this is cancelled; its clean-up may still await.
 
         A source that can resume gives a `position` with every send, and starts from
-        `feed.position`. To check that position first, it also has the `verify` of `Verifiable`.
+        `feed.position`. It may also have `async def verify(self, position)`, which a restored job
+        calls before it opens any sink, and which raises if the input is no longer the same.
         """
-
-
-@runtime_checkable
-class Verifiable(Protocol):
-    """A source that checks its position, which a restored job has it do before opening any sink."""
-
-    async def verify(self, position: Any) -> None:
-        """Raise if the input is no longer the one that gave `position`."""
 
 
 class Feed:

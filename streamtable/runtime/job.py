@@ -38,8 +38,6 @@ _STAGES: dict[type[Node], type[Stage]] = {
     joins.Lookup: LookupStage,
 }
 _INTERRUPT_SECONDS = 0.25
-_BATCHES_OF_FULL_FLOW = 8  # such a source has begun, and would keep the loop busy to its end
-_BIND_SECONDS = 0.002  # for a source without `starting`: uvloop binds by way of a thread
 
 # The event loop holds its tasks only weakly.
 _running: list["Job"] = []
@@ -98,13 +96,11 @@ class Job:
         """Wait until its sinks are open and its sources have begun, so that listeners listen."""
         try:
             await self._begun.wait()
-            if any(stage.scan.shape.live for stage in self._sources):
-                await asyncio.sleep(_BIND_SECONDS)
-            await until_idle(self._in_full_flow)
+            await until_idle()
             for stage in self._sources:
                 if not stage.started.is_set():
                     await stage.started.wait()
-                    await until_idle(self._in_full_flow)
+                    await until_idle()
         except BaseException:
             await self._abort()
             raise
@@ -176,10 +172,6 @@ class Job:
         for stage in self._sources:
             stage.halt(as_end=True)
         await self
-
-    def _in_full_flow(self) -> bool:
-        rows = _BATCHES_OF_FULL_FLOW * self._shared.options.batch_size
-        return all(stage.rows_in >= rows for stage in self._sources)
 
     def _keep_loop_turning(self) -> None:
         # Jupyter's kernel notices Interrupt only when its event loop wakes for something else.

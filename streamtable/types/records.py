@@ -137,6 +137,7 @@ class Decoder:
         except msgspec.DecodeError as error:
             try:
                 plain = self.parse_json(text if isinstance(text, str) else str(text, "utf-8"))
+                msgspec.json.encode(plain)  # refuses half a character, which would end a sink
             except ValueError:
                 raise error from None
         return self.convert_message(plain) if type(plain) is list else [self.convert(plain)]
@@ -148,7 +149,10 @@ class Decoder:
         lenient = "NaN" in text or "Infinity" in text
         plain = json.loads(text) if lenient else msgspec.json.decode(text)
         if decimals := [name for name, f in (self.schema or {}).items() if f.type is Decimal]:
-            exact = json.loads(text, parse_float=Decimal)
+            try:
+                exact = json.loads(text, parse_float=Decimal)
+            except ArithmeticError:
+                raise UnfitValueError("a number's exponent is out of range") from None
             rows = zip(plain, exact, strict=True) if type(plain) is list else [(plain, exact)]
             for row, twin in rows:
                 if type(row) is dict:

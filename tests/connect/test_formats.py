@@ -51,6 +51,14 @@ def test_an_open_quote_waits_for_more_only_if_more_can_come():
     assert "no closing one" in str(next(reader.rows(b'"a\n')).fault)
 
 
+@pytest.mark.parametrize(
+    "message", [b'{"x": NaN, "y": 1e9999999999999999999999}', b'{"x": NaN, "y": "\\ud800"}']
+)
+def test_pythons_floats_let_nothing_else_through(message):
+    with pytest.raises(ValueError, match="malformed"):
+        rows("jsonl", message, schema={"x": float, "price": Decimal})
+
+
 @pytest.mark.parametrize("form", [b"%b", b"[%b]", b"\xef\xbb\xbf%b"])
 def test_json_may_have_pythons_floats_and_keeps_its_decimals(form):
     message = form % b'{"x": -Infinity, "price": 0.12345678901234567890}'

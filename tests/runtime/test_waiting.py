@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import socket
+from types import SimpleNamespace
 
 import anyio
 import pytest
@@ -153,6 +154,31 @@ async def test_a_source_that_never_waits_starves_neither_entry_nor_flush_nor_the
         await clock.advance("1s")
 
 
+async def test_a_busy_loop_is_given_up_on_even_if_the_clock_stands_still(monkeypatch):
+    busy = asyncio.create_task(turns(10_000))
+    monkeypatch.setattr(idle, "time", SimpleNamespace(perf_counter=lambda: 0.0))
+    async with st.start(st.inbox().table.into(print)) as job:
+        await job.flush()
+    assert not busy.done()
+    await busy
+
+
+async def test_another_thread_may_schedule_a_callback_while_the_loops_queue_is_looked_for():
+    loop = asyncio.get_running_loop()
+
+    class Interrupted(asyncio.Handle):
+        def __eq__(self, other):  # a timer's is Python code too, in which threads switch
+            loop.call_soon_threadsafe(int)
+            return False
+
+    queue = idle._ready_queue(loop)
+    queue.appendleft(Interrupted(int, (), loop))
+    try:
+        assert idle._ready_queue(loop) is queue
+    finally:
+        queue.popleft()
+
+
 async def test_flush_works_on_a_loop_that_does_not_show_whether_it_is_idle(monkeypatch):
     monkeypatch.setattr(idle, "_ready_queue", lambda loop: None)
     queue = asyncio.Queue()
@@ -192,10 +218,10 @@ async def test_a_job_is_entered_once_its_sources_have_done_what_needs_no_waiting
         assert begun
 
 
-async def test_a_job_in_full_flow_is_entered_long_before_its_end(patient):
-    table = st.from_rows([row(0)] * 1000)
+async def test_a_job_in_full_flow_is_entered_long_before_its_end():
+    table = st.from_rows([row(0)] * 10_000)
     async with st.start(table.into(lambda _: None), batch_size=10) as job:
-        assert job.stats().rows_in < 200
+        assert job.stats().rows_in < 1000
 
 
 async def test_a_job_is_not_entered_until_every_starting_block_has_been_left():

@@ -38,8 +38,9 @@ def test_a_stray_byte_does_not_garble_a_file_of_utf_8(save):
     assert len(errors) == 1
 
 
-def test_a_log_that_starts_with_a_hole_is_not_taken_for_utf_32(save):
-    assert lines(save("a.log", b"\0" * 400 + b"\nstarted\n"))[-1] == "started"
+@pytest.mark.parametrize("zeros", [193, 195, 400])
+def test_a_log_that_starts_with_a_hole_is_not_taken_for_utf_32(save, zeros):
+    assert lines(save("a.log", b"\0" * zeros + b"\nstarted\n"))[-1] == "started"
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
