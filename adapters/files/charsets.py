@@ -1,4 +1,8 @@
-"""Turns one input's bytes into text."""
+"""Turns one input's bytes into text.
+
+charset-normalizer and chardet do not serve here. Held to these encodings, they take short files for
+UTF-16 or other scripts for Windows-1252, and garble them in silence.
+"""
 
 import codecs
 import json
