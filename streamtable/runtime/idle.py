@@ -4,6 +4,7 @@ import asyncio
 import gc
 import time
 from collections import deque
+from collections.abc import Callable
 from weakref import WeakValueDictionary
 
 from streamtable.runtime.tasks import TURN_SECONDS
@@ -21,8 +22,8 @@ class _Watch(asyncio.Lock):
 _watches: WeakValueDictionary[asyncio.AbstractEventLoop, _Watch] = WeakValueDictionary()
 
 
-async def until_idle() -> None:
-    """Wait until every task waits for a timer, a thread or a peer.
+async def until_idle(enough: Callable[[], bool] = lambda: False) -> None:
+    """Wait until every task waits for a timer, a thread or a peer, or until there is `enough`.
 
     Nothing less shows that a source has no row in hand: one may be on its way in another task.
     A loop that is never idle is given up on.
@@ -32,7 +33,7 @@ async def until_idle() -> None:
     deadline, was_idle = watch.seconds + _PATIENCE_SECONDS, False
     async with watch:
         ready = _ready_queue(loop)
-        while watch.seconds < deadline:
+        while watch.seconds < deadline and not enough():
             began = time.perf_counter()
             await asyncio.sleep(0)
             # A stall must not use up the patience, nor quick turns draw it out.

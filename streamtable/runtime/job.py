@@ -38,6 +38,7 @@ _STAGES: dict[type[Node], type[Stage]] = {
     joins.Lookup: LookupStage,
 }
 _INTERRUPT_SECONDS = 0.25
+_BATCHES_OF_FULL_FLOW = 5  # such a source has begun, and may keep the loop busy to its end
 
 # The event loop holds its tasks only weakly.
 _running: list["Job"] = []
@@ -96,11 +97,11 @@ class Job:
         """Wait until its sinks are open and its sources have begun, so that listeners listen."""
         try:
             await self._begun.wait()
-            await until_idle()
+            await until_idle(self._in_full_flow)
             for stage in self._sources:
                 if not stage.started.is_set():
                     await stage.started.wait()
-                    await until_idle()
+                    await until_idle(self._in_full_flow)
         except BaseException:
             await self._abort()
             raise
@@ -172,6 +173,10 @@ class Job:
         for stage in self._sources:
             stage.halt(as_end=True)
         await self
+
+    def _in_full_flow(self) -> bool:
+        rows = _BATCHES_OF_FULL_FLOW * self._shared.options.batch_size
+        return all(stage.rows_in >= rows for stage in self._sources)
 
     def _keep_loop_turning(self) -> None:
         # Jupyter's kernel notices Interrupt only when its event loop wakes for something else.

@@ -218,10 +218,10 @@ async def test_a_job_is_entered_once_its_sources_have_done_what_needs_no_waiting
         assert begun
 
 
-async def test_a_job_in_full_flow_is_entered_long_before_its_end():
-    table = st.from_rows([row(0)] * 10_000)
+async def test_a_job_in_full_flow_is_entered_long_before_its_end(patient):
+    table = st.from_rows([row(0)] * 1000)
     async with st.start(table.into(lambda _: None), batch_size=10) as job:
-        assert job.stats().rows_in < 1000
+        assert job.stats().rows_in < 200
 
 
 async def test_a_job_is_not_entered_until_every_starting_block_has_been_left():

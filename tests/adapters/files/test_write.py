@@ -118,7 +118,10 @@ async def test_a_cancelled_live_job_leaves_a_whole_file(save, tmp_path, no_leaks
     await inbox.send({"n": 1})
 
     def so_far():
-        data = path.read_bytes() if path.exists() else b"old"
+        try:
+            data = path.read_bytes()
+        except FileNotFoundError:  # the earlier file has just been set aside
+            return None
         return data != b"old" and zlib.decompressobj(31).decompress(data)
 
     await eventually(lambda: so_far() == b'[\n{"n":1}')
