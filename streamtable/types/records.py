@@ -148,15 +148,20 @@ class Decoder:
         # Python writes these words for floats, though JSON has no such values.
         lenient = "NaN" in text or "Infinity" in text
         plain = json.loads(text) if lenient else msgspec.json.decode(text)
-        if decimals := [name for name, f in (self.schema or {}).items() if f.type is Decimal]:
-            try:
-                exact = json.loads(text, parse_float=Decimal)
-            except ArithmeticError:
-                raise UnfitValueError("a number's exponent is out of range") from None
-            rows = zip(plain, exact, strict=True) if type(plain) is list else [(plain, exact)]
-            for row, twin in rows:
-                if type(row) is dict:
-                    row |= {name: twin[name] for name in decimals if name in row}
+        rows = plain if type(plain) is list else [plain]
+        rounded = [
+            (at, name)
+            for name, field in (self.schema or {}).items()
+            if field.type is Decimal
+            for at, row in enumerate(rows)
+            if type(row) is dict and type(row.get(name)) is float
+        ]
+        try:
+            exact: Any = rounded and json.loads(text, parse_float=Decimal)
+        except ArithmeticError:
+            raise UnfitValueError("a number's exponent is out of range") from None
+        for at, name in rounded:
+            rows[at][name] = (exact[at] if rows is plain else exact)[name]
         return plain
 
     def json_lines(self, text: bytes | str | memoryview, exact: bool = False) -> list[Any]:

@@ -52,11 +52,18 @@ def test_an_open_quote_waits_for_more_only_if_more_can_come():
 
 
 @pytest.mark.parametrize(
-    "message", [b'{"x": NaN, "y": 1e9999999999999999999999}', b'{"x": NaN, "y": "\\ud800"}']
+    "message", [b'{"x": NaN, "price": 1e9999999999999999999999}', b'{"x": NaN, "y": "\\ud800"}']
 )
 def test_pythons_floats_let_nothing_else_through(message):
     with pytest.raises(ValueError, match="malformed"):
         rows("jsonl", message, schema={"x": float, "price": Decimal})
+
+
+def test_a_number_outside_the_schema_need_not_fit_a_decimal():
+    message = b'{"x": Infinity, "price": "1.5", "y": 1e9999999999999999999999}'
+    assert rows("jsonl", message, schema={"x": float, "price": Decimal}) == [
+        {"x": math.inf, "price": Decimal("1.5")}
+    ]
 
 
 @pytest.mark.parametrize("form", [b"%b", b"[%b]", b"\xef\xbb\xbf%b"])
