@@ -1,6 +1,5 @@
 """`read`: a table of the messages of a websocket server."""
 
-import asyncio
 import contextlib
 import time
 from collections.abc import Callable
@@ -17,7 +16,7 @@ from streamtable.adapters.websocket.frames import MAX_SIZE, Frame, to_frame, too
 from streamtable.adapters.websocket.replaying import Replay
 from streamtable.connect import SchemaLike, UnfitValueError, one_of, whole_number
 from streamtable.connect.reconnecting import DEFAULT_BACKOFF, Backoff, keep_connected
-from streamtable.connect.tasks import Turn
+from streamtable.connect.tasks import Bell, Turn
 from streamtable.connect.times import Duration
 
 
@@ -122,7 +121,7 @@ class _Session:
         self._source, self._feed = source, feed
         self._backlog = Backlog(source.buffer_size, source.overflow)
         self._intake = Intake(source.format, feed, source.client.resumes)
-        self._changed = asyncio.Event()
+        self._changed = Bell()
 
     async def run(self, url: str | None, opened: Callable[[], None]) -> None:
         source, feed = self._source, self._feed
@@ -145,8 +144,7 @@ class _Session:
         while backlog or not connection.ended.done():
             if not backlog:
                 connection.pause(False)
-                self._changed.clear()
-                await self._changed.wait()
+                await self._changed.rung()
                 turn = Turn()
                 continue
             await self._intake.send(backlog.take(), connection.target)

@@ -11,7 +11,7 @@ from streamtable import Error, Sink, SinkContext, to_json
 from streamtable.adapters.websocket.client import Client, Fresh, Headers
 from streamtable.connect import Row, Write
 from streamtable.connect.reconnecting import DEFAULT_BACKOFF, Backoff, keep_connected
-from streamtable.connect.tasks import cancel_and_wait
+from streamtable.connect.tasks import Bell, cancel_and_wait
 from streamtable.connect.times import Duration
 
 MOST_UNCONFIRMED_ROWS = 10_000
@@ -70,7 +70,7 @@ class _Writer:
         self._parcels: deque[list[str]] = deque()
         self._confirmed = self._sent = 0  # how many parcels, from the very first
         self._rows = self._bytes = 0
-        self._changed = asyncio.Event()
+        self._changed = Bell()
         self.task = asyncio.create_task(
             keep_connected(self._session, client.name, backoff, context.counters, context.warn)
         )
@@ -102,11 +102,7 @@ class _Writer:
             if self.task.done():
                 self.task.result()
                 raise Error(f"{self._client.name} closed the connection before the job had ended.")
-            await self._next_change()
-
-    async def _next_change(self) -> None:
-        self._changed.clear()
-        await self._changed.wait()
+            await self._changed.rung()
 
     def _has_room(self) -> bool:
         full = self._rows >= MOST_UNCONFIRMED_ROWS or self._bytes >= MOST_UNCONFIRMED_BYTES
@@ -124,7 +120,7 @@ class _Writer:
             self._changed.set()
             while not connection.ended.done():
                 if (next_up := self._sent - self._confirmed) == len(self._parcels):
-                    await self._next_change()
+                    await self._changed.rung()
                     continue
                 connection.send(*self._parcels[next_up])
                 self._sent += 1

@@ -1,12 +1,12 @@
-"""Sharing the event loop, calling users' functions, and ending a connector's own tasks."""
+"""Sharing the event loop, calling users' functions, and waking and ending a connector's tasks."""
 
 import inspect
 from collections.abc import Callable
 from typing import Any
 
-from streamtable.runtime.tasks import Turn, cancel_and_wait, wait_out
+from streamtable.runtime.tasks import Bell, Turn, cancel_and_wait, wait_out
 
-__all__ = ["Turn", "call", "cancel_and_wait", "wait_out"]
+__all__ = ["Bell", "Turn", "call", "cancel_and_wait", "wait_out"]
 
 
 async def call(function: Callable[..., Any], *arguments: object) -> Any:

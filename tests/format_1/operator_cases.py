@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import streamtable as st
 from streamtable import col
+from tests.checkpoint_cases import Span
 from tests.format_1 import user_code
 from tests.format_1.inputs import (
     AMOUNTS,
@@ -29,7 +30,7 @@ PLAIN = (st.count(), v.sum(), v.min(), v.max(), v.mean(), v.first(), v.last(), v
 EVERY = (
     *PLAIN,
     *(v.count(), v.var(), v.count_distinct(), v.median(), v.quantile(0.9), v.collect()),
-    *(user_code.Span()(v), v.sum(where=col("g") == 1).alias("odd")),
+    *(Span()(v), v.sum(where=col("g") == 1).alias("odd")),
 )
 DECIMALS = (v.sum(), v.mean(), v.max(), v.median(), col("at").min())
 BOUNDS = st.window_start(), st.window_end()

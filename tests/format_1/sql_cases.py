@@ -1,11 +1,12 @@
 """SQL queries. A store holds the fingerprints of the plan that its query was lowered to."""
 
 import streamtable as st
+from tests.checkpoint_cases import Span
 from tests.format_1 import user_code
 from tests.format_1.inputs import ARRIVALS, EVENTS, TWO_INPUTS
 from tests.format_1.queries import Query, as_it_is
 
-_FUNCTIONS = {"span": user_code.Span(), "doubled": user_code.doubled}
+_FUNCTIONS = {"span": Span(), "doubled": user_code.doubled}
 _NAMES = [{"k": "a", "name": "Ada"}, {"k": "c", "name": "Cy"}]
 
 

@@ -12,20 +12,6 @@ import streamtable as st
 from tests.format_1.inputs import ms
 
 
-class Span(st.Aggregate):
-    def create(self):
-        return {"seen": set()}
-
-    def add(self, state, value):
-        state["seen"].add(value)
-
-    def merge(self, state, newer):
-        state["seen"] |= newer["seen"]
-
-    def result(self, state):
-        return max(state["seen"], default=0) - min(state["seen"], default=0)
-
-
 @st.udf
 async def doubled(value):
     return None if value is None else 2 * value
