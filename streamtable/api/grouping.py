@@ -8,8 +8,8 @@ from typing import Any, Generic, TypeVar
 from streamtable.api import arguments
 from streamtable.api.arguments import ColumnsLike
 from streamtable.expr import tree
-from streamtable.plan import groups, prepare
-from streamtable.plan.base import Node
+from streamtable.plan import groups, prepare, tables
+from streamtable.plan.base import Node, refuse_tables
 from streamtable.plan.grid import INSTANTS, make_grid
 from streamtable.runtime.sinks import SinkLike
 from streamtable.types.durations import Duration, optional_duration, parse_duration
@@ -87,6 +87,7 @@ class Windowable(Generic[TableT]):
         By default `slide` is `size`. Rows left over at the end give no result, and nor do those
         of a group that is forgotten for having had no row for `ttl`.
         """
+        refuse_tables("count_window", self._node)
         size = whole_number(size, "The size of count_window")
         slide = size if slide is None else whole_number(slide, "The slide of count_window")
         table, span = self._expiring(ttl)
@@ -113,7 +114,7 @@ class Windowable(Generic[TableT]):
         ttl = self._ttl if ttl is None else ttl
         if ttl is None:
             return self._node, None
-        return prepare.with_time(self._node, "ttl="), parse_duration(ttl, "ttl")
+        return prepare.with_clock(self._node, "ttl="), parse_duration(ttl, "ttl")
 
     def _by_time(self, operation: str, make: prepare.Make) -> Windowed[TableT]:
         if self._ttl is not None:
@@ -134,10 +135,23 @@ class Grouped(Windowable[TableT]):
         self._ttl = ttl
         self._expiring()
 
+    def agg(self, /, *exprs: ColumnsLike, **named: Any) -> TableT:
+        """Make an updating table with a row for each group: its keys, then these aggregates."""
+        aggregates = arguments.named_terms(exprs, named)
+        if clash := next((name for name in aggregates if name in self._keys), None):
+            raise PlanError(
+                f"agg gives the keys by itself, so {clash!r} would be there twice. Leave it out, "
+                "or give the aggregate another name."
+            )
+        if not (self._keys or aggregates):
+            raise PlanError('agg needs an aggregate, as in agg(total=col("qty").sum()).')
+        return self._table_of({**{name: tree.Column(name) for name in self._keys}, **aggregates})
+
     def select(self, /, *exprs: ColumnsLike, **named: Any) -> TableT:
         """Give, for each incoming row, its group's keys and aggregates so far.
 
-        Straight after a window join, give one result for each group and window instead.
+        Straight after a window join, give one result for each group and window instead. On an
+        updating table, give one row for each group, as `agg` does.
         """
         return self._aggregate(arguments.selection("select", exprs, named), keep=False)
 
@@ -178,7 +192,20 @@ class Grouped(Windowable[TableT]):
         fields, late = arguments.optional_schema(schema), arguments.late_sink(on_late)
         return self._derive(groups.Process(prepared.table, keys, cls, fields, span, late))
 
+    def _table_of(self, outputs: tree.Named) -> TableT:
+        table, ttl = self._expiring()
+        make = partial(tables.Aggregate, ttl=ttl)
+        return self._derive(prepare.aggregate(table, self._keys, outputs, make))
+
     def _aggregate(self, outputs: tree.Named, keep: bool) -> TableT:
+        if self._node.shape.updating and keep:
+            raise PlanError(
+                "with_columns adds running values by the order of arrival, which the rows of an "
+                "updating table do not have. Join the table with its group_by(...).agg(...), or "
+                "write .changes() first."
+            )
+        if self._node.shape.updating:
+            return self._table_of(outputs)
         shape, (table, ttl) = self._node.shape, self._expiring()
         make: prepare.Make = partial(groups.Running, keep=keep, ttl=ttl)
         if shape.per_window and shape.windows is not None and not keep:

@@ -1,22 +1,22 @@
 """Joins in the making: the steps between two tables and their window or interval."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
-from typing import Any, Generic, Literal, NoReturn, Self, TypeAlias, get_args
+from typing import Any, Generic, Literal, Self, TypeAlias, get_args
 
 from streamtable.api import arguments
 from streamtable.api.grouping import TableT
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr
 from streamtable.expr.literals import adapt_literals
-from streamtable.plan import joins, prepare
-from streamtable.plan.base import Node, Usage
+from streamtable.plan import joins, prepare, table_joins
+from streamtable.plan.base import Node, Usage, refuse_tables
 from streamtable.plan.grid import make_grid
 from streamtable.plan.joins import LEFT, RIGHT, Pairing, closed_columns
 from streamtable.plan.steps import FlatMap
 from streamtable.runtime.sinks import SinkLike
-from streamtable.types.durations import Duration, parse_duration
+from streamtable.types.durations import Duration, optional_duration, parse_duration
 from streamtable.types.errors import PlanError, UnfitValueError, brief, one_of
 from streamtable.types.schema import Row, Schema, SchemaLike, as_dict, types_of
 from streamtable.types.timestamps import to_datetime
@@ -61,14 +61,28 @@ class _Unbounded(Generic[TableT]):
         self._derive, self._left, self._right, self._pairing = derive, left, right, pairing
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(
-            f"A join has no {name!r} until it has a bound in time: add {self._next_step}."
-        )
+        if name.startswith("_") or (table := self._as_it_is()) is None:
+            raise AttributeError(
+                f"A join has no {name!r} until it has a bound in time: add {self._next_step}."
+            )
+        return getattr(table, name)
 
-    def __await__(self) -> NoReturn:
-        raise PlanError(f"A join cannot run until it has a bound in time: add {self._next_step}.")
+    def __await__(self) -> Generator[Any, None, list[Row]]:
+        return self._runnable().__await__()  # type: ignore[no-any-return]
 
-    __aiter__ = __await__
+    def __aiter__(self) -> Any:
+        return aiter(self._runnable())
+
+    def _as_it_is(self) -> TableT | None:
+        """Return the table, if the join needs no bound."""
+        return None
+
+    def _runnable(self) -> Any:
+        if (table := self._as_it_is()) is None:
+            raise PlanError(
+                f"A join cannot run until it has a bound in time: add {self._next_step}."
+            )
+        return table
 
     def where(self, condition: Expr, *more: Expr) -> Self:
         """Add to what counts as a match. Equalities between the two sides become keys."""
@@ -85,9 +99,22 @@ class _Unbounded(Generic[TableT]):
 
 
 class Join(_Unbounded[TableT]):
-    """A window join that awaits its window, as `Table.join` returns it."""
+    """A join as `Table.join` returns it. If a side is updating, it acts as its `unbounded()`."""
 
-    _next_step = '.time_window("5s")'
+    _next_step = '.time_window("5s"), or .unbounded() to keep every row'
+
+    def unbounded(self, ttl: Duration | None = None) -> TableT:
+        """Make an updating table of the current pairs, keeping the rows of both sides.
+
+        Args:
+            ttl: Forgets a row, with its pairs, this long after it came or last changed.
+        """
+        span = optional_duration(ttl, "ttl")
+        sides = [self._left, self._right]
+        if span is not None:
+            sides = [prepare.with_clock(side, "ttl=") for side in sides]
+            prepare.with_one_kind_of_time(sides, "A join with ttl=")
+        return self._derive(table_joins.TableJoin(sides[LEFT], sides[RIGHT], self._pairing, span))
 
     def time_window(
         self,
@@ -104,6 +131,9 @@ class Join(_Unbounded[TableT]):
         grid, late = make_grid(size, slide, offset, None), arguments.late_sink(on_late)
         left, right = timed_sides(self._left, self._right, "join")
         return self._derive(joins.WindowJoin(left, right, self._pairing, late, grid))
+
+    def _as_it_is(self) -> TableT | None:
+        return self.unbounded() if self._left.shape.updating or self._right.shape.updating else None
 
 
 class IntervalJoin(_Unbounded[TableT]):
@@ -161,6 +191,7 @@ def pair_up(
 
 def timed_sides(left: Node, right: Node, operation: str) -> tuple[Node, Node]:
     """Return a join's inputs, with one kind of time on both."""
+    refuse_tables(f"{operation} by time", left, right)
     left, right = prepare.with_one_kind_of_time([left, right], operation)
     return prepare.with_time(left, operation), prepare.with_time(right, operation)
 
@@ -186,7 +217,7 @@ def reference_columns(
     if reference.shape.live:
         raise PlanError(
             "lookup loads its table first, and this one has no end. Use asof_join for a "
-            "stream, or keep a dict up to date and look rows up in that."
+            "stream, or make an updating table of it first, as with .latest(key)."
         )
     unread = {name: object for name in keys if name in (reference.shape.columns or keys)}
     return {**unread, **(types_of(fields) or closed_columns(reference, RIGHT))}

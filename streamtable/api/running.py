@@ -9,8 +9,10 @@ from typing import Any, Literal, NoReturn, TypeVar, Unpack, overload
 
 from streamtable.api.arguments import listed_out
 from streamtable.api.forms import Form, converter
+from streamtable.api.views import View, Viewing, ViewSink
 from streamtable.plan.base import Node
 from streamtable.plan.flow import Output
+from streamtable.plan.readers import Changes, Final, Publish
 from streamtable.runtime import graph
 from streamtable.runtime.job import Job, run_to_end
 from streamtable.runtime.options import Options, RunOptions
@@ -94,33 +96,57 @@ class Runnable:
     @overload
     async def collect(self, form: Form, **options: Unpack[RunOptions]) -> Any: ...
     async def collect(self, form: Form = "dicts", **options: Unpack[RunOptions]) -> Any:
-        """Run to the end, and return all rows: a list of "dicts" or "tuples", or a frame."""
+        """Run to the end, and return all rows: a list of "dicts" or "tuples", or a frame.
+
+        Those of an updating table are the ones that are there at the end.
+        """
         tuples, convert = converter(form, self._node.shape.columns)
         gathered = _Gathered()
-        output = Output(self._node, gathered, "results", tuples)
+        output = Output(self._at_the_end, gathered, "results", tuples)
         await run_to_end([output], Options.parse(options))
         if form in ("dicts", "tuples"):
             return gathered.rows
         return await asyncio.to_thread(convert, gathered.rows)
 
     def stream(self, **options: Unpack[RunOptions]) -> Results[Row]:
-        """Return the rows as they come. With `async with`, the job has ended when the block has."""
-        return Results(self._node, Options.parse(options), False, None)
+        """Return the rows, or an updating table's changes, as they come.
+
+        With `async with`, the job has ended when the block has.
+        """
+        return Results(self._stream, Options.parse(options), False, None)
 
     def batches(self, form: Form = "dicts", **options: Unpack[RunOptions]) -> Results[Any]:
         """Return the rows as `stream` does, but in batches of whatever has arrived."""
-        return Results(
-            self._node, Options.parse(options), *converter(form, self._node.shape.columns)
-        )
+        stream = self._stream
+        return Results(stream, Options.parse(options), *converter(form, stream.shape.columns))
 
-    def into(self, sink: SinkLike) -> Flow:
-        """Send the rows to a sink, or to a plain or async function of one row, once it is run."""
+    def into(self, sink: SinkLike | View | ViewSink) -> Flow:
+        """Send the rows to a sink, or to a plain or async function of one row, once it is run.
+
+        Of an updating table these get the changes, and a `View` has the current rows.
+        """
+        if isinstance(sink, View | ViewSink) and self._node.shape.updating:
+            name = "view" if isinstance(sink, View) else sink_name(sink)
+            return Flow(Output(Publish(self._node), Viewing(sink, self._node), f"into {name}"))
+        if isinstance(sink, View):
+            raise PlanError(
+                "A view holds the current rows of an updating table, and this is a stream. Make "
+                "one with .latest(key), .group_by(key).agg(...) or .recent(period) first."
+            )
         sink = as_sink(sink, "into")
-        return Flow(Output(self._node, sink, f"into {sink_name(sink)}"))
+        return Flow(Output(self._stream, sink, f"into {sink_name(sink)}"))
 
     def explain(self, *, code: bool = False) -> str:
         """Describe the stages that would run; with `code`, also their generated Python."""
-        return Flow(Output(self._node, None, "results")).explain(code=code)
+        return Flow(Output(self._at_the_end, None, "results")).explain(code=code)
+
+    @property
+    def _stream(self) -> Node:
+        return Changes(self._node) if self._node.shape.updating else self._node
+
+    @property
+    def _at_the_end(self) -> Node:
+        return Final(self._node) if self._node.shape.updating else self._node
 
 
 class _Gathered:

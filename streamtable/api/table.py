@@ -1,21 +1,20 @@
-"""`Table`: an immutable description of a stream of rows."""
+"""`Table`: an immutable description of a stream of rows, or of an updating table."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import tzinfo
-from itertools import groupby
-from operator import itemgetter
 from types import EllipsisType
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, get_args
 
-from streamtable.api import arguments, joining
+from streamtable.api import arguments, joining, ranking
 from streamtable.api.arguments import ColumnLike, ColumnsLike
 from streamtable.api.grouping import Grouped, Windowable
 from streamtable.api.joining import How, IntervalJoin, Join, JoinContext, On
 from streamtable.api.running import Runnable
+from streamtable.api.updating import Updatable
 from streamtable.expr import tree
 from streamtable.expr.expression import column_name
-from streamtable.plan import flow, groups, joins, prepare, steps
-from streamtable.plan.base import Node
+from streamtable.plan import flow, joins, prepare, steps, table_joins
+from streamtable.plan.base import Node, refuse_tables
 from streamtable.runtime import diagram
 from streamtable.runtime.graph import build_graph
 from streamtable.runtime.sinks import SinkLike
@@ -30,12 +29,12 @@ T = TypeVar("T")
 _NETWORK_MAX_AHEAD = "5m"
 
 
-class Table(Runnable, Windowable["Table"]):
-    """A stream of rows. Nothing runs until it is awaited or iterated, and it can be run again.
+class Table(Runnable, Windowable["Table"], Updatable["Table"]):
+    """A stream, whose rows are only added, or an updating table, whose rows also change and go.
 
-    Get one from `from_rows`, `inbox` or an adapter. Each method returns a new table, and raises
-    a `PlanError` at once if the query cannot work. Where a method takes a column, a bare string
-    names it.
+    Get one from `from_rows`, `inbox` or an adapter. Nothing runs until it is awaited or iterated,
+    and it can be run again. Each method returns a new table, and raises a `PlanError` at once if
+    the query cannot work. Where a method takes a column, a bare string names it.
     """
 
     def __init__(self, node: Node) -> None:
@@ -45,13 +44,14 @@ class Table(Runnable, Windowable["Table"]):
 
     def __repr__(self) -> str:
         columns = self._node.shape.columns
+        kind = "updating Table" if self.updating else "Table"
         if columns is None:
-            return "<Table with open columns>"
-        shown = (f"{tree.Column(name)}: {kind.__name__}" for name, kind in columns.items())
-        return f"<Table {', '.join(shown)}>"
+            return f"<{kind} with open columns>"
+        shown = (f"{tree.Column(name)}: {cls.__name__}" for name, cls in columns.items())
+        return f"<{kind} {', '.join(shown)}>"
 
     def _repr_html_(self) -> str:
-        stages = build_graph([flow.Output(self._node, None, "results")])
+        stages = build_graph([flow.Output(self._at_the_end, None, "results")])
         return diagram.table_html(self._node.shape.columns, stages)
 
     @property
@@ -61,8 +61,9 @@ class Table(Runnable, Windowable["Table"]):
         return None if columns is None else list(columns)
 
     def select(self, /, *exprs: ColumnsLike, **named: Any) -> "Table":
-        """Compute these columns and no others. Aggregates give a running result for each row.
+        """Compute these columns and no others.
 
+        Aggregates give a running result for each row of a stream, or one row of an updating table.
         A first argument of "*" keeps all the columns there are, as `with_columns` does.
         """
         columns = self.columns
@@ -110,28 +111,24 @@ class Table(Runnable, Windowable["Table"]):
         if not others:
             return self
         nodes = [self._node, *(_node_of(other, "union") for other in arguments.listed_out(others))]
-        return Table(flow.Union(tuple(prepare.with_one_kind_of_time(nodes, "union"))))
+        if not any(node.shape.updating for node in nodes):
+            nodes = prepare.with_one_kind_of_time(nodes, "union")
+        return Table(flow.Union(tuple(nodes)))
 
     def limit(self, n: int) -> "Table":
-        """End after `n` rows, and stop reading the sources."""
-        return Table(flow.Limit(self._node, whole_number(n, "limit", least=0)))
+        """End after `n` rows, and stop reading the sources.
+
+        On an updating table, after `sort`, keep the rows that are now the first `n`.
+        """
+        return Table(ranking.limited(self._node, whole_number(n, "limit", least=0)))
 
     def sort(self, *columns: ColumnsLike, descending: bool | Sequence[bool] = False) -> "Table":
-        """Sort a finite table in memory. Ties keep their order, and nulls come last."""
-        prepared = prepare.Prepared(self._node)
-        keys = prepared.terms(arguments.selection("sort", columns, {}))
-        each = list(descending) if isinstance(descending, Sequence) else [descending] * len(keys)
-        if len(each) != len(keys) or not all(isinstance(one, bool) for one in each):
-            raise PlanError("descending is True or False, or a list with one for each column.")
-        # Sorting is stable, so columns that go different ways are sorted in turn, last first.
-        runs = [
-            (way, [key for _, key in run])
-            for way, run in groupby(zip(each, keys.values(), strict=True), itemgetter(0))
-        ]
-        table = prepared.table
-        for way, terms in reversed(runs):
-            table = flow.Sort(table, tuple(terms), way)
-        return Table(prepared.tidy(table))
+        """Sort a finite stream in memory, or order an updating table. Nulls come last.
+
+        Ties keep their order in a stream, and go by key in an updating table.
+        """
+        keys = arguments.selection("sort", columns, {})
+        return Table(ranking.in_order(self._node, keys, descending))
 
     def pipe(
         self, fn: Callable[Concatenate["Table", P], T], /, *args: P.args, **kwargs: P.kwargs
@@ -164,6 +161,7 @@ class Table(Runnable, Windowable["Table"]):
             max_ahead: A row this far ahead of the clock is a bad row. The default is five
                 minutes for network sources and inboxes, and None (no limit) for others.
         """
+        refuse_tables("event_time", self._node)
         if unit is not None:
             one_of(unit, "unit", UNITS)
         if max_ahead is ...:
@@ -181,7 +179,7 @@ class Table(Runnable, Windowable["Table"]):
     def group_by(
         self, /, *keys: ColumnsLike, ttl: Duration | None = None, **named: ColumnLike
     ) -> Grouped["Table"]:
-        """Split the rows by key, for a window, a running `select`, `with_columns` or `process`.
+        """Split the rows by key, for `agg`, a window, a running `select` or `process`.
 
         Args:
             ttl: Where no window of time ends a group, forgets one that has had no row for this
@@ -190,34 +188,43 @@ class Table(Runnable, Windowable["Table"]):
         return Grouped(Table, self._node, arguments.named_terms(keys, named), ttl)
 
     def top(
-        self, n: int, by: ColumnLike, per: ColumnsLike = (), rank: str | None = None
+        self,
+        n: int,
+        by: ColumnLike,
+        per: ColumnsLike = (),
+        rank: str | None = None,
+        descending: bool = True,
     ) -> "Table":
-        """Keep the `n` results of each time window with the largest `by`, largest first.
+        """Keep the `n` rows with the largest `by`: of an updating table, or of each time window.
 
-        Ties go by the window's group key, and nulls come last.
+        They come largest first. Ties go by key, and nulls come last.
 
         Args:
             per: Ranks separately for each value of these columns.
             rank: The name of a new column for the place, from 1.
+            descending: False keeps the smallest instead.
         """
-        prepared = prepare.Prepared(self._node)
-        keys = prepared.terms(arguments.named_terms([per], {}))
-        term = prepared.term(arguments.term_of(by))
-        name = None if rank is None else column_name(rank)
-        return Table(
-            prepared.tidy(groups.Top(prepared.table, keys, whole_number(n, "top"), term, name))
-        )
+        keys, name = arguments.named_terms([per], {}), None if rank is None else column_name(rank)
+        rows, term = whole_number(n, "top"), arguments.term_of(by)
+        return Table(ranking.best(self._node, rows, term, keys, name, descending))
 
-    def distinct(self, *columns: ColumnsLike, within: Duration) -> "Table":
-        """Drop a row whose columns (by default, all) repeat those of a kept row `within` of it."""
+    def distinct(self, *columns: ColumnsLike, within: Duration | None = None) -> "Table":
+        """Make an updating table of the different values of some columns (by default, all).
+
+        With `within`, instead drop each row of a stream whose columns repeat those of a kept row
+        at most that far away in time.
+        """
         names = arguments.column_names(columns or self.columns or ())
         if not names:
             raise PlanError('distinct on an open table needs columns, as in distinct("id", ...).')
+        if within is None:
+            return self.group_by(*names).agg()
+        refuse_tables("distinct with within=", self._node)
         span = parse_duration(within, "within", "not negative")
         return Table(flow.Distinct(prepare.with_time(self._node, "distinct"), names, span))
 
     def join(self, right: "Table", on: On = None, how: How = "inner") -> Join["Table"]:
-        """Start a window join, which `time_window` completes.
+        """Start a join, which `time_window` or `unbounded` completes.
 
         Each column of `on` appears once, from whichever side is there. Other right columns whose
         names clash get `_right`. A null key matches nothing.
@@ -228,6 +235,7 @@ class Table(Runnable, Windowable["Table"]):
         self, right: "Table", on: On = None, how: How = "inner"
     ) -> IntervalJoin["IntervalJoined"]:
         """Start an interval join, which `between` completes. Columns are merged as in `join`."""
+        refuse_tables("interval_join", self._node, _node_of(right, "A join"))
         return IntervalJoin(IntervalJoined, self._node, *self._pair_with(right, on, how))
 
     def asof_join(
@@ -266,7 +274,8 @@ class Table(Runnable, Windowable["Table"]):
 
         Args:
             source: A mapping from key (a tuple, for several columns) to row, which is read live;
-                or a finite table, which is loaded first and whose last duplicate wins.
+                a finite stream, which is loaded first and whose last duplicate wins; or an
+                updating table, which each row meets as it is then.
             schema: The reference rows' columns, if they cannot be seen in `source`.
             refresh: Loads a table again this often. If that fails, the old data stays.
         """
@@ -274,6 +283,19 @@ class Table(Runnable, Windowable["Table"]):
         names = () if on is None else arguments.column_names([on])
         if not names:
             raise PlanError('lookup needs the column that holds the key, as in on="id".')
+        if isinstance(source, Table) and source.updating:
+            if self.updating:
+                raise PlanError(
+                    "lookup never revises a row, so it cannot pair two updating tables. Use "
+                    'join(other, on, how="left") to follow both, or write .changes() first.'
+                )
+            if schema is not None or refresh is not None:
+                raise PlanError(
+                    "An updating table has its own columns and is always current. Leave out "
+                    "schema= and refresh=."
+                )
+            right, pairing = self._pair_with(source, names, how, ("left", "inner"))
+            return Table(table_joins.TableLookup(self._node, right, pairing))
         reference = source._node if isinstance(source, Table) else source
         if refresh is not None and not isinstance(reference, Node):
             raise PlanError("A mapping is read live, so it needs no refresh=. Leave that out.")
@@ -312,6 +334,8 @@ class IntervalJoined(Table):
 
 
 def _node_of(table: object, operation: str) -> Node:
+    if isinstance(table, Join):
+        table = table._runnable()
     if not isinstance(table, Table):
         raise PlanError(
             f"{operation} takes a table, not {brief(table)}. Make one with st.from_rows, or "

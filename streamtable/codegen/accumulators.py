@@ -14,7 +14,8 @@ from streamtable.codegen.type_checks import TypeChecks
 from streamtable.expr import tree
 from streamtable.expr.code import Code, tuple_of
 from streamtable.expr.compiler import Value
-from streamtable.expr.folds import Bag
+from streamtable.expr.folds import Bag, Fold
+from streamtable.expr.signatures import ORDERED
 from streamtable.plan.groups import Aggregating
 from streamtable.state.contents import Content
 from streamtable.state.slider import Accumulator
@@ -26,6 +27,7 @@ class Accumulators:
     """The aggregates of one node.
 
     Attributes:
+        folds: What computes each aggregation: by default its own fold.
         terms: Its aggregations, in the order of their slots.
         empty: The state of a group with no rows.
         variables: Those that hold a state while a kernel works on it.
@@ -39,22 +41,33 @@ class Accumulators:
 
     merge: Callable[[Accumulator, Accumulator], Accumulator]
 
-    def __init__(self, node: Aggregating, code: Code, types: TypeChecks) -> None:
+    def __init__(
+        self,
+        node: Aggregating,
+        code: Code,
+        types: TypeChecks,
+        folds: Mapping[tree.Aggregation, Fold] | None = None,
+    ) -> None:
         self.node, self.code, self._types = node, code, types
-        self.terms = sorted(node.aggregations, key=lambda term: term.fold.bag is not None)
+        self.folds = folds or {term: term.fold for term in node.aggregations}
+        self.terms = sorted(node.aggregations, key=lambda term: self.folds[term].bag is not None)
         self._names = {
-            term: {slot: code.variable(slot) for slot in term.fold.start} for term in self.terms
+            term: {slot: code.variable(slot) for slot in self.folds[term].start}
+            for term in self.terms
         }
-        self._bags = [term.fold.bag for term in self.terms if term.fold.bag is not None]
+        self._bags = [bag for term in self.terms if (bag := self.folds[term].bag) is not None]
         self.variables = [name for names in self._names.values() for name in names.values()]
-        self.empty: Accumulator = tuple(v for term in self.terms for v in term.fold.start.values())
+        self.empty: Accumulator = tuple(
+            v for term in self.terms for v in self.folds[term].start.values()
+        )
         self.fixed = len(self.empty) - len(self._bags)
         self.slots = tuple_of(self.variables)
         self.content = Content(self._weigh if self._bags else len)
         self.merge_function = code.variable("merge")
-        with code.function(f"{self.merge_function}(older, newer)"):
-            self.write_merge("older", "newer")
-            code.add(f"return {self.slots}")
+        if folds is None:
+            with code.function(f"{self.merge_function}(older, newer)"):
+                self.write_merge("older", "newer")
+                code.add(f"return {self.slots}")
 
     def new_bags(self) -> tuple[Bag, ...]:
         """Return an empty bag for each slot that holds one."""
@@ -77,7 +90,7 @@ class Accumulators:
         self.code.add(f"{newer_slots} = {newer}\n{self.slots} = {older}")
         for term, names in self._names.items():
             others = {f"newer_{slot}": f"newer_{name}" for slot, name in names.items()}
-            self.code.add(self._fill(term, term.fold.merge or "", **others))
+            self.code.add(self._fill(term, self.folds[term].merge or "", **others))
 
     def write_add(self, row: Scope, state: str, by_time: bool, target: str | None = None) -> None:
         """Write the adding of the row to `state`. The outcome is in `slots`, not yet stored.
@@ -88,25 +101,39 @@ class Accumulators:
         with self._adding(row, f"{target or self.slots} = {state}", by_time, undo_bags=False):
             pass
 
+    def write_change(self, row: Scope, state: str, target: str, removing: bool) -> None:
+        """As `write_add`, for a row that has come to an updating table or gone from it."""
+        names = {"id": f"{row.id}", "journal": self.code.hoist("self.journal", "journal")}
+        with self._adding(row, f"{target} = {state}", False, False, removing, **names):
+            pass
+
     def adding(self, row: Scope, state: str, by_time: bool) -> AbstractContextManager[None]:
         """As `write_add`, around a block whose failure also leaves no trace of the row."""
         return self._adding(row, f"{self.slots} = {state}", by_time, undo_bags=True)
 
     @contextmanager
-    def _adding(self, row: Scope, load: str, by_time: bool, undo_bags: bool) -> Iterator[None]:
+    def _adding(
+        self,
+        row: Scope,
+        load: str,
+        by_time: bool,
+        undo_bags: bool,
+        removing: bool = False,
+        **names: str,
+    ) -> Iterator[None]:
         code = self.code
         row.compiler.share(*self.terms)
         inputs = {term: self._write_inputs(row, term) for term in self.terms}
         mixed = [
-            (values[0], term.fold.mixes, str(term))
+            (values[-1], mixes, str(term))
             for term, (_, values) in inputs.items()
-            if term.fold.mixes is not None
+            if (mixes := self.folds[term].mixes) is not None
         ]
         with self._types.checking(mixed):
             code.add(load)
             bags = self.variables[self.fixed :] if undo_bags else []
             sizes = {bag: code.assign(f"len({bag} or ())", "size") for bag in bags}
-            self._write_folds(row, inputs, by_time)
+            self._write_folds(row, inputs, by_time, removing, names)
             with code.block("try") if sizes else nullcontext():
                 yield
             if sizes:
@@ -116,16 +143,23 @@ class Accumulators:
                     code.add("raise")
 
     def _write_folds(
-        self, row: Scope, inputs: Mapping[tree.Aggregation, _Inputs], by_time: bool
+        self,
+        row: Scope,
+        inputs: Mapping[tree.Aggregation, _Inputs],
+        by_time: bool,
+        removing: bool,
+        names: Mapping[str, str],
     ) -> None:
-        reads_time = by_time and any("{time}" in term.fold.add for term in inputs)
+        reads_time = by_time and any("{time}" in self.folds[term].add for term in inputs)
         time = row.compiler.store(Value(row.time)).code if reads_time else "0"
         for term, (conditions, values) in inputs.items():
-            x = ", ".join(value.code for value in values)
-            lines = self._fill(term, term.fold.add, x=x, time=time)
-            if term.fold.bag is not None:
+            fold, given = self.folds[term], [value.code for value in values]
+            by = given.pop() if fold.by else ""
+            template = (fold.remove or "") if removing else fold.add
+            lines = self._fill(term, template, x=", ".join(given), by=by, time=time, **names)
+            if fold.bag is not None:
                 [bag] = self._names[term].values()
-                new = self.code.bind(term.fold.bag, "bag")
+                new = self.code.bind(fold.bag, "bag")
                 lines = f"if {bag} is None: {bag} = {new}()\n{lines}"
             if conditions:
                 with self.code.block(f"if {' and '.join(conditions)}"):
@@ -142,21 +176,23 @@ class Accumulators:
         """Write the computation of the result's columns from the state in `slots`."""
         known = dict(row.known)
         for term in self.terms:
-            result = self._fill(term, term.fold.result)
+            result = self._fill(term, self.folds[term].result)
             name = result if result.isidentifier() else self.code.assign(result)
             known[term] = Value.nullable(name, self.node.checker.type_of(term))
         return replace(row, known=known).select(self.node.results)
 
     def _write_inputs(self, row: Scope, term: tree.Aggregation) -> _Inputs:
         """Return the conditions on which the row counts, and the values to add."""
-        fold, inputs = term.fold, term.inputs
+        fold, inputs = self.folds[term], term.inputs
         if term.where != tree.TRUE:  # a row that does not count gives null, whatever it holds
             inputs = tuple(
                 tree.Case(args=(term.where, x, tree.NULL)) for x in inputs or [tree.TRUE]
             )
         values = []
-        for value in inputs:
-            checked = row.compiler.checked(value, fold.takes, fold.name)
+        for at, value in enumerate(inputs):
+            checked = row.compiler.checked(
+                value, ORDERED if fold.by and at else fold.takes, fold.name
+            )
             values.append(row.compiler.store(checked))
         present = [] if fold.sees_nulls else [test for value in values for test in value.present]
         if fold.check is not None:
@@ -168,5 +204,7 @@ class Accumulators:
         return sum(1 + sum(len(bag or ()) for bag in state[bags]) for state in states)
 
     def _fill(self, term: tree.Aggregation, template: str, **names: str) -> str:
-        helpers = {name: self.code.bind(value, name) for name, value in term.fold.helpers.items()}
+        helpers = {
+            name: self.code.bind(value, name) for name, value in self.folds[term].helpers.items()
+        }
         return template.format(**self._names[term], **helpers, **names)

@@ -6,12 +6,14 @@ from dataclasses import replace
 
 from streamtable.codegen.event_time import Locate, TimeStep
 from streamtable.codegen.kernel import PAUSE, guarded
+from streamtable.codegen.ordering import write_place
 from streamtable.codegen.progress import EventProgress, Port
 from streamtable.codegen.scope import Layout, Scope
+from streamtable.codegen.type_checks import TypeChecks
 from streamtable.expr import tree
 from streamtable.expr.code import Code
 from streamtable.expr.compiler import Value
-from streamtable.plan import steps
+from streamtable.plan import steps, tables
 from streamtable.plan.grid import Grid
 from streamtable.types.records import Decoder
 from streamtable.types.schema import types_of
@@ -35,8 +37,8 @@ def _terms_over_one_row(following: Sequence[steps.Step]) -> Iterator[tree.Term]:
 class Chain:
     """The steps before one input of an operator, whose batch is in the variable `batch`."""
 
-    def __init__(self, code: Code, port: Port, batch: str) -> None:
-        self._code, self._port, self._batch = code, port, batch
+    def __init__(self, code: Code, port: Port, batch: str, types: TypeChecks) -> None:
+        self._code, self._port, self._batch, self._types = code, port, batch, types
         self._loops = ExitStack()
         self._epilogue: list[str] = []
         self._bad_row = f"{code.bind(port.layout.as_dict, 'as_dict')}(row)"
@@ -93,7 +95,19 @@ class Chain:
                 return self._event_time(step, scope, None)
             case steps.ArrivalTime():
                 return self._arrival_time(step, scope)
+            case tables.Order():
+                place = write_place(scope, step.input, step.ordering, self._types)
+                return replace(scope, id=self._code.assign(place, "id"))
         raise TypeError(step)
+
+    def _split(self, scope: Scope, item: str, items: str) -> str | None:
+        """Open a loop that makes several rows of one. In an updating table, return their ids."""
+        if scope.id is None:
+            self._repeat(f"for {item} in {items}", pausing=True)
+            return None
+        number = self._code.variable("number")
+        self._repeat(f"for {number}, {item} in enumerate({items})", pausing=True)
+        return self._code.assign(f"({scope.id}, {number})", "id")
 
     def _rename(self, step: steps.Rename, scope: Scope) -> Scope:
         moved = {new: scope.column(old) for old, new in step.names.items()}
@@ -104,8 +118,8 @@ class Chain:
     def _explode(self, step: steps.Explode, scope: Scope) -> Scope:
         values = scope.compiler.checked(tree.Column(step.column), steps.LIST, "explode")
         item = self._code.variable("item")
-        self._repeat(f"for {item} in {values.or_none} or ()", pausing=True)
-        return scope.with_values({step.column: Value.nullable(item)})
+        id = self._split(scope, item, f"{values.or_none} or ()")
+        return replace(scope.with_values({step.column: Value.nullable(item)}), id=id)
 
     def _flat_map(self, step: steps.FlatMap, scope: Scope) -> Scope:
         code = self._code
@@ -113,9 +127,9 @@ class Chain:
         records = code.bind(Decoder(step.schema).produced, "records")
         call = f"{code.bind(step.function, 'call')}({scope.as_dict()})"
         item = code.variable("item")
-        self._repeat(f"for {item} in {records}({call})", pausing=True)
+        id = self._split(scope, item, f"{records}({call})")
         made = Layout(types_of(step.schema), from_source=True).unpack(code, item)
-        return replace(made, time=scope.time, mark=scope.mark, behind=scope.behind)
+        return replace(made, time=scope.time, mark=scope.mark, behind=scope.behind, id=id)
 
     def _arrival_time(self, step: steps.ArrivalTime, scope: Scope) -> Scope:
         progress = self._code.bind(self._port.progress[step], "progress")

@@ -11,10 +11,10 @@ PAUSE = f"if len(out) >= {PAUSE_ROWS}: yield"
 
 
 @contextmanager
-def kernel(code: Code, name: str, parameters: str) -> Iterator[None]:
-    """Write a generated method that returns `Work`."""
+def kernel(code: Code, name: str, parameters: str, out: str = "self.out") -> Iterator[None]:
+    """Write a generated method that returns `Work`, and gives its results to the list `out`."""
     with code.function(f"{name}(self, {parameters})"):
-        code.prologue("out = self.out")
+        code.prologue(f"out = {out}")
         yield
 
 

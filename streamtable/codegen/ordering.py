@@ -2,36 +2,52 @@
 
 import operator
 from collections.abc import Iterable
-from typing import Any
 
 from streamtable.codegen.scope import Scope
 from streamtable.codegen.type_checks import TypeChecks
 from streamtable.expr import tree
 from streamtable.expr.code import tuple_of
+from streamtable.expr.compiler import Value
+from streamtable.expr.ordering import any_order, opposite
 from streamtable.expr.signatures import ORDERED
-
-
-def any_order(values: Any) -> list[tuple[bool, str, Any]]:
-    """Order any value or tuple of them: NaN after numbers, nulls last, and unlike types apart."""
-    return [
-        (False, "" if value == value else " NaN", value if value == value else 0)
-        if isinstance(value, int | float)
-        else (
-            value is None,
-            type(value).__name__,
-            value if isinstance(value, ORDERED.classes) else repr(value),
-        )
-        for value in (values if isinstance(values, tuple) else (values,))
-    ]
+from streamtable.plan.base import Node
+from streamtable.plan.tables import Ordering
 
 
 def write_order(row: Scope, terms: Iterable[tree.Term], descending: bool, types: TypeChecks) -> str:
     """Return code for a value to sort by, with nulls and NaNs last in either direction."""
     parts = []
     for term in terms:
-        value = row.compiler.store(row.compiler.checked(term, ORDERED, "ordering"))
-        with types.checking([(value, operator.lt, f"ordering by {term}")]):
-            real = " and ".join([*value.present, f"{value.code} == {value.code}"])
-        present = row.code.assign(real)
+        value, present = _write_value(row, term, types)
         parts += [present if descending else f"not {present}", f"{value.code} if {present} else 0"]
     return tuple_of(parts)
+
+
+def write_place(row: Scope, table: Node, ordering: Ordering, types: TypeChecks) -> str:
+    """Return code for a tuple that no other row of `table` has, and that is less for earlier rows.
+
+    With no `ordering`, that is the order of their ids.
+    """
+    bind, parts = row.code.bind, []
+    for term, descending in ordering:
+        value, present = _write_value(row, term, types)
+        way = "-" if value.type in (int, float) else bind(opposite, "opposite")
+        parts += [f"not {present}", f"{way * descending}({value.code}) if {present} else 0"]
+    if not (ordering and table.shape.updating):
+        return tuple_of([*(parts or ["False"]), f"{row.id}"])
+    if table.key is None:
+        whole = row.as_dict() if row.rest else tuple_of([v.or_none for v in row.columns.values()])
+        return tuple_of([*parts, f"{bind(any_order, 'any_order')}({whole})", f"repr({row.id})"])
+    for key in map(row.compiler.stored, table.key):
+        plain = [f"({key.missing or False})", key.code]
+        other = [f"{bind(any_order, 'any_order')}(({key.code},))"]
+        parts += plain if key.type in (int, str) else other
+    return tuple_of(parts)
+
+
+def _write_value(row: Scope, term: tree.Term, types: TypeChecks) -> tuple[Value, str]:
+    """Return a value to sort by, and a variable that says whether it is neither null nor NaN."""
+    value = row.compiler.store(row.compiler.checked(term, ORDERED, "ordering"))
+    with types.checking([(value, operator.lt, f"ordering by {term}")]):
+        not_nan = [] if value.type in (int, str) else [f"{value.code} == {value.code}"]
+    return value, row.code.assign(" and ".join([*value.present, *not_nan]) or "True")

@@ -72,6 +72,7 @@ class Port(Container):
         reached: The last watermark before the end.
         stride: How far a batch has lately moved the watermark, at most.
         quiet: Listening time that has not been passed on yet.
+        loaded: Its sources have sent their initial contents.
     """
 
     layout: Layout
@@ -83,6 +84,7 @@ class Port(Container):
     stride: int = 0
     quiet: int = 0
     idle: bool = False
+    loaded: bool = False
     progress: dict[Step, EventProgress | ArrivalProgress] = field(init=False)
 
     def __post_init__(self) -> None:

@@ -29,6 +29,7 @@ class Scope:
         behind: A variable that says whether `time` is before `mark`, if there is one.
         known: The values of aggregations and context terms, where the operator has them.
         windows: The windows whose last instants are the rows' times.
+        id: In an updating table, code for the row's id.
     """
 
     code: Code
@@ -40,6 +41,7 @@ class Scope:
     behind: str | None = None
     known: Mapping[tree.Term, Value] = field(default_factory=dict)
     windows: Grid | None = None
+    id: str | None = None
 
     @functools.cached_property
     def compiler(self) -> Compiler:
@@ -124,6 +126,13 @@ class Scope:
         return Value(self.code.assign(f"{bounds}({self.time})[{side}]"), datetime)
 
 
+def key_variables(code: Code, kinds: Mapping[str, type]) -> tuple[str, dict[str, Value]]:
+    """Return the target to unpack a key into, and its parts as columns."""
+    names = [code.variable("key") for _ in kinds]
+    columns = dict(zip(kinds, map(Value.nullable, names, kinds.values()), strict=True))
+    return names[0] if len(names) == 1 else tuple_of(names), columns
+
+
 def _without(row: Row, names: frozenset[str]) -> Row:
     return {name: value for name, value in row.items() if name not in names}
 
@@ -134,24 +143,26 @@ class Layout:
 
     A row is a tuple of its columns (an open table's are one dict), then, if `timed`, its time
     and its input's watermark as it arrived. A row `from_source` is a record or a dict, and a
-    `bare` one is the value of its only column.
+    `bare` one is the value of its only column. A row of an updating table is `identified`: it
+    ends with its id, and its time is that of its `Delta`.
     """
 
     columns: Columns
     timed: bool = False
     from_source: bool = False
     bare: bool = False
+    identified: bool = False
 
     @classmethod
     def holding(cls, scope: Scope, timed: bool = False) -> "Layout":
         """Return the layout that keeps all of a scope's columns."""
         kinds = {name: value.type for name, value in scope.columns.items()}
-        return cls(None if scope.rest else kinds, timed)
+        return cls(None if scope.rest else kinds, timed, identified=scope.id is not None)
 
     def unpack(self, code: Code, row: str) -> Scope:
         """Write the code that takes a row apart."""
         count = 1 if self.columns is None else len(self.columns)
-        time, mark = "", None
+        time, mark, id = "", None, None
         if self.from_source:
             names = (
                 [row] if self.columns is None else [f"{row}.{attribute(n)}" for n in range(count)]
@@ -160,11 +171,15 @@ class Layout:
             names = [code.variable("c") for _ in range(count)]
             if self.timed:
                 time, mark = code.variable("time"), code.variable("mark")
-            code.add(f"{self._together([*names, time, mark] if mark else names)} = {row}")
+            hidden = [time, mark] if mark else []
+            if self.identified:
+                time, mark, id = "batch.time", "batch.mark", code.variable("id")
+                hidden = [id]
+            code.add(f"{self._together([*names, *hidden])} = {row}")
         if self.columns is None:
-            return Scope(code, {}, rest=names[0], time=time, mark=mark)
-        values = map(Value.nullable, names, self.columns.values())
-        return Scope(code, dict(zip(self.columns, values, strict=True)), time=time, mark=mark)
+            return Scope(code, {}, rest=names[0], time=time, mark=mark, id=id)
+        values = zip(self.columns, map(Value.nullable, names, self.columns.values()), strict=True)
+        return Scope(code, dict(values), time=time, mark=mark, id=id)
 
     def pack(self, scope: Scope) -> str:
         """Return code for the row that `scope` holds."""
@@ -172,6 +187,8 @@ class Layout:
             parts = [scope.as_dict()]
         else:
             parts = [scope.column(name).code for name in self.columns]
+        if self.identified:
+            return tuple_of([*parts, f"{scope.id}"])
         return self._together([*parts, scope.time, scope.mark_or_start] if self.timed else parts)
 
     def as_dict(self, row: Any) -> Row:

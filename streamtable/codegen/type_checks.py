@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from streamtable.expr.code import Code
 from streamtable.expr.compiler import Value
+from streamtable.expr.multisets import Journal
 from streamtable.state.containers import Container
 from streamtable.types.errors import UnfitValueError, brief
 
@@ -41,21 +42,33 @@ class SeenTypes(dict[type, Any]):
                 ) from None
         return value
 
-    def admit(self, value: Any) -> None:
+    def admit(self, value: Any, journal: Journal | None) -> None:
         """Remember a value that has been checked."""
+        if journal is not None:
+            journal.append((self._go_back, dict(self), set(self.settled), self.naive))
         self[type(value)] = value
         if isinstance(value, datetime):
             self.naive = value.tzinfo is None
         elif not isinstance(value, tuple):  # whether those compare depends on what is in them
             self.settled.add(type(value))
 
+    def _go_back(self, values: dict[type, Any], settled: set[type], naive: bool | None) -> None:
+        self.clear()
+        self.update(values)
+        self.settled, self.naive = settled, naive
+
 
 class TypeChecks(Container):
-    """The `SeenTypes` of an operator's inputs, by purpose, and the writing of tests by them."""
+    """The `SeenTypes` of an operator's inputs, by purpose, and the writing of tests by them.
+
+    Attributes:
+        journal: Where steps can be undone, the notes for that.
+    """
 
     def __init__(self, code: Code) -> None:
         self._code = code
         self._seen: dict[str, SeenTypes] = {}
+        self.journal: Journal | None = None
 
     def dump(self) -> dict[str, list[Any]]:
         return {purpose: list(seen.values()) for purpose, seen in self._seen.items()}
@@ -82,5 +95,6 @@ class TypeChecks(Container):
             code.add(f"if {test}: {unseen} += (({seen}, {seen}.check({value.code})),)")
         yield
         if doubtful:
+            journal = f"{code.bind(self, 'checks')}.journal"
             with code.block(f"if {unseen}"):
-                code.add(f"for types, checked in {unseen}: types.admit(checked)")
+                code.add(f"for types, checked in {unseen}: types.admit(checked, {journal})")

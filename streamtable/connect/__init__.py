@@ -4,6 +4,7 @@ This module has the protocols, schemas, argument checks and secrets. The rest is
 `reconnecting`, `tasks`, `times` and `arrow`. What each of them lists is public.
 """
 
+from streamtable.api.views import ViewSink
 from streamtable.connect.credentials import Secrets, parse_headers
 from streamtable.connect.predicates import Predicate
 from streamtable.runtime.feed import Feed, Source
@@ -31,7 +32,7 @@ from streamtable.types.schema import (
 
 __all__ = [
     "Decoder", "Feed", "Field", "PartlyUnfitError", "Predicate", "Row", "RunOptions", "Schema",
-    "SchemaLike", "Secrets", "Sink", "SinkContext", "Source", "UnfitValueError", "Write", "brief",
-    "column_type", "hide_secrets", "infer_schema", "no_such_column", "one_of", "parse_headers",
-    "parse_schema", "require", "whole_number",
+    "SchemaLike", "Secrets", "Sink", "SinkContext", "Source", "UnfitValueError", "ViewSink",
+    "Write", "brief", "column_type", "hide_secrets", "infer_schema", "no_such_column", "one_of",
+    "parse_headers", "parse_schema", "require", "whole_number",
 ]  # fmt: skip

@@ -15,7 +15,10 @@ Columns: TypeAlias = Mapping[str, type] | None
 
 _ONLY_IN_WINDOWS = "is known only after time_window or session_window"
 _WHERE_KNOWN = {
-    tree.ROW_TIME: "needs a time: call event_time first",
+    tree.ROW_TIME: (
+        "needs a time: call event_time first. The rows of an updating table have none: compute "
+        "it before the step that makes the table, or after .changes()"
+    ),
     tree.WINDOW_START: _ONLY_IN_WINDOWS,
     tree.WINDOW_END: _ONLY_IN_WINDOWS,
     tree.IS_FINAL: _ONLY_IN_WINDOWS,
@@ -110,6 +113,8 @@ class Checker:
         rows, fold = replace(self.rows, rows=None), term.fold
         rows.expect(CONDITION, "where", term.where)
         kinds = [rows.expect(fold.takes, fold.name, value) for value in term.inputs]
+        if fold.by:
+            rows.expect(signatures.ORDERED, "by=", term.inputs[-1])
         return signatures.result_type(fold.returns, kinds)
 
 

@@ -169,13 +169,16 @@ class Expr:
         """Aggregate to the exact number of different values."""
         return aggregate(folds.COUNT_DISTINCT, self, where=where)
 
-    def first(self, *, where: "Expr | None" = None) -> "Expr":
-        """Aggregate to the first value: by event time in windows of time, else by arrival."""
-        return aggregate(folds.FIRST, self, where=where)
+    def first(self, *, by: "str | Expr | None" = None, where: "Expr | None" = None) -> "Expr":
+        """Aggregate to the first value: by event time in windows of time, else by arrival.
 
-    def last(self, *, where: "Expr | None" = None) -> "Expr":
+        With `by`, it is that of the row where this column is smallest, and not null.
+        """
+        return self._in_order(folds.FIRST, folds.FIRST_BY, by, where)
+
+    def last(self, *, by: "str | Expr | None" = None, where: "Expr | None" = None) -> "Expr":
         """Aggregate to the last value, in the order of `first`."""
-        return aggregate(folds.LAST, self, where=where)
+        return self._in_order(folds.LAST, folds.LAST_BY, by, where)
 
     def std(self, *, where: "Expr | None" = None) -> "Expr":
         """Aggregate to the sample standard deviation; null for fewer than two values."""
@@ -195,9 +198,9 @@ class Expr:
             raise PlanError(f"quantile takes a share from 0 to 1, such as 0.95, not {brief(q)}.")
         return aggregate(folds.quantile(q), self, where=where)
 
-    def collect(self, *, where: "Expr | None" = None) -> "Expr":
+    def collect(self, *, by: "str | Expr | None" = None, where: "Expr | None" = None) -> "Expr":
         """Aggregate to a list of the values, in the order of `first`."""
-        return aggregate(folds.COLLECT, self, where=where)
+        return self._in_order(folds.COLLECT, folds.COLLECT_BY, by, where)
 
     def shift(self, n: int = 1) -> "Expr":
         """Take the value of `n` rows ago in the same group; null until there is one."""
@@ -212,6 +215,13 @@ class Expr:
         if not isinstance(alpha, int | float) or not 0 < alpha <= 1:
             raise PlanError(f"alpha must be above 0 and at most 1, not {brief(alpha)}.")
         return aggregate(folds.ewm_mean(alpha, adjust), self)
+
+    def _in_order(
+        self, plain: folds.Fold, ordered: folds.Fold, by: "str | Expr | None", where: "Expr | None"
+    ) -> "Expr":
+        if by is None:
+            return aggregate(plain, self, where=where)
+        return aggregate(ordered, self, by if isinstance(by, Expr) else col(by), where=where)
 
 
 class When:

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, Protocol, Self
@@ -88,6 +88,9 @@ class Fold:
         running: It depends on the order of rows, so it cannot be used in windows.
         sees_nulls: Rows with a null input are added too.
         user_state: Makes a fresh state of a user's aggregate, whose class only that can tell.
+        by_arrival: Its result depends on the order in which rows came.
+        by: It has a second input, `{by}`, which orders the rows.
+        remove: Undoes `add`, in the folds of updating tables: see `retracting`.
     """
 
     name: str
@@ -104,6 +107,9 @@ class Fold:
     running: bool = False
     sees_nulls: bool = False
     user_state: Callable[[], Any] | None = None
+    by_arrival: bool = False
+    by: bool = False
+    remove: str | None = None
 
 
 # These values raise only when they meet another, for which an innocent row would be blamed.
@@ -157,16 +163,27 @@ MIN = _extreme("min", "not {x} >= {best} and {x} == {x}")
 MAX = _extreme("max", "not {x} <= {best} and {best} == {best}")
 
 
-def _by_time(name: str, beats: str) -> Fold:
-    add = "if {at} is None or {time} BEATS {at}: {at} = {time}; {value} = {x}"
-    add = add.replace("BEATS", beats)
-    take_newer = add.replace("{time}", "{newer_at}").replace("{x}", "{newer_value}")
-    merge = "if {newer_at} is not None:\n    " + take_newer
-    return Fold(name, {"at": None, "value": None}, add, merge, "{value}")
+def _picking(name: str, order: str, beats: str) -> Fold:
+    """Make the aggregate for the value of the row whose `order` beats that of all others."""
+    add = f"if {{at}} is None or {beats}: {{at}} = ORDER; {{value}} = {{x}}"
+    merge = "if {newer_at} is not None:\n    " + add.replace("{x}", "{newer_value}")
+    by = order == "{by}"
+    return Fold(
+        name,
+        start={"at": None, "value": None},
+        add=add.replace("ORDER", order),
+        merge=merge.replace("ORDER", "{newer_at}"),
+        result="{value}",
+        mixes=operator.lt if by else None,
+        by_arrival=not by,
+        by=by,
+    )
 
 
-FIRST = _by_time("first", "<")
-LAST = _by_time("last", ">=")
+FIRST = _picking("first", "{time}", "ORDER < {at}")
+LAST = _picking("last", "{time}", "ORDER >= {at}")
+FIRST_BY = _picking("first", "{by}", "not ORDER >= {at} and ORDER == ORDER")
+LAST_BY = _picking("last", "{by}", "ORDER >= {at} or ORDER != ORDER")
 
 # Welford's update and Chan's merge, which stay accurate where a sum of squares does not.
 VAR = Fold(
@@ -211,12 +228,26 @@ COLLECT = Fold(
     returns=list,
     bag=Items,
     helpers={"time_of": operator.itemgetter(0)},
+    by_arrival=True,
+)
+
+COLLECT_BY = replace(
+    COLLECT,
+    add="{items}.append(({by}, {x}))",
+    mixes=operator.lt,
+    helpers={"time_of": lambda item: (False, item[0]) if item[0] == item[0] else (True,)},
+    by_arrival=False,
+    by=True,
 )
 
 
 def _interpolate(values: list[Any], share: float) -> Any:
     ordered = sorted([value for value in values if value == value])
-    ordered += [math.nan] * (len(values) - len(ordered))
+    return at_share(ordered + [math.nan] * (len(values) - len(ordered)), share)
+
+
+def at_share(ordered: Sequence[Any], share: float) -> Any:
+    """Return the value below which `share` of some sorted values lie."""
     index, rest = divmod(share * (len(ordered) - 1), 1)
     low = ordered[int(index)]
     if not rest or low == ordered[int(index) + 1] or low == -math.inf:

@@ -213,7 +213,10 @@ class Aggregation(Term):
 
     def __str__(self) -> str:
         where = [] if self.where == TRUE else [f"where={self.where}"]
-        return f"{self.fold.name}({', '.join([*map(str, self.inputs), *where])})"
+        shown = list(map(str, self.inputs))
+        if self.fold.by:
+            shown[-1] = f"by={shown[-1]}"
+        return f"{self.fold.name}({', '.join([*shown, *where])})"
 
 
 TRUE = Literal(True)

@@ -99,13 +99,15 @@ class Aggregate:
     Define `create()` for a group's first state, `add(state, *values)` for each row without
     nulls, and `result(state)`. Sliding, session and rolling windows also need
     `merge(state, newer)`. `add` and `merge` return the new state, or change `state` in place
-    and return None.
+    and return None. On an updating table, `remove(state, *values)` undoes `add` in the same way;
+    without it, a group that loses a row is computed anew.
     """
 
     create: Callable[..., Any]
     add: Callable[..., Any]
     result: Callable[..., Any]
     merge: Callable[..., Any]
+    remove: Callable[..., Any]
 
     def __init__(self, *mistaken: Never) -> None:
         _refuse_columns(self, mistaken)
@@ -133,20 +135,23 @@ class _BoxedStates:
     """Keeps a user's state in a 1-tuple, so that None can mean that there is none yet."""
 
     def __init__(self, definition: Aggregate) -> None:
-        self._definition = definition
+        self.definition = definition
 
     def add(self, box: tuple[Any] | None, *values: Any) -> tuple[Any]:
-        return self._update(self._definition.add, box, *values)
+        return self._update(self.definition.add, box, *values)
+
+    def remove(self, box: tuple[Any] | None, *values: Any) -> tuple[Any]:
+        return self._update(self.definition.remove, box, *values)
 
     def merge(self, *boxes: tuple[Any] | None) -> tuple[Any] | None:
         # Into a fresh state, because a pane is merged into many windows.
         merged = None
         for (state,) in filter(None, boxes):
-            merged = self._update(self._definition.merge, merged, state)
+            merged = self._update(self.definition.merge, merged, state)
         return merged
 
     def result(self, box: tuple[Any] | None) -> Any:
-        result = self._definition.result(self._open(box))
+        result = self.definition.result(self._open(box))
         # It may be the state itself, which later rows will change.
         return (
             copy.deepcopy(result)
@@ -155,7 +160,7 @@ class _BoxedStates:
         )
 
     def _open(self, box: tuple[Any] | None) -> Any:
-        return self._definition.create() if box is None else box[0]
+        return self.definition.create() if box is None else box[0]
 
     def _update(self, method: Callable[..., Any], box: tuple[Any] | None, *args: Any) -> tuple[Any]:
         state = self._open(box)

@@ -7,9 +7,8 @@ from typing import TypeVar
 from streamtable.codegen.accumulators import Accumulators
 from streamtable.codegen.kernel import PAUSE, guarded, kernel
 from streamtable.codegen.progress import Port
-from streamtable.codegen.scope import Layout, Scope
+from streamtable.codegen.scope import Layout, Scope, key_variables
 from streamtable.expr import tree
-from streamtable.expr.code import tuple_of
 from streamtable.expr.compiler import Value
 from streamtable.operators.base import Operator
 from streamtable.plan.groups import Aggregating
@@ -33,16 +32,9 @@ class Aggregator(Operator[AggregatingT]):
         """Write the computation of the row's group, and return its variable."""
         return row.key(self.node.keys.values()).code
 
-    def key_variables(self) -> tuple[str, dict[str, Value]]:
-        """Return the target to unpack a group's key into, and its parts as columns."""
-        kinds = self.node.key_types
-        names = [self.code.variable("key") for _ in kinds]
-        columns = dict(zip(kinds, map(Value.nullable, names, kinds.values()), strict=True))
-        return names[0] if len(names) == 1 else tuple_of(names), columns
-
     def write_emit_window(self) -> None:
         """Write `emit`, which gives the results of one window for keys and their accumulators."""
-        code, (target, keys) = self.code, self.key_variables()
+        code, (target, keys) = self.code, key_variables(self.code, self.node.key_types)
         known: dict[tree.Term, Value] = {
             tree.WINDOW_START: Value("start", datetime),
             tree.WINDOW_END: Value("end", datetime),

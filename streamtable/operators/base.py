@@ -44,6 +44,7 @@ class Operator(Generic[NodeT]):
         needed_delay: The `delay` with which none would have been.
         provisional: The rows in `out` are early results.
         idle: No input has ever had a row, and none is to hold anything up.
+        loaded: All its sources have sent their initial contents.
         quiet: Listening time that the driver has not passed on yet.
         alarm: A time on the wall clock at which it wants a batch, if only an empty one.
         finished: It wants no more input.
@@ -70,7 +71,7 @@ class Operator(Generic[NodeT]):
         self.late: list[Row] = []
         self.notices: list[str] = []
         self.late_rows = self.needed_delay = self.quiet = self._absence = 0
-        self.provisional = self.idle = False
+        self.provisional = self.idle = self.loaded = False
         self.code = code = Code()
         code.place = node.place
         self.state = state = State(lambda: self.watermark)
@@ -80,7 +81,7 @@ class Operator(Generic[NodeT]):
         self.types = state.declare("types", TypeChecks(code))
         self.setup()
         for side, port in enumerate(ports):
-            chain = Chain(code, state.declare(f"input {side}", port), "batch")
+            chain = Chain(code, state.declare(f"input {side}", port), "batch", self.types)
             with kernel(code, f"take_{side}", "batch"), chain.loop(self.locator(side)) as row:
                 self.write_row(side, row)
         self.write_helpers()
@@ -144,11 +145,18 @@ class Operator(Generic[NodeT]):
         self.provisional = batch.provisional and not self.node.counts_rows
         if batch.rows and batch.provisional == self.provisional:
             yield from self.take(side, batch)
+        self.observe(side, batch)
+        if any(self.timers.heaps):
+            yield from self._fire()
+
+    def observe(self, side: int, batch: Batch) -> None:
+        """Note how far an input has come, after its rows have been taken."""
         self.ports[side].observe(batch)
         if batch.quiet or batch.idle or len(self.ports) > 1 or self.idle:
             self._share_time()
-        if any(self.timers.heaps):
-            yield from self._fire()
+        if batch.loaded and not self.loaded:
+            self.ports[side].loaded = True
+            self.loaded = all(port.loaded for port in self.ports)
 
     def take(self, side: int, batch: Batch) -> Work:
         """Put a batch's rows through the input's kernel."""

@@ -34,7 +34,11 @@ class Lookup(Operator[joins.Lookup]):
             code.add(f"found = {code.bind(Decoder(schema).convert, 'convert')}(found)")
             found = Layout(types_of(schema), from_source=True).unpack(code, "found")
             right = found.select({name: tree.Column(name) for name in pairing.right_names})
-            self.write_result(replace(pair(code, pairing, row, right, row.time), mark=row.mark))
+            self.write_result(
+                replace(pair(code, pairing, row, right, row.time), mark=row.mark, id=row.id)
+            )
         if pairing.pads(LEFT):
             with code.block("else"):
-                self.write_result(replace(pair(code, pairing, row, None, row.time), mark=row.mark))
+                self.write_result(
+                    replace(pair(code, pairing, row, None, row.time), mark=row.mark, id=row.id)
+                )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from streamtable.codegen.kernel import PAUSE, guarded, kernel
-from streamtable.codegen.scope import Scope
+from streamtable.codegen.scope import Scope, key_variables
 from streamtable.operators.aggregator import Aggregator
 from streamtable.plan import groups
 from streamtable.state.contents import ROWS, UNCOUNTED, parts
@@ -37,7 +37,7 @@ class Rolling(Aggregator[groups.Rolling]):
 
     def write_helpers(self) -> None:
         code, held = self.code, self.ports[0].held
-        target, keys = self.key_variables()
+        target, keys = key_variables(self.code, self.node.key_types)
         with kernel(code, "emit", "rows, totals, time"), code.block("for key, row in rows"):
             with guarded(code, f"{code.bind(held.as_dict, 'as_dict')}(row)"):
                 row = held.unpack(code, "row").with_values(keys)

@@ -4,8 +4,8 @@ import heapq
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, TypeAlias
 
-from streamtable.codegen.ordering import any_order
 from streamtable.codegen.scope import Scope
+from streamtable.expr.ordering import any_order
 from streamtable.operators.aggregator import Aggregator
 from streamtable.operators.panes import Groups, Pane, Paned
 from streamtable.plan import groups

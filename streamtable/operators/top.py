@@ -5,9 +5,10 @@ from operator import itemgetter
 from typing import Any
 
 from streamtable.codegen.kernel import PAUSE, kernel
-from streamtable.codegen.ordering import any_order, write_order
+from streamtable.codegen.ordering import write_order
 from streamtable.codegen.scope import Scope
 from streamtable.expr.compiler import Value
+from streamtable.expr.ordering import any_order
 from streamtable.operators.base import Operator
 from streamtable.plan import groups
 from streamtable.state.contents import ROWS, by_key
@@ -25,7 +26,7 @@ class Top(Operator[groups.Top]):
         self.leaders = self.state.ordered("leaders", self._emit, 1, by_key(ROWS), dict)
 
     def write_row(self, side: int, row: Scope) -> None:
-        order = write_order(row, [self.node.by], True, self.types)
+        order = write_order(row, [self.node.by], self.node.descending, self.types)
         key = row.key(self.node.keys.values()).code
         self.code.add(f"self.hold({row.time}, {key}, {order}, {self.ports[0].held.pack(row)})")
 
@@ -55,4 +56,4 @@ class Top(Operator[groups.Top]):
     def _best(self, rows: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
         if self.ports[0].shape.merged:  # then the order of arrival is a matter of chance
             rows = sorted(rows, key=lambda item: any_order(item[1]))
-        return sorted(rows, key=itemgetter(0), reverse=True)[: self.node.rows]
+        return sorted(rows, key=itemgetter(0), reverse=self.node.descending)[: self.node.rows]

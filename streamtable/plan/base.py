@@ -37,6 +37,8 @@ class Shape:
         live: Some source has no end.
         windows: The windows whose last instants are the rows' times.
         per_window: An aggregate in the next `select` is for each of those windows.
+        updating: Rows change and go as well as come. They have no time, but their changes do.
+        ordered: An updating table's rows are read in the order that a `sort` or `top` gave them.
     """
 
     columns: Columns
@@ -47,6 +49,8 @@ class Shape:
     live: bool = False
     windows: Grid | None = None
     per_window: bool = False
+    updating: bool = False
+    ordered: bool = False
 
     @property
     def timed(self) -> bool:
@@ -56,7 +60,7 @@ class Shape:
     @property
     def checker(self) -> Checker:
         """The checker for expressions over one row."""
-        context = [tree.ROW_TIME] if self.timed else []
+        context = [tree.ROW_TIME] if self.timed and not self.updating else []
         if self.windows is not None:
             context += [tree.WINDOW_START, tree.WINDOW_END, tree.IS_FINAL]
         return Checker(self.columns, context)
@@ -117,12 +121,16 @@ class Node:
         origin: The user's file and line that made it.
         counts_rows: It remembers rows, and cannot take one back. So it ignores early results,
             refuses corrected ones, and takes each running one as a row of its own.
+        takes_tables: Its inputs may be updating.
     """
 
     origin: str = field(default_factory=_users_line, kw_only=True)
     counts_rows: ClassVar[bool] = False
+    takes_tables: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
+        if not self.takes_tables:
+            refuse_tables(str(self), *self.inputs)
         if self.counts_rows and Replacement.CORRECTED in self._replaced_in_inputs:
             raise PlanError(
                 f"{self} would count rows twice: with allowed_lateness, a window fires again for "
@@ -200,6 +208,15 @@ class Unary(Node):
         """Refuse names that are not columns of the input."""
         for name in names:
             self.input.shape.checker.type_of(tree.Column(name))
+
+
+def refuse_tables(operation: str, *inputs: Node) -> None:
+    """Raise if an operation that is only for streams is given an updating table."""
+    if any(table.shape.updating for table in inputs):
+        raise PlanError(
+            f"{operation} needs a stream, and this table is updating: its rows change and go. "
+            "Write .changes() first, for the stream of its changes."
+        )
 
 
 def upstream_first(roots: Iterable[Node]) -> list[Node]:

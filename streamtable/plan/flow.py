@@ -82,6 +82,7 @@ class Union(Node):
     """The rows of several tables."""
 
     tables: tuple[Node, ...]
+    takes_tables = True
 
     def __str__(self) -> str:
         return "union"
@@ -94,7 +95,8 @@ class Union(Node):
         shapes = [table.shape for table in self.tables]
         times = {shape.time for shape in shapes}
         time = times.pop() if len(times) == 1 else Time.NONE
-        windows = {shape.windows for shape in shapes}
+        updating = any(shape.updating for shape in shapes)
+        windows = {None if updating else shape.windows for shape in shapes}
         return Shape(
             self._columns([shape.columns for shape in shapes]),
             time,
@@ -103,6 +105,7 @@ class Union(Node):
             derived=any(shape.derived for shape in shapes),
             live=any(shape.live for shape in shapes),
             windows=windows.pop() if len(windows) == 1 and time is not Time.NONE else None,
+            updating=updating,
         )
 
     @staticmethod
@@ -155,6 +158,7 @@ class AsyncCall(Unary):
     call: tree.Call
     when: tree.Term
     column: str
+    takes_tables = True
 
     def __str__(self) -> str:
         return f"await {self.call}"

@@ -294,31 +294,28 @@ class Process(Keyed):
 
 @dataclass(frozen=True, eq=False)
 class Top(Keyed):
-    """The `rows` results with the largest `by`, for each window and value of `keys`."""
+    """The `rows` results with the largest or smallest `by`, for each window and value of `keys`."""
 
     rows: int
     by: tree.Term
     rank: str | None
+    descending: bool = True
 
     def __str__(self) -> str:
         per = f", per=({listed(self.keys)})" if self.keys else ""
-        return f"top({self.rows}, by={self.by}{per})"
+        return f"top({self.rows}, by={self.by}{per}{', ascending' * (not self.descending)})"
 
     def derive(self) -> Shape:
         shape = self.input.shape
         if shape.windows is None:
             raise PlanError(
-                "top ranks the results of each time window. Put time_window(...).select(...) "
-                "before it, or on a finite table use sort(..., descending=True).limit(n)."
+                "top ranks the results of each time window, or the rows of an updating table. Put "
+                "time_window(...).select(...), agg, latest or recent before it, or on a finite "
+                "table use sort(..., descending=True).limit(n)."
             )
         _ = self.key_types
         shape.checker.expect(ORDERED, "top", self.by)
-        columns = shape.columns
-        if self.rank is not None and columns is not None:
-            if self.rank in columns:
-                raise PlanError(f"There already is a column {self.rank!r}. Pass another rank=.")
-            columns = {**columns, self.rank: int}
-        return shape.results(columns, shape.windows)
+        return shape.results(with_rank(shape.columns, self.rank), shape.windows)
 
     def needs(self, wanted: Usage) -> tuple[Usage]:
         passed = wanted if self.rank is None else wanted.without([self.rank])
@@ -326,3 +323,12 @@ class Top(Keyed):
 
     def lineage(self) -> tuple[Lineage]:
         return (Lineage({} if self.rank is None else {self.rank: None}),)
+
+
+def with_rank(columns: Columns, rank: str | None) -> Columns:
+    """Return the columns with one for a row's place, if `rank` names one."""
+    if rank is None or columns is None:
+        return columns
+    if rank in columns:
+        raise PlanError(f"There already is a column {rank!r}. Pass another rank=.")
+    return {**columns, rank: int}

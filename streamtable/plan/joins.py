@@ -254,6 +254,7 @@ class Lookup(Unary):
     pairing: Pairing
     schema: Schema | None
     refresh: int | None
+    takes_tables = True
 
     def __str__(self) -> str:
         return f"lookup({self.pairing})"

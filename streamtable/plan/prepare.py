@@ -7,7 +7,7 @@ from typing import TypeAlias
 from streamtable.expr import tree
 from streamtable.expr.literals import adapt_literals
 from streamtable.expr.operations import IS_NULL, NOT
-from streamtable.plan.base import Node, Time, upstream_first
+from streamtable.plan.base import Node, Time, refuse_tables, upstream_first
 from streamtable.plan.flow import AsyncCall, Scan
 from streamtable.plan.steps import ArrivalTime, Drop, Project
 from streamtable.types.errors import PlanError
@@ -18,7 +18,13 @@ _FALSE = tree.Literal(False)
 
 
 def with_time(table: Node, operation: str) -> Node:
-    """Return `table` with a time on each row, as `operation` needs."""
+    """Return the stream `table` with a time on each row, as `operation` needs."""
+    refuse_tables(operation, table)
+    return with_clock(table, operation)
+
+
+def with_clock(table: Node, operation: str) -> Node:
+    """Return a stream or an updating table with a watermark, as `operation` needs."""
     if table.shape.time is Time.NONE:
         raise PlanError(
             f"{operation} needs each row's time, and rows from a file or a list have no arrival "
@@ -36,7 +42,7 @@ def with_one_kind_of_time(tables: Sequence[Node], operation: str) -> list[Node]:
             "Call event_time on every input, or on none."
         )
     if times == {Time.LIVE, Time.ARRIVAL}:
-        return [with_time(table, operation) for table in tables]
+        return [with_clock(table, operation) for table in tables]
     return list(tables)
 
 
@@ -52,10 +58,16 @@ def awaits(*terms: tree.Term) -> bool:
 
 
 class Prepared:
-    """A table, extended so that terms over its rows can be computed without awaiting."""
+    """A table, extended so that terms over its rows can be computed without awaiting.
 
-    def __init__(self, table: Node) -> None:
+    Args:
+        repeatable: The terms are computed again when a row goes, and must then give the same.
+            So on an updating table, users' plain functions are called in steps of their own too.
+    """
+
+    def __init__(self, table: Node, repeatable: bool = False) -> None:
         self.table = table
+        self._needs_step = tree.calls_user_code if repeatable and table.shape.updating else awaits
         self._columns: dict[tuple[tree.Term, tree.Term], str] = {}
 
     def term(self, term: tree.Term) -> tree.Term:
@@ -64,7 +76,8 @@ class Prepared:
 
     def lifted(self, term: tree.Term) -> tree.Term:
         """Return `term`, with each async call in it read from a column."""
-        if self.table.shape.time is Time.LIVE and tree.ROW_TIME in term.walk():
+        shape = self.table.shape
+        if shape.time is Time.LIVE and not shape.updating and tree.ROW_TIME in term.walk():
             self.table = ArrivalTime(self.table)
         return self._lift(term, tree.TRUE)
 
@@ -80,21 +93,28 @@ class Prepared:
 
     def _lift(self, term: tree.Term, when: tree.Term) -> tree.Term:
         """Lift the calls out of `term`, which is needed only where `when` is true."""
-        if not awaits(term):
+        if not self._needs_step(term):
             return term
         args: list[tree.Term] = []
         for arg in term.args:
-            args.append(self._lift(arg, tree.combine("&", when, *_reached(term, args))))
+            reached = _reached(term, args, self._needs_step)
+            args.append(self._lift(arg, tree.combine("&", when, *reached)))
         lifted = replace(term, args=tuple(args))
-        if not (isinstance(lifted, tree.Call) and lifted.function.concurrency):
+        if not (isinstance(lifted, tree.Call) and self._needs_step(lifted)):
             return lifted
         if (lifted, when) not in self._columns:
             column = self._columns[lifted, when] = f"<{lifted.function.name} {len(self._columns)}>"
-            self.table = AsyncCall(self.table, lifted, when, column)
+            if lifted.function.concurrency:
+                self.table = AsyncCall(self.table, lifted, when, column)
+            else:
+                value = tree.Case(args=(when, lifted, tree.NULL))
+                self.table = Project(self.table, {column: value}, keep=True)
         return tree.Column(self._columns[lifted, when])
 
 
-def _reached(term: tree.Term, earlier: list[tree.Term]) -> list[tree.Term]:
+def _reached(
+    term: tree.Term, earlier: list[tree.Term], needs_step: Callable[[tree.Term], bool]
+) -> list[tree.Term]:
     """Return the conditions on which the argument after `earlier` is computed at all."""
 
     def is_not_true(test: tree.Term) -> tree.Term:
@@ -111,7 +131,7 @@ def _reached(term: tree.Term, earlier: list[tree.Term]) -> list[tree.Term]:
             passed_over = list(map(is_not_true, earlier[:-1:2]))
             return [*passed_over, *earlier[-1:]] if len(earlier) % 2 else passed_over
         case tree.Aggregation() if len(earlier) < len(term.inputs):
-            return [] if awaits(term.where) else [term.where]
+            return [] if needs_step(term.where) else [term.where]
     return []
 
 
@@ -126,7 +146,7 @@ def aggregate(
     table: Node, keys: tree.Named, outputs: tree.Named, make: Make, keep: bool = False
 ) -> Node:
     """Return the nodes for an aggregating step, which `make(table, keys, outputs)` builds."""
-    prepared = Prepared(table)
+    prepared = Prepared(table, repeatable=True)
     keys, outputs = (
         {name: adapt_literals(term, table.shape.columns) for name, term in named.items()}
         for named in (keys, outputs)

@@ -21,6 +21,8 @@ LIST = Takes("a list", (list, tuple), "for JSON text, use parse_json first")
 class Step(Unary):
     """A node that deals with each row by itself."""
 
+    takes_tables = True
+
 
 @dataclass(frozen=True, eq=False)
 class Project(Step):
@@ -176,6 +178,7 @@ class EventTime(Step):
     delay: int
     idle: int | None
     max_ahead: int | None
+    takes_tables = False
 
     def __str__(self) -> str:
         spans = {"delay": self.delay, "idle": self.idle}

@@ -3,20 +3,17 @@
 import asyncio
 from collections import deque
 from dataclasses import replace
-from operator import itemgetter
 from typing import Any
 
 from streamtable.operators.calls import Calls
 from streamtable.operators.lookup import Lookup
-from streamtable.plan.base import Node
+from streamtable.runtime.awaiting import ReferenceLoader, call
 from streamtable.runtime.graph import Vertex
 from streamtable.runtime.operator_stage import OperatorStage
 from streamtable.runtime.stage import Shared
 from streamtable.runtime.tasks import cancel_and_wait
 from streamtable.types.batch import Batch
-from streamtable.types.durations import SECOND, format_duration
 from streamtable.types.errors import RowError
-from streamtable.types.schema import Row
 from streamtable.types.timestamps import START
 
 
@@ -76,7 +73,7 @@ class CallStage(OperatorStage):
         await self._send_finished()
 
     def _start(self, args: tuple[Any, ...]) -> "asyncio.Task[Any]":
-        task = asyncio.create_task(self._call(args))
+        task = asyncio.create_task(call(self._function, args))
         self._running.add(task)
         task.add_done_callback(self._finished)
         return task
@@ -84,18 +81,6 @@ class CallStage(OperatorStage):
     def _finished(self, task: "asyncio.Task[Any]") -> None:
         self._running.discard(task)
         self.bell.set()
-
-    async def _call(self, args: tuple[Any, ...]) -> Any:
-        timeout = self._limits.timeout
-        try:
-            async with asyncio.timeout(None if timeout is None else timeout / SECOND) as deadline:
-                return await self._function.call(*args)
-        except TimeoutError:
-            if timeout is None or not deadline.expired():
-                raise
-            raise TimeoutError(
-                f"{self._function.name} took longer than its timeout of {format_duration(timeout)}"
-            ) from None
 
     def _abandon_line(self) -> None:
         """Send nothing more. Finished calls join those to cancel, so that their errors are seen."""
@@ -147,50 +132,21 @@ class LookupStage(OperatorStage):
 
     def __init__(self, vertex: Vertex, shared: Shared) -> None:
         super().__init__(vertex, shared)
-        self._reload: asyncio.Task[None] | None = None
-        self._loaded_at = 0
+        self._loader = ReferenceLoader(self.operator, shared, self.bell)
 
     @property
     def at_rest(self) -> bool:
-        return super().at_rest and (self._reload is None or self._reload.done())
+        return super().at_rest and not self._loader.busy
 
     async def work(self) -> None:
         self.blocked_by = "the reference table"
-        await self._load()
+        await self._loader.load()
         self.blocked_by = ""
         try:
             await super().work()
         finally:
-            await cancel_and_wait([self._reload] if self._reload else [])
+            await self._loader.cancel()
 
     async def process(self, side: int, batch: Batch) -> None:
-        refresh = self.operator.node.refresh
-        if refresh is not None:
-            remaining = self._loaded_at + refresh - self.shared.options.clock._elapsed()
-            if remaining <= 0 and (self._reload is None or self._reload.done()):
-                self._reload = asyncio.create_task(self._load_or_keep())
-                self._reload.add_done_callback(lambda _: self.bell.set())
-            self.shared.ticker.request(remaining if remaining > 0 else refresh)
+        self._loader.refresh_if_due()
         await super().process(side, batch)
-
-    async def _load(self) -> None:
-        node = self.operator.node
-        if not isinstance(node.reference, Node):
-            return
-        self._loaded_at = self.shared.options.clock._elapsed()
-        key, loaded = itemgetter(*node.pairing.on), {}
-
-        def keep(row: Row) -> None:
-            loaded[key(row)] = row
-
-        await self.shared.read_into(node.reference, keep)
-        self.operator.reference.data = loaded
-
-    async def _load_or_keep(self) -> None:
-        try:
-            await self._load()
-        except Exception as error:
-            place = self.operator.node.place
-            self.shared.reporter.warn(
-                self, f"{place} keeps its old data, as reloading failed: {error}"
-            )

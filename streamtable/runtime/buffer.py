@@ -18,6 +18,7 @@ class Buffer:
     Attributes:
         bell: Wakes its reader.
         complete: The input has truly ended, even if the job is stopped before it finds that out.
+        initial: How much of what it holds is still the source's initial contents.
         is_ahead: Set if the source is to wait for its reader, and then asked at each `taken`.
     """
 
@@ -25,7 +26,7 @@ class Buffer:
         self.batch_size = self.capacity = batch_size
         self.bell, self.taken, self._room = bell, Bell(), Bell()
         self.items: deque[tuple[Item, int | None]] = deque()  # each with when it came, by `clock`
-        self.size = 0
+        self.size = self.initial = 0
         self.closed = self.complete = self._held = False
         self.is_ahead: Callable[[], bool] | None = None
         self._clock = clock
@@ -44,12 +45,16 @@ class Buffer:
     def take(self) -> tuple[Item, int | None]:
         """Remove the next batch of records or the next watermark, and say when it came."""
         taken, stamp = self.items[0]
-        if isinstance(taken, list) and len(taken) > self.batch_size:
-            rest, taken = taken, taken[: self.batch_size]
-            del rest[: self.batch_size]
+        most = min(self.batch_size, self.initial) if self.initial else self.batch_size
+        if isinstance(taken, list) and len(taken) > most:
+            rest, taken = taken, taken[:most]
+            del rest[:most]
         else:
             self.items.popleft()
-        self.size -= 1 if isinstance(taken, int) else len(taken)
+        size = 1 if isinstance(taken, int) else len(taken)
+        self.size -= size
+        if self.initial:
+            self.initial = max(0, self.initial - size)
         self._room.set()
         return taken, stamp
 

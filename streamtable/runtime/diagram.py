@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from html import escape
 
 from streamtable.expr.checking import Columns
-from streamtable.plan.steps import Step
 from streamtable.runtime.graph import Vertex
 
 # Without these classes, Jupyter would typeset whatever stands between two dollar signs.
@@ -71,8 +70,7 @@ def _diagram(stages: Sequence[Vertex]) -> str:
             steps = "".join(_WIRE + _box(str(step), _STEP) for step in port.steps)
             branches.append(above + steps + _WIRE)
         style = _PLAIN if stage is stages[-1] else _OPERATOR if branches else _SOURCE
-        name = "shared steps" if isinstance(stage.node, Step) else stage.node
-        unplaced[stage.number] = _merge(branches) + _box(f"{stage.number}. {name}", style)
+        unplaced[stage.number] = _merge(branches) + _box(f"{stage.number}. {stage.title}", style)
     return f'<div style="{_DOWN};margin:4px 0">{"".join(unplaced.values())}</div>'
 
 

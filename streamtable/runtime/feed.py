@@ -53,7 +53,7 @@ class Feed:
         self.position: Any = None
         self._name, self._buffer, self._reporter = name, buffer, reporter
         self._started, self._starting = started, 0
-        self._connected = True
+        self._connected, self._loading = True, False
 
     @property
     def connected(self) -> bool:
@@ -64,6 +64,21 @@ class Feed:
     def connected(self, connected: bool) -> None:
         self._connected = connected
         self._buffer.bell.set()
+
+    @property
+    def loading(self) -> bool:
+        """Set this while sending initial contents, which a `lookup` then waits for.
+
+        Set it before the source first awaits anything.
+        """
+        return self._loading
+
+    @loading.setter
+    def loading(self, loading: bool) -> None:
+        if self._loading and not loading:
+            self._buffer.initial = self._buffer.size
+            self._buffer.bell.set()
+        self._loading = loading
 
     @contextmanager
     def starting(self) -> Iterator[None]:

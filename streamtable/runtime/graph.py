@@ -11,10 +11,13 @@ from streamtable.expr.checking import Columns
 from streamtable.expr.simplify import folded_parts
 from streamtable.operators.base import Operator, operator_for
 from streamtable.operators.columnar import ColumnarTimeWindow
+from streamtable.operators.tables.base import TableOperator
 from streamtable.operators.time_window import TimeWindow
 from streamtable.plan import flow, groups
 from streamtable.plan.base import WHOLE_ROWS, Node, Usage, names_listed, upstream_first, usages_of
-from streamtable.plan.steps import Explode, FlatMap, Step
+from streamtable.plan.readers import key_columns
+from streamtable.plan.regions import is_remembered, stepped_together, touches_table, why_row_by_row
+from streamtable.plan.steps import ArrivalTime, EventTime, Step
 
 _MOST_NESTED_LOOPS = 4  # Python compiles at most 20 nested blocks
 
@@ -28,6 +31,7 @@ class Vertex:
         operator: None for a source.
         finite: All its sources have an end.
         exclusive: It and everything before it feed one stage only, so pausing it stops no other.
+        stepped: It is one of those that run together, for the job's updating tables.
     """
 
     number: int
@@ -38,6 +42,20 @@ class Vertex:
     operator: Operator[Any] | None
     finite: bool
     exclusive: bool
+    stepped: bool
+
+    @property
+    def title(self) -> str:
+        """Its name in a description of the job."""
+        if not isinstance(self.node, Step):
+            return str(self.node)
+        return "steps" if self.stepped else "shared steps"
+
+    @property
+    def nodes(self) -> list[Node]:
+        """All that it runs: the steps that are chained into it, and its own."""
+        ports = self.operator.ports if self.operator else ()
+        return [*(step for port in ports for step in port.steps), self.node]
 
 
 def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]:
@@ -48,7 +66,8 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
     """
     nodes = upstream_first(roots)
     readers = Counter(source for node in nodes for source in node.inputs)
-    usages = usages_of(nodes, {})
+    last_reader = {source: node for node in nodes for source in node.inputs}
+    usages, together = usages_of(nodes, {}), stepped_together(nodes)
     ranked = upstream_first(node for node in nodes if isinstance(node, groups.Top))
     vertices: list[Vertex] = []
     # For each node, the stage that its rows come from and the steps that are still to be applied.
@@ -59,8 +78,7 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
         if isinstance(node, Step):
             [(before, steps)] = feeds
             feeds, shapes = [(before, (*steps, node))], [node.shape]
-            loops = sum(isinstance(step, Explode | FlatMap) for step in feeds[0][1])
-            if readers[node] == 1 and loops < _MOST_NESTED_LOOPS:
+            if readers[node] == 1 and _can_be_chained(feeds[0][1], last_reader[node]):
                 ends[node] = feeds[0]
                 continue
         inputs = [before for before, _ in feeds]
@@ -81,11 +99,40 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
         finite = all(v.finite for v in inputs) if inputs else not node.shape.live
         exclusive = readers[node] <= 1 and all(v.exclusive for v in inputs)
         vertex = Vertex(
-            len(vertices) + 1, node, inputs, usages[node], output, operator, finite, exclusive
+            len(vertices) + 1,
+            node,
+            inputs,
+            usages[node],
+            output,
+            operator,
+            finite,
+            exclusive,
+            node in together,
         )
         vertices.append(vertex)
         ends[node] = vertex, ()
     return vertices
+
+
+def reached_from(start: Vertex, among: Sequence[Vertex]) -> list[Vertex]:
+    """Return those of some stages, which are in order, that the rows of `start` get to."""
+    reached = [start]
+    for vertex in among:
+        if any(before in reached for before in vertex.inputs):
+            reached.append(vertex)
+    return reached[1:]
+
+
+def _can_be_chained(steps: Sequence[Step], reader: Node) -> bool:
+    """Tell whether steps can run in the loop of the one node that reads them."""
+    loops = sum(step.splits_rows for step in steps)
+    if is_remembered(reader) or is_remembered(steps[-1]):
+        return False
+    if touches_table(reader) and not isinstance(reader, Step):
+        # A table must hear the watermark before the row, and needs its rows in parts.
+        timed = (s for s in steps if isinstance(s, EventTime | ArrivalTime))
+        return not loops and all(step.shape.updating for step in timed)
+    return loops < _MOST_NESTED_LOOPS
 
 
 def _layout(node: Node, usage: Usage) -> Layout:
@@ -94,6 +141,8 @@ def _layout(node: Node, usage: Usage) -> Layout:
         return Layout(_used(columns, usage), from_source=True)
     if isinstance(node, flow.Output):
         return Layout(columns)
+    if node.shape.updating:
+        return Layout(_used(columns, usage), identified=True)
     return Layout(_used(columns, usage), usage.time and node.shape.timed)
 
 
@@ -108,7 +157,7 @@ def explain(vertices: list[Vertex], code: bool) -> str:
     lines = []
     for vertex in vertices:
         own = vertex.node
-        lines.append(f"{vertex.number}. {'shared steps' if isinstance(own, Step) else own}")
+        lines.append(f"{vertex.number}. {vertex.title}")
         columns = vertex.output.columns
         if vertex.operator is None:
             read = sorted(vertex.usage.names) if columns is None else list(columns)
@@ -118,11 +167,29 @@ def explain(vertices: list[Vertex], code: bool) -> str:
         for before, port in zip(vertex.inputs, vertex.operator.ports, strict=True):
             lines.append(f"     from {before.number}")
             lines += [f"       | {step}" for step in port.steps]
+        lines += [f"     {line}" for line in _as_table(vertex)]
         lines += [f"     {line}" for line in dict.fromkeys(_savings(vertex.operator))]
         if code:
             listing = vertex.operator.code.listing().splitlines()
             lines += ["", *(f"     {line}".rstrip() for line in listing), ""]
+    if together := [vertex for vertex in vertices if vertex.stepped]:
+        reason = why_row_by_row([node for each in together for node in each.nodes], skipping=False)
+        how = "a batch as one step" if reason is None else f"each row as a step, as {reason}"
+        numbers = ", ".join(str(vertex.number) for vertex in together)
+        lines.append(f"Stages {numbers} run as one, and take {how}.")
     return "\n".join(lines).rstrip()
+
+
+def _as_table(vertex: Vertex) -> Iterator[str]:
+    """Say whether a stage gives an updating table, and what it keeps for one."""
+    if vertex.node.shape.updating:
+        key = key_columns(vertex.node)
+        by = "with no key" if key is None else f"by {names_listed(key)}" if key else "with one row"
+        yield f"updating, {by}"
+    if is_remembered(vertex.node):
+        yield "keeps what it gave for each row"
+    elif isinstance(vertex.operator, TableOperator) and vertex.operator.keeps:
+        yield f"keeps {vertex.operator.keeps}"
 
 
 def _savings(operator: Operator[Any]) -> Iterator[str]:

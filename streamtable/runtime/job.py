@@ -8,35 +8,31 @@ from collections.abc import Callable, Generator, Sequence
 from types import TracebackType
 from typing import Any, Self
 
-from streamtable.plan import flow, joins, steps
+from streamtable.plan import flow, steps
+from streamtable.plan.advice import misread_running_results
 from streamtable.plan.base import Node, upstream_first
 from streamtable.plan.prepare import reads_network
+from streamtable.plan.readers import Publish
+from streamtable.plan.table_joins import TableLookup
 from streamtable.runtime import reporter
-from streamtable.runtime.awaiting_stages import CallStage, LookupStage
 from streamtable.runtime.checkpoints import Checkpoints
 from streamtable.runtime.clock import Clock, Ticker
 from streamtable.runtime.flusher import Flusher
-from streamtable.runtime.graph import build_graph
 from streamtable.runtime.idle import until_idle
 from streamtable.runtime.job_sinks import JobSinks
-from streamtable.runtime.operator_stage import OperatorStage, SinkStage
+from streamtable.runtime.operator_stage import SinkStage
 from streamtable.runtime.options import Options
 from streamtable.runtime.reporter import Reporter, logger
 from streamtable.runtime.sinks import FunctionSink
 from streamtable.runtime.source_stage import SourceStage
-from streamtable.runtime.stage import Attachable, Queue, Shared, Stage
+from streamtable.runtime.stage import Attachable, Shared, Stage
 from streamtable.runtime.stats import Stats
 from streamtable.runtime.tasks import Bell, cancel_and_wait, sole_cause
+from streamtable.runtime.wiring import connect_stages
 from streamtable.types.durations import SECOND, Duration, parse_duration
 from streamtable.types.errors import Error, hide_secrets
 from streamtable.types.schema import Row
 
-_STAGES: dict[type[Node], type[Stage]] = {
-    flow.Scan: SourceStage,
-    flow.Output: SinkStage,
-    flow.AsyncCall: CallStage,
-    joins.Lookup: LookupStage,
-}
 _INTERRUPT_SECONDS = 0.25
 _BATCHES_OF_FULL_FLOW = 5  # such a source has begun, and may keep the loop busy to its end
 
@@ -64,10 +60,13 @@ class Job:
             self._read_into,
             clocked=any(map(steps.follows_clock, nodes)),
             stamped=any(isinstance(node, steps.ArrivalTime) for node in nodes),
+            looks_up=any(isinstance(node, TableLookup) for node in nodes),
         )
-        self._stages = self._connect_stages(outputs)
+        self._stages, self._workers = connect_stages(outputs, self._shared)
+        if warning := misread_running_results(nodes):
+            self._shared.reporter.warn(self, warning)
         self._sources = [stage for stage in self._stages if isinstance(stage, SourceStage)]
-        self._flusher = Flusher(self._stages, self._shared)
+        self._flusher = Flusher(self._workers, self._shared)
         self._sinks = JobSinks(self._stages, self._shared)
         self._checkpoints = None
         with contextlib.ExitStack() as stack:
@@ -131,7 +130,9 @@ class Job:
         stages = tuple(stage.stats() for stage in self._stages)
         return Stats(
             rows_in=sum(stage.rows_in for stage in self._sources),
-            rows_out=sum(stage.rows_out for stage in self._stages if isinstance(stage, SinkStage)),
+            rows_out=sum(
+                s.rows_out for s in self._stages if isinstance(s.vertex.node, flow.Output | Publish)
+            ),
             late_rows=sum(stage.late_rows for stage in stages),
             bad_rows=self._shared.reporter.bad_rows,
             stages=stages,
@@ -183,18 +184,6 @@ class Job:
         if not self.done:
             asyncio.get_running_loop().call_later(_INTERRUPT_SECONDS, self._keep_loop_turning)
 
-    def _connect_stages(self, outputs: Sequence[flow.Output]) -> list[Stage]:
-        options = self._shared.options
-        stages: list[Stage] = []
-        for vertex in build_graph(outputs, whole_rows=callable(options.on_error)):
-            stage = _STAGES.get(type(vertex.node), OperatorStage)(vertex, self._shared)
-            for before in vertex.inputs:
-                queue = Queue(stages[before.number - 1], stage, options.queue_size)
-                queue.writer.outputs.append(queue)
-                stage.inputs.append(queue)
-            stages.append(stage)
-        return stages
-
     def _attach(self, stack: contextlib.ExitStack) -> None:
         """Attach inboxes and outboxes, but only once none of them has refused."""
         ends: list[tuple[object, Stage]] = [(stage.scan.source, stage) for stage in self._sources]
@@ -232,7 +221,7 @@ class Job:
                 finally:
                     alarm.cancel()
                 async with self._flusher.flushed():
-                    if not (stages.done() or any(stage.failed for stage in self._stages)):
+                    if not (stages.done() or any(stage.failed for stage in self._workers)):
                         await checkpoints.save()
             stages.result()
             await checkpoints.save()
@@ -243,7 +232,7 @@ class Job:
         self._begun.set()
         tasks = [
             asyncio.create_task(stage.run(), name=f"streamtable stage {stage.vertex.number}")
-            for stage in self._stages
+            for stage in self._workers
         ]
         try:
             ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
@@ -262,7 +251,7 @@ class Job:
         _running.remove(self)
 
     def _close_stages(self) -> None:
-        for stage in self._stages:
+        for stage in dict.fromkeys([*self._workers, *self._stages]):
             stage.close()
             stage.release()
 

@@ -7,7 +7,9 @@ from functools import partial
 from typing import Any
 
 from streamtable.expr.checking import Columns
+from streamtable.plan.base import Node
 from streamtable.plan.flow import Output, Scan
+from streamtable.plan.readers import Changes, Publish, key_columns
 from streamtable.runtime.sinks import Save, Sink, SinkContext, Write
 from streamtable.runtime.stage import Shared, Stage
 from streamtable.types.schema import Row, common_type
@@ -49,6 +51,7 @@ class JobSinks:
                     counters=stage.counters,
                     checkpointed=self._shared.options.checkpoint is not None,
                     position=position,
+                    key=_key_of(stage.vertex.node) if len(tables) == 1 else None,
                     _savers=self._savers[-1],
                 )
                 write = await stack.enter_async_context(sink.open(context))
@@ -61,6 +64,12 @@ class JobSinks:
 
     def _warn(self, stage: Stage, topic: str, message: str) -> None:
         self._shared.reporter.warn((stage, topic), message)
+
+
+def _key_of(node: Node) -> tuple[str, ...] | None:
+    reader = node.inputs[0]
+    of_table = isinstance(node, Output) and isinstance(reader, Changes | Publish)
+    return key_columns(reader.inputs[0]) if of_table else None
 
 
 def _all_columns(tables: list[Columns]) -> Columns:

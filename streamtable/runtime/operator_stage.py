@@ -160,30 +160,40 @@ class OperatorStage(Stage):
         return seconds
 
     async def _pause(self, always: bool = False) -> None:
-        operator, reporter = self.operator, self.shared.reporter
+        operator = self.operator
+        if self._rows_to_next_weighing <= 0 or operator.late_rows > self._late_seen:
+            await self._report_state_and_late_rows()
+        if operator.out or always:
+            quiet, operator.quiet = operator.quiet, 0
+            flags = operator.idle, operator.provisional, operator.loaded
+            await self.deliver(
+                Batch(_drain(operator.out), self._watermark, self._now, quiet, *flags)
+            )
+        if operator.bad or operator.notices:
+            await self._report_bad_rows_and_notices()
+        await self.turn.yield_if_over()
+
+    async def _report_state_and_late_rows(self) -> None:
+        operator = self.operator
         if self._rows_to_next_weighing <= 0:
             self._weigh()
         if operator.late_rows > self._late_seen:
             self._late_seen = operator.late_rows
             if operator.on_late is None:
-                reporter.late_rows(operator)
+                self.shared.reporter.late_rows(operator)
             else:
                 self.blocked_by = "on_late"
                 await self.shared.writers[id(operator.on_late)](_drain(operator.late))
                 self.blocked_by = ""
-        if operator.out or always:
-            quiet, operator.quiet = operator.quiet, 0
-            rows = _drain(operator.out)
-            await self.deliver(
-                Batch(rows, self._watermark, self._now, quiet, operator.idle, operator.provisional)
-            )
+
+    async def _report_bad_rows_and_notices(self) -> None:
+        operator, reporter = self.operator, self.shared.reporter
         while operator.bad:
             error = operator.bad.pop(0)
             await reporter.bad_row(error, error.place)
         while operator.notices:
             notice = operator.notices.pop(0)
             reporter.warn(notice, notice)
-        await self.turn.yield_if_over()
 
 
 class SinkStage(OperatorStage):

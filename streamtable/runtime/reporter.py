@@ -34,6 +34,11 @@ class Reporter:
         self._late: dict[Operator[Any], int] = {}  # with the delay last advised
         self._late_timer: asyncio.Handle | None = None
 
+    @property
+    def skips(self) -> bool:
+        """Whether the job goes on without a bad row."""
+        return self._on_error != "raise"
+
     def warn(self, topic: Hashable, message: str) -> None:
         """Log a warning, unless there was one on this topic within the last minute."""
         if self._said_lately(topic):

@@ -30,6 +30,7 @@ class SinkContext:
         checkpointed: The job takes checkpoints.
         position: What the sink gave at the checkpoint that this run continues from, else None.
             To write exactly once, discard whatever was written after it.
+        key: If the rows are the changes of an updating table, the columns that identify its rows.
     """
 
     columns: Mapping[str, type] | None
@@ -39,6 +40,7 @@ class SinkContext:
     counters: Counter[str] = field(default_factory=Counter)
     checkpointed: bool = False
     position: Any = None
+    key: tuple[str, ...] | None = field(default=None, kw_only=True)
     _savers: list[Save] = field(default_factory=list)
 
     def on_checkpoint(self, save: Save) -> None:
@@ -100,6 +102,6 @@ def as_sink(sink: object, what: str) -> Sink:
     return FunctionSink(sink)
 
 
-def sink_name(sink: Sink) -> str:
+def sink_name(sink: object) -> str:
     """Return how a sink is shown: by its `__str__` if it has one."""
     return type(sink).__name__ if type(sink).__str__ is object.__str__ else str(sink)

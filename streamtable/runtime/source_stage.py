@@ -36,6 +36,7 @@ class SourceStage(Stage):
         self._reader: asyncio.Task[None] | None = None
         self._ends: bool | None = None  # once halted: whether that counts as the true end
         self._tick_due = False
+        self._must_say_loaded = shared.looks_up
         self.watermark = START
         self._quiet = 0
         self._listening_since: int | None = None
@@ -74,18 +75,26 @@ class SourceStage(Stage):
         # With several readers it fills their queues, so that one may get ahead of another.
         if self.scan.kind == "finite" and len(self.outputs) == 1:
             self.buffer.is_ahead = lambda: bool(self.buffer.items) or self.outputs[0].is_behind
-        readers = (queue.reader.vertex.operator for queue in self.outputs)
-        self.feed.takes_columns = all(isinstance(reader, ColumnarTimeWindow) for reader in readers)
+        readers = (queue.reader.vertex for queue in self.outputs)
+        self.feed.takes_columns = all(
+            isinstance(reader.operator, ColumnarTimeWindow) and not reader.stepped
+            for reader in readers
+        )
         self._reader = reader = asyncio.ensure_future(self.scan.source.run(self.feed))
         reader.add_done_callback(lambda _: self.bell.set())
         reader.add_done_callback(lambda _: self.started.set())
         if self._ends is not None:
             reader.cancel()
         try:
+            if self._must_say_loaded:
+                await asyncio.sleep(0)  # for the source to begin, and say whether it is loading
             self._tick_due = self.vertex.node.shape.live  # so that silence counts from the start
             while self.wanted:
                 if self.shared.phase is Phase.STILL:
                     await self._listen()
+                elif self._must_say_loaded and not (self.feed.loading or self.buffer.initial):
+                    self._must_say_loaded = False
+                    await self.send(Batch([], self.watermark, loaded=True))
                 elif self.buffer.items:
                     await self._send_next(*self.buffer.take())
                 elif reader.done():

@@ -40,6 +40,7 @@ class Shared:
         read_into: Runs a finite table into a function, as a job of its own.
         clocked: Some watermark moves with the wall clock.
         stamped: Some step uses arrival time, so feeds must note when rows come.
+        looks_up: Some lookup waits to hear that an updating table's sources have loaded.
         writers: The open sinks, by their ids.
         rested: Rung when a stage runs out of work.
     """
@@ -50,6 +51,7 @@ class Shared:
     read_into: Callable[[Node, Callable[[Row], None]], Awaitable[object]]
     clocked: bool
     stamped: bool
+    looks_up: bool
     writers: dict[int, Write] = field(default_factory=dict)
     rested: Bell = field(default_factory=Bell)
     phase: Phase = Phase.RUNNING

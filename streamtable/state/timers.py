@@ -36,6 +36,11 @@ class Timers(KeyedTable[dict[Any, None]]):
         else:
             keys[key] = None
 
+    def set_all(self, time: int, keys: Collection[Hashable]) -> None:
+        """Ask for several keys to be handed back at `time`."""
+        for key in keys:
+            self.set(time, key)
+
     def fire(self, time: int, keys: Collection[Any]) -> Work | None:
         """Hand back keys that are due."""
         if len(keys) <= PAUSE_ROWS or self._all_keys:

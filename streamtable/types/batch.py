@@ -29,6 +29,7 @@ class Batch:
         quiet: How long the sources had listened, with nothing to read, since the batch before.
         idle: The input has never had a row and holds nothing up.
         provisional: The rows are early results of `emit_every`.
+        loaded: Its sources have sent their initial contents. It need be said only once.
         error: A stage before has failed, and nothing follows.
     """
 
@@ -38,6 +39,7 @@ class Batch:
     quiet: int = 0
     idle: bool = False
     provisional: bool = False
+    loaded: bool = False
     error: BaseException | None = None
 
     def split(self, size: int) -> list["Batch"]:
@@ -51,3 +53,22 @@ class Batch:
         parts[0].quiet = self.quiet
         parts[-1] = replace(self, rows=parts[-1].rows, quiet=0)
         return parts
+
+
+@dataclass(slots=True)
+class Delta(Batch):
+    """Rows that have come to an updating table in a step, or gone from it.
+
+    Attributes:
+        time: That of the row or timer that caused the step.
+        mark: That row's watermark.
+    """
+
+    time: int = START
+    mark: int = START
+
+    def split(self, size: int) -> list[Batch]:
+        """Return parts of at most `size` rows."""
+        return [
+            replace(self, rows=self.rows[at : at + size]) for at in range(0, len(self.rows), size)
+        ]

@@ -1,0 +1,76 @@
+"""Sums from which a value can be taken out again, leaving no trace of it.
+
+Every finite float is a whole multiple of 2**-1074, so floats are summed as integers of that unit,
+and rounded once, for the result. NaN and the infinities are counted apart.
+"""
+
+import decimal
+import math
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+_BITS = 1074
+_UNROUNDED = decimal.Context(decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
+
+# How many floats there are, the sum of the finite ones, and how many are NaN, inf and -inf.
+Floats: TypeAlias = tuple[int, int, int, int, int]
+NO_FLOATS: Floats = (0, 0, 0, 0, 0)
+
+
+def with_float(floats: Floats, value: float, weight: int) -> Floats:
+    """Return a sum of floats with one more or, with a `weight` of -1, one less."""
+    count, total, nans, highs, lows = floats
+    if math.isfinite(value):
+        return count + weight, total + weight * _in_units(value), nans, highs, lows
+    nan, high, low = value != value, value > 0, value < 0
+    return count + weight, total, nans + weight * nan, highs + weight * high, lows + weight * low
+
+
+def with_other(total: Any, value: Any, weight: int) -> Any:
+    """Return a sum of integers, Decimals, fractions or durations with one more or less."""
+    if isinstance(value, Decimal) or isinstance(total, Decimal):
+        return (_UNROUNDED.add if weight > 0 else _UNROUNDED.subtract)(total or 0, value)
+    return value * weight if total is None else total + value * weight
+
+
+def rounded(others: Any, floats: Floats, divisor: int | None = None) -> Any:
+    """Return the sum of both parts or, with a `divisor`, their mean."""
+    count, total, nans, highs, lows = floats
+    if not count:
+        return others if divisor is None else others / divisor
+    if nans or (highs and lows):
+        return math.nan
+    if highs or lows:
+        return math.inf if highs else -math.inf
+    top, bottom = (others or 0).as_integer_ratio()
+    return _divided((top << _BITS) + total * bottom, bottom * (divisor or 1) << _BITS)
+
+
+def with_square(sums: tuple[int, int, int], value: float, weight: int) -> tuple[int, int, int]:
+    """Return the sum of some floats, that of their squares, and how many are not finite."""
+    total, squares, others = sums
+    if not math.isfinite(value):
+        return total, squares, others + weight
+    top, bottom = value.as_integer_ratio()
+    shift = _BITS + 1 - bottom.bit_length()
+    return total + (weight * top << shift), squares + (weight * top * top << 2 * shift), others
+
+
+def variance(sums: tuple[int, int, int], count: int) -> float:
+    """Return the sample variance of two or more values."""
+    total, squares, others = sums
+    if others:
+        return math.nan
+    return _divided(count * squares - total * total, count * (count - 1) << 2 * _BITS)
+
+
+def _in_units(value: float) -> int:
+    top, bottom = value.as_integer_ratio()
+    return top << _BITS + 1 - bottom.bit_length()
+
+
+def _divided(top: int, bottom: int) -> float:
+    try:
+        return top / bottom
+    except OverflowError:
+        return math.inf if top > 0 else -math.inf

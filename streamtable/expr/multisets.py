@@ -1,0 +1,185 @@
+"""The bags of updating tables. Values come and go, and each change notes how to undo it."""
+
+import copy
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+from sortedcontainers import SortedKeyList, SortedList
+
+from streamtable.expr.ordering import any_order
+
+# Calls that undo what has been done, each as a function and its arguments, to be made last first.
+Journal: TypeAlias = list[tuple[Any, ...]]
+
+_CALLS_BETWEEN_COPIES = 256
+
+
+class Multiset:
+    """Values with repeats. Iterating gives what its constructor takes, for a checkpoint."""
+
+    def __init__(self, values: Iterable[Any] = ()) -> None:
+        for value in values:
+            self._change(value, 1)
+
+    def change(self, value: Any, weight: int, journal: Journal) -> None:
+        """Add a value or, with a `weight` of -1, take it out."""
+        self._change(value, weight)
+        journal.append((self._change, value, -weight))
+
+    def _change(self, value: Any, weight: int) -> None:
+        raise NotImplementedError
+
+
+class Counted(Multiset):
+    """How often each value is there. Its length is the number of different ones."""
+
+    def __init__(self, values: Iterable[Any] = ()) -> None:
+        self._counts: dict[Any, int] = {}
+        super().__init__(values)
+
+    def __len__(self) -> int:
+        return len(self._counts)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (value for value, count in self._counts.items() for _ in range(count))
+
+    def _change(self, value: Any, weight: int) -> None:
+        value = value if value == value else math.nan
+        if count := self._counts.get(value, 0) + weight:
+            self._counts[value] = count
+        else:
+            del self._counts[value]
+
+
+class Sorted(Multiset, Sequence[Any]):
+    """Values from the smallest to the largest, which is NaN."""
+
+    def __init__(self, values: Iterable[Any] = ()) -> None:
+        self._values, self._nans = SortedList(), 0
+        super().__init__(values)
+
+    def __len__(self) -> int:
+        return len(self._values) + self._nans
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._values[at] if at < len(self._values) else math.nan
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self._values
+        yield from [math.nan] * self._nans
+
+    def _change(self, value: Any, weight: int) -> None:
+        if value != value:
+            self._nans += weight
+        elif weight > 0:
+            self._values.add(value)
+        else:
+            self._values.remove(value)
+
+
+def _place(pair: tuple[Any, Any]) -> tuple[Any, ...]:
+    value, by = pair
+    return by != by, by if by == by else 0, any_order((value,))
+
+
+class Placed(Multiset):
+    """Pairs of a value and what it goes by, in that order. Ties go by the value."""
+
+    def __init__(self, values: Iterable[Any] = ()) -> None:
+        self.pairs = SortedKeyList(key=_place)
+        super().__init__(values)
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self.pairs
+
+    def _change(self, value: Any, weight: int) -> None:
+        if weight > 0:
+            self.pairs.add(value)
+        else:
+            del self.pairs[self.pairs.bisect_left(value)]
+
+
+class Replayed:
+    """The state of a user's aggregate, which can go back although the user changes it in place.
+
+    It is a copy from some time ago, and the calls since. These are made only when a result is
+    wanted, so that one that raises spoils no other aggregate of its row.
+    """
+
+    def __init__(self, stored: Sequence[Any] = (None,)) -> None:
+        self._copy, *self._calls = stored  # states are boxed, as in `user`
+        self._box: tuple[Any] | None = None
+        self._made: int | None = None  # how many of the calls `_box` has had, if it can be used
+
+    def __len__(self) -> int:
+        return 1
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter([self._copy, *self._calls])
+
+    def change(self, values: tuple[Any, ...], weight: int, journal: Journal) -> None:
+        """Note a call of `add` or, with a `weight` of -1, of `remove`."""
+        if self._made == len(self._calls) >= _CALLS_BETWEEN_COPIES:
+            journal.append((self._go_back, self._copy, self._calls, self._made))
+            self._copy, self._calls, self._made = copy.deepcopy(self._box), [], 0
+        journal.append((self._go_back, self._copy, self._calls, len(self._calls)))
+        self._calls.append((weight, values))
+
+    def box(self, states: Any) -> tuple[Any] | None:
+        """Return the state after all the calls."""
+        made, self._made = self._made, None
+        if made is None:
+            self._box, made = copy.deepcopy(self._copy), 0
+        for weight, values in self._calls[made:]:
+            self._box = (states.add if weight > 0 else states.remove)(self._box, *values)
+        self._made = len(self._calls)
+        return self._box
+
+    def _go_back(self, earlier: Any, calls: list[Any], length: int) -> None:
+        del calls[length:]
+        self._copy, self._calls, self._made = earlier, calls, None
+
+
+class Recomputed:
+    """The inputs of a user's aggregate that has no `remove`, by their rows' ids."""
+
+    def __init__(self, stored: Iterable[Any] = ()) -> None:
+        self._inputs: dict[Any, tuple[Any, ...]] = dict(stored)
+        self._box: tuple[Any] | None = None
+        self._new: list[tuple[Any, ...]] | None = None  # what `_box` lacks, if it can be used
+
+    def __len__(self) -> int:
+        return len(self._inputs)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._inputs.items())
+
+    def change(self, row: Any, values: tuple[Any, ...] | None, journal: Journal) -> None:
+        """Set a row's inputs, or with None take them out."""
+        journal.append((self._set, row, self._inputs.get(row)))
+        new = self._new
+        self._set(row, values)
+        if values is not None and new is not None:
+            new.append(values)
+            self._new = new
+
+    def box(self, states: Any) -> tuple[Any] | None:
+        """Return the state for the rows that are there."""
+        new, self._new = self._new, None
+        if new is None:
+            self._box = None
+        for values in self._inputs.values() if new is None else new:
+            self._box = states.add(self._box, *values)
+        self._new = []
+        return self._box
+
+    def _set(self, row: Any, values: tuple[Any, ...] | None) -> None:
+        self._new = None
+        if values is None:
+            del self._inputs[row]
+        else:
+            self._inputs[row] = values

@@ -1,0 +1,101 @@
+"""The aggregates of updating tables, whose steps can be undone and whose rows may go again.
+
+Their templates may also use `{id}`, the row's, and `{journal}`, in which bags note their changes.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from streamtable.expr import exact, folds
+from streamtable.expr.folds import Fold
+from streamtable.expr.multisets import Counted, Placed, Recomputed, Replayed, Sorted
+
+
+def fold_for_table(fold: Fold, kind: type, rows_go: bool) -> Fold:
+    """Return what computes `fold` in an updating table.
+
+    Args:
+        kind: The type of its first input.
+        rows_go: That comes from an updating table too. Otherwise most folds need no more state
+            than they do in a window.
+    """
+    if fold.user_state is not None:
+        return _of_user(fold, rows_go)
+    if fold is folds.COUNT_DISTINCT:
+        return _in_bag(fold, Counted, "len({bag} or ())")
+    if "share" in fold.helpers:
+        result = "{at_share}({bag}, {share}) if {bag} else None"
+        return _in_bag(fold, Sorted, result, at_share=folds.at_share)
+    if not rows_go and fold.bag is not None:
+        return replace(fold, add=fold.add + "\n{journal}.append(({items}.pop,))")
+    if not rows_go:
+        return fold
+    if fold in (folds.SUM, folds.MEAN):
+        return _sum(fold, kind)
+    return _WITH_REMOVAL[fold]
+
+
+def _either_way(fold: Fold, change: str, **changed: Any) -> Fold:
+    """Make a fold that adds and removes by one template, in which WEIGHT is 1 or -1."""
+    add, remove = (change.replace("WEIGHT", weight) for weight in ("1", "-1"))
+    add, remove = add.replace("PLUS", "+"), remove.replace("PLUS", "-")
+    return replace(fold, add=add, remove=remove, merge=None, **changed)
+
+
+def _in_bag(fold: Fold, bag: Any, result: str, value: str = "{x}", **helpers: Any) -> Fold:
+    change = f"{{bag}}.change({value}, WEIGHT, {{journal}})"
+    helpers = {**fold.helpers, **helpers}
+    return _either_way(fold, change, start={"bag": None}, bag=bag, result=result, helpers=helpers)
+
+
+def _sum(fold: Fold, kind: type) -> Fold:
+    if kind is int:
+        result = "{total}" if fold is folds.SUM else "{total} / {n}"
+        change, start = "{total} PLUS= {x}\n{n} PLUS= 1", {"total": 0, "n": 0}
+        return _either_way(fold, change, start=start, result=result + " if {n} else None")
+    divisor = "" if fold is folds.SUM else ", {n}"
+    return _either_way(
+        fold,
+        """\
+if isinstance({x}, float): {floats} = {with_float}({floats}, {x}, WEIGHT)
+else: {others} = {with_other}({others}, {x}, WEIGHT)
+{n} PLUS= 1
+if not {n}: {others} = None""",
+        start={"others": None, "floats": exact.NO_FLOATS, "n": 0},
+        result=f"{{rounded}}({{others}}, {{floats}}{divisor}) if {{n}} else None",
+        helpers={f.__name__: f for f in (exact.with_float, exact.with_other, exact.rounded)},
+    )
+
+
+def _spread(fold: Fold, power: str) -> Fold:
+    return _either_way(
+        fold,
+        "{sums} = {with_square}({sums}, float({x}), WEIGHT)\n{n} PLUS= 1",
+        start={"sums": (0, 0, 0), "n": 0},
+        result=f"{{variance}}({{sums}}, {{n}}){power} if {{n}} > 1 else None",
+        helpers={"with_square": exact.with_square, "variance": exact.variance},
+    )
+
+
+def _of_user(fold: Fold, rows_go: bool) -> Fold:
+    result = "{states}.result(None if {bag} is None else {bag}.box({states}))"
+    if not rows_go or hasattr(fold.helpers["states"].definition, "remove"):
+        return _in_bag(fold, Replayed, result, "({x},)")
+    add, remove = (f"{{bag}}.change({{id}}, {x}, {{journal}})" for x in ("({x},)", "None"))
+    return replace(_in_bag(fold, Recomputed, result), add=add, remove=remove)
+
+
+def _placed(fold: Fold, result: str) -> Fold:
+    return _in_bag(fold, Placed, result, "({x}, {by})")
+
+
+_WITH_REMOVAL = {
+    folds.COUNT: _either_way(folds.COUNT, "{n} PLUS= 1"),
+    folds.MIN: _in_bag(folds.MIN, Sorted, "{bag}[0] if {bag} else None"),
+    folds.MAX: _in_bag(folds.MAX, Sorted, "{bag}[len({bag}) - 1] if {bag} else None"),
+    folds.VAR: _spread(folds.VAR, ""),
+    folds.STD: _spread(folds.STD, " ** 0.5"),
+    folds.FIRST_BY: _placed(folds.FIRST_BY, "{bag}.pairs[0][0] if {bag} else None"),
+    folds.LAST_BY: _placed(folds.LAST_BY, "{bag}.pairs[-1][0] if {bag} else None"),
+    folds.COLLECT_BY: _placed(folds.COLLECT_BY, "[value for value, _ in {bag} or ()]"),
+}

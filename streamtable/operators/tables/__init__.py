@@ -1,0 +1,1 @@
+"""The operators of updating tables, and what runs them together, step by step."""

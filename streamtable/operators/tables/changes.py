@@ -1,0 +1,102 @@
+"""An updating table as the stream of its changes."""
+
+from dataclasses import replace
+from typing import Any
+
+from streamtable.codegen.kernel import PAUSE, kernel
+from streamtable.codegen.scope import Scope
+from streamtable.expr.compiler import Value
+from streamtable.operators.tables.reader import Reader
+from streamtable.plan import readers
+from streamtable.state.contents import ROW
+from streamtable.state.mirror import Pairs, net_changes
+from streamtable.state.pauses import Work, in_parts, pause_after
+from streamtable.state.revised import Revised
+from streamtable.types.timestamps import END, START
+
+
+class Changes(Reader[readers.Changes]):
+    """Notes each key's row before and after a step, and gives those that differ.
+
+    Attributes:
+        merged: Changes that wait for the clock or, if no step has made them, for the first.
+        cause: The time of the last of them.
+        started: The job has had a step.
+    """
+
+    @property
+    def keeps(self) -> str:
+        return "" if self.node.every is None else "each key's change until it is due"
+
+    def setup(self) -> None:
+        self.merged = self.state.declare("merged", Revised[Any](ROW))
+        self.cause = self.state.cell("cause", START)
+        self.pairs: Pairs = {}
+        self.started = False
+
+    def write_row(self, side: int, row: Scope) -> None:
+        key, pairs = self.write_key(row), self.code.hoist("self.pairs", "pairs")
+        old = f"{pairs}[{key}][0] if {key} in {pairs} else None"
+        self.code.add(f"{pairs}[{key}] = ({old}, {self.held.pack(row)})")
+
+    def write_gone(self, side: int, row: Scope) -> None:
+        key, pairs = self.write_key(row), self.code.hoist("self.pairs", "pairs")
+        self.code.add(f"{pairs}[{key}] = ({self.held.pack(row)}, None)")
+
+    def write_helpers(self) -> None:
+        super().write_helpers()
+        code, column = self.code, self.node.column
+        with kernel(code, "emit", "changes, time, mark"), code.block("for kind, held in changes"):
+            row = self.held.unpack(code, "held").with_values({column: Value("kind", str)})
+            self.write_result(replace(row, time="time", mark="mark"))
+            code.add(PAUSE)
+
+    def finish(self) -> Work:
+        pairs, self.pairs = self.pairs, {}
+        if self.merged.data or self.node.every is not None or not self.started:
+            yield from self._merge(pairs)
+            if not self._is_due():
+                return
+            pairs, self.time = self.merged.data, self._time_of_merged()
+            self.journal.append((self.merged.load, pairs.copy()))
+            self.merged.data = {}
+        for changes in net_changes(pairs, self.keyed):
+            yield from self.functions["emit"](self, changes, self.time, self.mark)
+            yield
+
+    def abandon(self) -> None:
+        super().abandon()
+        self.pairs = {}
+
+    def output_watermark(self) -> int:
+        return min(self.watermark, self.cause.data) if self.merged.data else self.watermark
+
+    def _merge(self, pairs: Pairs) -> Work:
+        for part in in_parts(pairs.items()):
+            for key, (old, new) in part:
+                old = self.merged.data.get(key, (old,))[0]
+                self.merged.pending[key] = None if old is None and new is None else (old, new)
+            yield from pause_after(part)
+        yield from self.merged.save(self.journal)
+        if pairs:
+            self.journal.append((self.cause.load, self.cause.data))
+            self.cause.data = max(self.cause.data, self.time)
+
+    def _is_due(self) -> bool:
+        every, alarm = self.node.every, self.alarm
+        if self.watermark == END or not self.merged.data:
+            return bool(self.merged.data)
+        if every is None:
+            return self.started and (not self.output.timed or self._time_of_merged() > START)
+        if alarm.data is None:
+            alarm.data = (self.now // every + 1) * every
+        if self.now < alarm.data:
+            return False
+        self.journal.append((alarm.load, alarm.data))
+        alarm.data = None
+        return not self.output.timed or self._time_of_merged() > START
+
+    def _time_of_merged(self) -> int:
+        """Return the time of the last cause or, with none, the watermark or at last the clock."""
+        time = self.cause.data if self.cause.data > START else self.ports[0].reached
+        return self.now if time == START and self.watermark == END else time

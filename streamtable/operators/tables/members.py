@@ -1,0 +1,317 @@
+"""One operator among those that a `Stepper` runs: its messages in, and its messages out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Any, TypeAlias
+
+from streamtable.expr import tree
+from streamtable.expr.multisets import Journal
+from streamtable.operators.base import Operator
+from streamtable.operators.calls import Calls
+from streamtable.operators.tables.base import TableOperator
+from streamtable.plan.base import Time, Unary
+from streamtable.state.contents import ROWS
+from streamtable.state.pauses import PAUSE_ROWS, Work
+from streamtable.state.revised import Revised
+from streamtable.types.batch import Batch, Delta
+from streamtable.types.errors import RowError
+from streamtable.types.timestamps import END, START
+
+Inbox: TypeAlias = list[tuple[int, Any]]  # batches, each after the input that it is for
+
+_ROWS_BETWEEN_USERS_CALLS = 8  # they may be slow
+
+
+class BadStepError(Exception):
+    """A row has failed, and the step is to be undone."""
+
+    def __init__(self, error: RowError) -> None:
+        self.error = error
+
+
+@dataclass
+class Request:
+    """Calls of an async function that a step waits for. Its driver makes them at the next pause.
+
+    Attributes:
+        answers: For each call, its result and None, or None and what it raised.
+    """
+
+    function: tree.Function
+    calls: list[tuple[Any, ...]]
+    answers: list[tuple[Any, BaseException | None]] = field(default_factory=list)
+
+
+@dataclass
+class Step:
+    """What the members share.
+
+    Attributes:
+        timing: Watermarks are to be passed on, as well as rows.
+        blameless: No input row caused this step. So one that fails in it goes to `bad` alone.
+    """
+
+    journal: Journal = field(default_factory=list)
+    bad: list[RowError] = field(default_factory=list)
+    request: Request | None = None
+    now: int = START
+    timing: bool = False
+    blameless: bool = False
+
+
+class Member:
+    """A stream's operator, which takes each batch as it would in a stage of its own.
+
+    Attributes:
+        came: The rows that it has yet to take.
+        gone: Likewise, those that have gone from an updating input.
+        times: Likewise, batches that only say how far time has come.
+        readers: The members that read it, each with which of their inputs it is.
+        leaving: If another stage reads it, what it has given in this step.
+        results: What that stage is yet to be sent, of the steps that are over.
+    """
+
+    def __init__(self, operator: Operator[Any], step: Step) -> None:
+        self.operator, self.step = operator, step
+        self.came: Inbox = []
+        self.gone: Inbox = []
+        self.times: Inbox = []
+        self.readers: list[tuple[Member, int]] = []
+        self.leaving: list[Batch] | None = None
+        self.results: list[Batch] = []
+        self.rows_in = self.rows_out = 0
+        self.time = self.mark = START
+        operator.types.journal = step.journal
+
+    def run(self) -> Work:
+        """Take all that is waiting."""
+        operator, batches = self.operator, self._take_came()
+        times, self.times = self.times, []
+        for side, batch in (*batches, *times):
+            if operator.finished.data:
+                break
+            if self._is_waiting_to_give(batch):
+                yield from self._give()
+            for _ in operator.process(side, batch):
+                self._check()
+                if len(operator.out) >= PAUSE_ROWS or self._can_give_early:
+                    yield from self._give()
+                yield
+            if operator.code.calls_user_code:
+                yield
+        yield from self._give()
+        if self.step.timing:
+            self._pass_time()
+
+    def abandon(self) -> None:
+        """Forget the step that was under way."""
+        self.came, self.gone, self.times = [], [], []
+        self.operator.out.clear()
+        if self.leaving:
+            self.leaving.clear()
+
+    @property
+    def _can_give_early(self) -> bool:
+        """Whether a pause may be where a window goes from final results to early ones."""
+        return getattr(self.operator.node, "emit_every", None) is not None
+
+    def _is_waiting_to_give(self, batch: Batch) -> bool:
+        out = self.operator.out
+        return len(out) >= PAUSE_ROWS or bool(
+            out and batch.provisional != self.operator.provisional
+        )
+
+    def _take_came(self) -> Iterable[tuple[int, Any]]:
+        came, self.came = self.came, []
+        for _, batch in came:
+            self.rows_in += len(batch.rows)
+        if not self.operator.code.calls_user_code:
+            return came
+        return [(side, p) for side, batch in came for p in batch.split(_ROWS_BETWEEN_USERS_CALLS)]
+
+    def _check(self) -> None:
+        if bad := self.operator.bad:
+            errors = bad.copy()
+            bad.clear()
+            if not self.step.blameless:
+                raise BadStepError(errors[0])
+            self.step.bad += errors
+
+    def _give(self) -> Work:
+        operator = self.operator
+        if rows := operator.out.copy():
+            operator.out.clear()
+            if isinstance(operator, Calls):
+                yield from self._call(operator, rows)
+            self._send(rows)
+
+    def _call(self, operator: Calls, rows: list[Any]) -> Work:
+        """Have the calls for some rows made, and put the finished rows in their place."""
+        calls = [args for _, args in rows if args is not None]
+        self.step.request = request = Request(operator.node.call.function, calls)
+        yield
+        answers, waiting = iter(request.answers), rows.copy()
+        rows.clear()
+        for row, args in waiting:
+            result, cause = (None, None) if args is None else next(answers)
+            if cause is None:
+                rows.append(operator.functions["finish"](row, result))
+            else:
+                operator.bad.append(
+                    RowError(operator.held.as_dict(row), cause, operator.node.place)
+                )
+        self._check()
+
+    def _send(self, rows: list[Any], gone: bool = False) -> None:
+        self.rows_out += len(rows)
+        operator, now = self.operator, self.step.now
+        if operator.output.identified:
+            batch: Batch = Delta(rows, START, now, time=self.time, mark=self.mark)
+        else:
+            batch = Batch(rows, START, now, provisional=operator.provisional)
+        for reader, side in self.readers:
+            (reader.gone if gone else reader.came).append((side, batch))
+        if self.leaving is not None:
+            self.leaving.append(batch)
+
+    def _pass_time(self) -> None:
+        operator = self.operator
+        quiet, operator.quiet = operator.quiet, 0
+        watermark = END if operator.ended else operator.output_watermark()
+        batch = Batch([], watermark, self.step.now, quiet, operator.idle, loaded=operator.loaded)
+        for reader, side in self.readers:
+            reader.times.append((side, batch))
+        if self.leaving is not None:
+            self.leaving.append(batch)
+
+
+class Remembering(Member):
+    """A row-wise step on a table that calls a user's code. A row that goes takes what it gave."""
+
+    def __init__(self, operator: Operator[Any], step: Step) -> None:
+        super().__init__(operator, step)
+        self._given = operator.state.declare("given", Revised[Any](ROWS))
+        self._splits = isinstance(operator.node, Unary) and operator.node.splits_rows
+
+    def run(self) -> Work:
+        gone, self.gone, given = self.gone, [], self._given
+        for _, batch in (*gone, *self.came):
+            self.time, self.mark = batch.time, batch.mark
+        for _, batch in gone:
+            self.rows_in += len(batch.rows)
+            ids = dict.fromkeys(map(itemgetter(-1), batch.rows))
+            given.pending.update(ids)
+            if rows := [row for id in ids for row in given.data.get(id, ())]:
+                super()._send(rows, gone=True)
+            yield
+        yield from super().run()
+        yield from given.save(self.step.journal)
+
+    def abandon(self) -> None:
+        super().abandon()
+        self._given.pending = {}
+
+    def _send(self, rows: list[Any], gone: bool = False) -> None:
+        pending = self._given.pending
+        for row in rows:
+            if not self._splits:
+                pending[row[-1]] = (row,)
+            elif (siblings := pending.get(row[-1][0])) is None:
+                pending[row[-1][0]] = [row]
+            else:
+                siblings.append(row)
+        super()._send(rows)
+
+
+class TableMember(Member):
+    """A `TableOperator`, which takes a step as a whole.
+
+    Attributes:
+        firing: The time up to which its timers are to fire in this step, if they are.
+    """
+
+    operator: TableOperator[Any]
+
+    def __init__(self, operator: TableOperator[Any], step: Step) -> None:
+        super().__init__(operator, step)
+        operator.journal = step.journal
+        self.firing: int | None = None
+
+    def run(self) -> Work:
+        operator = self.operator
+        operator.now, operator.time, operator.mark = self.step.now, START, START
+        if self.firing is not None:
+            until, self.firing = self.firing, None
+            yield from self._pausing(operator.fire(until))
+        if self.gone:
+            gone, self.gone = self.gone, []
+            for side, batch in gone:
+                self.rows_in += len(batch.rows)
+                self._note_cause(side, batch)
+                for _ in operator.drop(side, batch):
+                    operator.bad.clear()  # it failed when it came too, and so was never there
+                    yield from self._pause()
+                if len(gone) > 1:
+                    yield from self._pause()
+        for side, batch in self._take_came() if self.came else ():
+            if not batch.provisional or operator.takes_early_results:
+                operator.provisional = batch.provisional
+                self._note_cause(side, batch)
+                for _ in operator.take(side, batch):
+                    yield from self._pause()
+                if len(batch.rows) > 1:
+                    yield from self._pause()
+        if self.times:
+            times, self.times = self.times, []
+            for side, batch in times:
+                operator.observe(side, batch)
+        for _ in operator.finish():
+            if operator.bad or len(operator.out) + len(operator.gone) > 2:
+                yield from self._pause()
+            else:
+                yield
+        self._give_all()
+        if self.step.timing:
+            self._pass_time()
+
+    def abandon(self) -> None:
+        super().abandon()
+        self.firing = None
+        self.operator.gone.clear()
+        self.operator.abandon()
+
+    def _pausing(self, work: Work) -> Work:
+        for _ in work:
+            yield from self._pause()
+
+    def _pause(self) -> Work:
+        self._check()
+        if len(self.operator.out) >= PAUSE_ROWS or len(self.operator.gone) >= PAUSE_ROWS:
+            self._give_all()
+        yield
+
+    def _give_all(self) -> None:
+        operator = self.operator
+        self.time, self.mark = operator.time, operator.mark
+        if operator.gone:
+            self._send(operator.gone.copy(), gone=True)
+            operator.gone.clear()
+        if operator.out:
+            self._send(operator.out.copy())
+            operator.out.clear()
+
+    def _note_cause(self, side: int, batch: Batch) -> None:
+        """Give the step the time of the latest row that has reached the operator."""
+        operator, port = self.operator, self.operator.ports[side]
+        if port.progress:
+            assert port.shape.time is Time.ARRIVAL
+            time, mark = max(port.watermark, batch.now), START
+        elif isinstance(batch, Delta):
+            time, mark = batch.time, batch.mark
+        elif port.layout.timed:
+            time, mark = max(map(itemgetter(-2, -1), batch.rows))
+        else:
+            return
+        if time >= operator.time:
+            operator.time, operator.mark = time, mark

@@ -1,0 +1,39 @@
+"""Finds queries that run, but are unlikely to mean what they say."""
+
+from collections.abc import Sequence
+
+from streamtable.expr import folds
+from streamtable.plan import flow, groups, tables
+from streamtable.plan.base import Node, upstream_first
+from streamtable.plan.properties import Replacement
+
+# These give the same whether or not they also see the versions that a row has replaced, or are
+# asked for just because they do.
+_OF_THE_LOG = (folds.MIN, folds.MAX, folds.FIRST, folds.LAST, folds.FIRST_BY, folds.LAST_BY)
+
+
+def misread_running_results(nodes: Sequence[Node]) -> str | None:
+    """Return a warning if a step adds up, counts or sorts the results of a running aggregate."""
+    for node in nodes:
+        if _takes_each_row_as_new(node) and Replacement.RUNNING in node.inputs[0].replaces:
+            before = reversed(upstream_first(node.inputs))
+            running = next(n for n in before if isinstance(n, groups.Running) and not n.keep)
+            return (
+                f"{node.place} takes every row of {running.place} as a row of its own, but each "
+                f"replaces the one before. For each group's current row, write {_as_agg(running)}. "
+                "To mean them all, use with_columns in place of select."
+            )
+    return None
+
+
+def _takes_each_row_as_new(node: Node) -> bool:
+    if isinstance(node, groups.Aggregating):
+        used = (term.fold for term in node.aggregations)
+        return any(fold not in _OF_THE_LOG and not fold.running for fold in used)
+    return isinstance(node, flow.Sort | tables.Ranked)
+
+
+def _as_agg(node: groups.Running) -> str:
+    names = [name for name in node.outputs if name not in node.keys]
+    group = f"group_by({', '.join(f'{name!r}' for name in node.keys)})." if node.keys else ""
+    return f"{group}agg({', '.join(f'{name}=...' for name in names)})"

@@ -1,0 +1,82 @@
+"""What a stage awaits on an operator's behalf: an async function, and reference data."""
+
+import asyncio
+from operator import itemgetter
+from typing import Any
+
+from streamtable.expr import tree
+from streamtable.operators.lookup import Lookup
+from streamtable.plan.base import Node
+from streamtable.runtime.stage import Shared
+from streamtable.runtime.tasks import Bell, cancel_and_wait
+from streamtable.types.durations import SECOND, format_duration
+from streamtable.types.schema import Row
+
+
+async def call(function: tree.Function, args: tuple[Any, ...]) -> Any:
+    """Call a user's async function, within its timeout."""
+    timeout = function.concurrency and function.concurrency.timeout
+    try:
+        async with asyncio.timeout(timeout / SECOND if timeout else None) as deadline:
+            return await function.call(*args)
+    except TimeoutError:
+        if not (timeout and deadline.expired()):
+            raise
+        raise TimeoutError(
+            f"{function.name} took longer than its timeout of {format_duration(timeout)}"
+        ) from None
+
+
+class ReferenceLoader:
+    """Loads the finite table of a lookup, and again in the background when that is due.
+
+    Args:
+        bell: Is rung when a load in the background has ended.
+    """
+
+    def __init__(self, operator: Lookup, shared: Shared, bell: Bell) -> None:
+        self._operator, self._shared, self._bell = operator, shared, bell
+        self._reload: asyncio.Task[None] | None = None
+        self._loaded_at = 0
+
+    @property
+    def busy(self) -> bool:
+        """Whether it is loading in the background."""
+        return self._reload is not None and not self._reload.done()
+
+    async def load(self) -> None:
+        """Give the operator the table's rows, unless it reads a mapping."""
+        node = self._operator.node
+        if not isinstance(node.reference, Node):
+            return
+        self._loaded_at = self._shared.options.clock._elapsed()
+        key, loaded = itemgetter(*node.pairing.on), {}
+
+        def keep(row: Row) -> None:
+            loaded[key(row)] = row
+
+        await self._shared.read_into(node.reference, keep)
+        self._operator.reference.data = loaded
+
+    def refresh_if_due(self) -> None:
+        """Start to load again if it is time, and ask for a tick by the next time."""
+        if (refresh := self._operator.node.refresh) is None:
+            return
+        remaining = self._loaded_at + refresh - self._shared.options.clock._elapsed()
+        if remaining <= 0 and not self.busy:
+            self._reload = asyncio.create_task(self._load_or_keep())
+            self._reload.add_done_callback(lambda _: self._bell.set())
+        self._shared.ticker.request(remaining if remaining > 0 else refresh)
+
+    async def cancel(self) -> None:
+        """End any load in the background."""
+        await cancel_and_wait([self._reload] if self._reload else [])
+
+    async def _load_or_keep(self) -> None:
+        try:
+            await self.load()
+        except Exception as error:
+            place = self._operator.node.place
+            self._shared.reporter.warn(
+                self, f"{place} keeps its old data, as reloading failed: {error}"
+            )

@@ -1,0 +1,40 @@
+"""Makes the stages of a job, and the queues between them."""
+
+from collections.abc import Sequence
+
+from streamtable.plan import flow, joins
+from streamtable.plan.base import Node
+from streamtable.runtime.awaiting_stages import CallStage, LookupStage
+from streamtable.runtime.graph import build_graph
+from streamtable.runtime.operator_stage import OperatorStage, SinkStage
+from streamtable.runtime.source_stage import SourceStage
+from streamtable.runtime.stage import Queue, Shared, Stage
+from streamtable.runtime.table_stage import MemberStage, TableStage
+
+_STAGES: dict[type[Node], type[Stage]] = {
+    flow.Scan: SourceStage,
+    flow.Output: SinkStage,
+    flow.AsyncCall: CallStage,
+    joins.Lookup: LookupStage,
+}
+
+
+def connect_stages(
+    outputs: Sequence[flow.Output], shared: Shared
+) -> tuple[list[Stage], list[Stage]]:
+    """Return a stage for each vertex, and the stages that each need a task."""
+    stages: list[Stage] = []
+    for vertex in build_graph(outputs, whole_rows=callable(shared.options.on_error)):
+        if vertex.stepped:
+            stages.append(MemberStage(vertex, shared))
+            continue
+        stage = _STAGES.get(type(vertex.node), OperatorStage)(vertex, shared)
+        for before in vertex.inputs:
+            queue = Queue(stages[before.number - 1], stage, shared.options.queue_size)
+            queue.writer.outputs.append(queue)
+            stage.inputs.append(queue)
+        stages.append(stage)
+    workers = [stage for stage in stages if not isinstance(stage, MemberStage)]
+    if members := [stage for stage in stages if isinstance(stage, MemberStage)]:
+        workers.append(TableStage(members, stages, shared))
+    return stages, workers

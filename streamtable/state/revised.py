@@ -1,0 +1,122 @@
+"""The containers of updating tables, whose changes can be undone if a step has a bad row."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any, TypeVar
+
+from streamtable.expr.multisets import Journal
+from streamtable.state.containers import KeyedTable
+from streamtable.state.contents import UNCOUNTED, Content, by_key
+from streamtable.state.pauses import PAUSE_ROWS, Work, in_parts
+from streamtable.state.timers import Timers, Watermark
+
+T = TypeVar("T")
+
+
+class Revised(KeyedTable[T]):
+    """A value for each key. A step writes to `pending`, where None removes a key, and `apply`s it.
+
+    So a key that changes a thousand times in a step costs the later operators one change.
+    """
+
+    def __init__(self, content: Content) -> None:
+        super().__init__(content)
+        self.pending: dict[Any, T | None] = {}
+
+    def get(self, key: Any) -> T | None:
+        """Return a key's value, as the step has left it so far."""
+        return self.pending[key] if key in self.pending else self.data.get(key)
+
+    def apply(self, journal: Journal) -> Iterator[tuple[list[Any], Collection[Any]]]:
+        """Make the pending changes, in parts. Yield each part's values before and after."""
+        pending, data = self.pending, self.data
+        self.pending = {}
+        for part in (
+            [pending] if len(pending) <= PAUSE_ROWS else map(dict, in_parts(pending.items()))
+        ):
+            before = list(map(data.get, part))
+            journal.append((_set_all, data, part, before))
+            data.update(part)
+            if not all(part.values()):
+                for key in [key for key, value in part.items() if value is None]:
+                    del data[key]
+            yield before, part.values()
+
+    def save(self, journal: Journal) -> Work:
+        """Make the pending changes, with pauses."""
+        for before, _ in self.apply(journal) if self.pending else ():
+            if len(before) == PAUSE_ROWS:
+                yield
+
+
+def _set_all(data: dict[Any, Any], keys: Iterable[Any], values: Iterable[Any]) -> None:
+    for key, value in zip(keys, values, strict=True):
+        if value is None:
+            data.pop(key, None)
+        else:
+            data[key] = value
+
+
+class Index(KeyedTable[dict[Any, Any]]):
+    """For each key, its rows by id. Kernels may change `data` themselves, and add to a `log`."""
+
+    def __init__(self, content: Content) -> None:
+        super().__init__(by_key(content))
+
+    def log(self, journal: Journal) -> list[tuple[Any, Any, Any]]:
+        """Return a list in which to note each change: the key, the id, and the old row or None."""
+        changes: list[tuple[Any, Any, Any]] = []
+        journal.append((self._undo, changes))
+        return changes
+
+    def set(self, key: Any, id: Any, row: Any, journal: Journal) -> None:
+        """Set a row, or with None remove it."""
+        journal.append((self._set, key, id, self.data.get(key, {}).get(id)))
+        self._set(key, id, row)
+
+    def _set(self, key: Any, id: Any, row: Any) -> None:
+        rows = self.data.setdefault(key, {})
+        if row is not None:
+            rows[id] = row
+            return
+        rows.pop(id, None)
+        if not rows:
+            del self.data[key]
+
+    def _undo(self, changes: list[tuple[Any, Any, Any]]) -> None:
+        for change in reversed(changes):
+            self._set(*change)
+
+
+class Expiry(Revised[tuple[int]]):
+    """The last instant of each key's life. Keys whose lives are over go to `on_expired`."""
+
+    def __init__(
+        self, span: int, watermark: Watermark, on_expired: Callable[[list[Any]], Work | None]
+    ) -> None:
+        super().__init__(UNCOUNTED)
+        self.timers = Timers(self._on_due, watermark, tidying=False, all_keys=False)
+        self._span, self._on_expired = span, on_expired
+
+    def is_over(self, key: Any, now: int) -> bool:
+        """Tell whether a key's life ended before `now`, which may be ahead of the watermark."""
+        return (self.get(key) or (now,))[0] < now
+
+    def renew(self, key: Any, now: int) -> None:
+        """Let a key live for the span from now. Its timer is set again when it fires too soon."""
+        last, before = max(now, self.timers.watermark()) + self._span, self.get(key)
+        if before is None:
+            self.timers.set(last + 1, key)
+        if before is None or last > before[0]:
+            self.pending[key] = (last,)
+
+    def _on_due(self, time: int, keys: Collection[Any]) -> Work | None:
+        over = []
+        for key in keys:
+            if (life := self.get(key)) is None:
+                continue
+            if life[0] >= time:
+                self.timers.set(life[0] + 1, key)
+            else:
+                self.pending[key] = None
+                over.append(key)
+        return self._on_expired(over)
