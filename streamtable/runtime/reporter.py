@@ -84,11 +84,12 @@ class Reporter:
                     -(-operator.needed_delay // MILLISECOND) * MILLISECOND
                 )
                 count = operator.late_rows
+                receive = "; or pass on_late= to receive them" * hasattr(operator.node, "on_late")
                 self.warn(
                     operator,
                     f"{count:,} late {'row was' if count == 1 else 'rows were'} dropped by "
                     f'{operator.node.place}. With delay="{format_duration(delay)}" in event_time '
-                    "none would have been late; or pass on_late= to receive them.",
+                    f"none would have been late{receive}.",
                 )
 
     def finish(self) -> None:

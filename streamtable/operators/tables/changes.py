@@ -21,6 +21,7 @@ class Changes(Reader[readers.Changes]):
     Attributes:
         merged: Changes that wait for the clock or, if no step has made them, for the first.
         cause: The time of the last of them.
+        opening: It is being given the rows that the table has before any step.
         started: The job has had a step.
     """
 
@@ -32,7 +33,7 @@ class Changes(Reader[readers.Changes]):
         self.merged = self.state.declare("merged", Revised[Any](ROW))
         self.cause = self.state.cell("cause", START)
         self.pairs: Pairs = {}
-        self.started = False
+        self.opening, self.started = True, False
 
     def write_row(self, side: int, row: Scope) -> None:
         key, pairs = self.write_key(row), self.code.hoist("self.pairs", "pairs")
@@ -53,12 +54,12 @@ class Changes(Reader[readers.Changes]):
 
     def finish(self) -> Work:
         pairs, self.pairs = self.pairs, {}
-        if self.merged.data or self.node.every is not None or not self.started:
+        if self.merged.data or self.node.every is not None or self.opening:
             yield from self._merge(pairs)
             if not self._is_due():
                 return
-            pairs, self.time = self.merged.data, self._time_of_merged()
-            self.journal.append((self.merged.load, pairs.copy()))
+            pairs, self.time = self.merged.data.copy(), self._time_of_merged()
+            self.journal.append((self.merged.load, self.merged.data))
             self.merged.data = {}
         for changes in net_changes(pairs, self.keyed):
             yield from self.functions["emit"](self, changes, self.time, self.mark)

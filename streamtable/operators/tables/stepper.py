@@ -100,6 +100,9 @@ class Stepper:
         self.step.blameless = True
         tables = (member for member in self._rest if isinstance(member, TableMember))
         yield from self._run(self._rest, [member for member in tables if member.operator.open()])
+        for _, changes in self._unstarted:
+            changes.opening = False
+        self._unstarted = [(member, each) for member, each in self._unstarted if each.merged.data]
         # An aggregate of no rows may be unfit for what follows, which matters only if none comes.
         self._opening_errors, self.step.bad = self.step.bad, []
         yield from self._commit()
