@@ -1,16 +1,21 @@
 """One reader's way through a view: its rows, and then its changes."""
 
+import heapq
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from operator import itemgetter
 from typing import Self
 
+from streamtable.plan.readers import column_is_taken
 from streamtable.runtime.tasks import Bell, Turn
 from streamtable.state.mirror import Held, Mirror, Watcher, net_changes
-from streamtable.state.pauses import in_parts
+from streamtable.state.pauses import SORTED_AT_ONCE, in_parts
 from streamtable.types.errors import Error
 from streamtable.types.schema import Row
+
+_id = itemgetter(-1)
 
 
 @dataclass
@@ -29,10 +34,12 @@ class Showing:
     ordered: bool = False
     ended: bool = False
 
-    def in_order(self) -> list[Held]:
-        """Return the current rows."""
-        rows = list(self.mirror.copy().values())
-        return sorted(rows, key=itemgetter(-1)) if self.ordered else rows
+    def in_order(self, limit: int | None = None) -> list[Held]:
+        """Return the current rows, or the first so many."""
+        rows = self.mirror.values()
+        if not self.ordered:
+            return list(islice(rows, limit))
+        return sorted(rows, key=_id) if limit is None else heapq.nsmallest(limit, rows, key=_id)
 
 
 class ViewChanges(Watcher):
@@ -98,7 +105,7 @@ class ViewChanges(Watcher):
     def _begin(self, showing: Showing) -> None:
         self._showing = showing
         showing.mirror.watchers.append(self)
-        self._taken = ([("insert", row) for row in part] for part in in_parts(showing.in_order()))
+        self._taken = _as_inserts(list(showing.mirror.values()), showing.ordered)
         self._woken.set()
 
     def _take(self) -> None:
@@ -126,6 +133,20 @@ class ViewChanges(Watcher):
         if part is None or self._showing is None:
             self._taken = None
             return False
-        as_dict, column = self._showing.as_dict, self._column
-        self._ready.extend([{**as_dict(row), column: kind} for kind, row in part])
+        for kind, held in part:
+            row = self._showing.as_dict(held)
+            if self._column in row:  # of an open table
+                raise Error(column_is_taken(self._column, "subscribe") + ".")
+            row[self._column] = kind
+            self._ready.append(row)
         return True
+
+
+def _as_inserts(rows: list[Held], ordered: bool) -> Iterator[list[tuple[str, Held]]]:
+    """Yield a table's rows in parts, and empty parts to pause at while they are being sorted."""
+    runs = []
+    for run in in_parts(rows, SORTED_AT_ONCE) if ordered else ():
+        runs.append(sorted(run, key=_id))
+        yield []
+    for part in in_parts(heapq.merge(*runs, key=_id) if ordered else rows):
+        yield [("insert", row) for row in part]

@@ -7,11 +7,11 @@ from typing import Any, Protocol, runtime_checkable
 from streamtable.api.subscriptions import Showing, ViewChanges
 from streamtable.operators.tables.publish import Publish
 from streamtable.plan.base import Node
-from streamtable.plan.readers import CHANGE
+from streamtable.plan.readers import CHANGE, column_is_taken
 from streamtable.runtime.sinks import SinkContext, Write
 from streamtable.runtime.stage import Stage
 from streamtable.state.mirror import Mirror
-from streamtable.types.errors import Error, PlanError
+from streamtable.types.errors import PlanError, whole_number
 from streamtable.types.schema import Row
 
 
@@ -53,9 +53,14 @@ class View(Mapping[Any, Row]):
         """Return the rows as they are now, so that a loop over them may await."""
         return dict(enumerate(self.rows())).values()
 
-    def rows(self) -> list[Row]:
-        """Return the current rows, in the order of the table's last `sort` or `top`, if any."""
-        return list(map(self._showing.as_dict, self._showing.in_order()))
+    def rows(self, limit: int | None = None) -> list[Row]:
+        """Return the current rows, in the order of the table's last `sort` or `top`, if any.
+
+        Args:
+            limit: Only the first so many, which is much quicker for a large table.
+        """
+        limit = None if limit is None else whole_number(limit, "limit", least=0)
+        return list(map(self._showing.as_dict, self._showing.in_order(limit)))
 
     def subscribe(self, column: str = CHANGE) -> ViewChanges:
         """Return the current rows as inserts and then the changes, until the job ends.
@@ -67,14 +72,11 @@ class View(Mapping[Any, Row]):
             column: Says what each change is, as in `Table.changes`.
         """
         if column in self._columns:
-            raise Error(
-                f"The view has a column {column!r}, which is where its changes would say what "
-                'they are. Name another, as in .subscribe(column="op").'
-            )
+            raise PlanError(column_is_taken(column, "subscribe") + ".")
         return ViewChanges(self._readers, lambda: self._showing if self._opened else None, column)
 
     def _by_key(self) -> dict[Any, Any]:
-        rows = self._showing.mirror.copy()
+        rows = dict(self._showing.mirror.items())
         if not self._showing.ordered:
             return rows
         return dict(sorted(rows.items(), key=lambda item: item[1][-1]))

@@ -10,10 +10,8 @@ from streamtable.codegen.scope import Scope
 from streamtable.operators.base import Operator
 from streamtable.plan import flow
 from streamtable.state.contents import ROWS, many
-from streamtable.state.pauses import PAUSE_ROWS, Work
+from streamtable.state.pauses import PAUSE_ROWS, SORTED_AT_ONCE, Work
 from streamtable.types.timestamps import END, START
-
-_RUN_ROWS = 8192
 
 
 class Sort(Operator[flow.Sort]):
@@ -32,7 +30,7 @@ class Sort(Operator[flow.Sort]):
     def hold(self, order: Any, row: Any) -> None:
         """Keep a row until the end."""
         runs = self.runs.data
-        if not runs or len(runs[-1]) == _RUN_ROWS:
+        if not runs or len(runs[-1]) == SORTED_AT_ONCE:
             self._sort_last_run()
             runs.append([])
             self.ending.set(END)

@@ -36,10 +36,7 @@ class Changes(Reader):
     def derive(self) -> Shape:
         shape = self.input.shape
         if self.column in (shape.columns or ()):
-            raise PlanError(
-                f"The table has a column {self.column!r}, which is where its changes would say "
-                'what they are. Name another, as in .changes(column="op").'
-            )
+            raise PlanError(column_is_taken(self.column, "changes") + ".")
         columns = shape.columns and {**shape.columns, self.column: str}
         return replace(shape, columns=columns, updating=False, ordered=False)
 
@@ -83,3 +80,11 @@ def key_columns(table: Node) -> tuple[str, ...] | None:
     if table.key is None or not table.shape.updating:
         return None
     return tuple(part.name for part in table.key if isinstance(part, tree.Column))
+
+
+def column_is_taken(column: str, method: str) -> str:
+    """Say that the column for the kind of a change is one of the table's own."""
+    return (
+        f"The table has a column {column!r}, which is where its changes would say what they are. "
+        f'Rename it, or name another, as in .{method}(column="op")'
+    )

@@ -43,6 +43,12 @@ class SourceStage(Stage):
         self._unseen = set(vertex.usage.names) if schema is None else set()
         shared.ticker.listeners.append(self._tick)
 
+    def widen_batches(self, rows: int) -> None:
+        """Before it runs, let it gather this many rows for a batch."""
+        self.batch_size = self.buffer.batch_size = self.buffer.capacity = self.feed.batch_size = (
+            rows
+        )
+
     def halt(self, as_end: bool) -> None:
         """Take no more rows. Those already accepted are still sent."""
         if self._ends is None:

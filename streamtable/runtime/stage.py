@@ -132,6 +132,7 @@ class Stage:
 
     Attributes:
         wanted: Some stage still reads from it, or it is the last.
+        batch_size: The most rows that it sends at once.
         blocked_by: What it is waiting for, when that is not its input.
     """
 
@@ -141,7 +142,7 @@ class Stage:
         self.outputs: list[Queue] = []
         self.bell = Bell()
         self.rows_in = self.rows_out = 0
-        self.wanted = True
+        self.wanted, self.batch_size = True, shared.options.batch_size
         self.counters: Counter[str] = Counter()
         self.blocked_by = ""
         self.done = self.failed = self._asleep = False
@@ -192,7 +193,7 @@ class Stage:
     async def send(self, batch: Batch) -> None:
         """Give a batch to every stage that reads this one, waiting for room."""
         self.rows_out += len(batch.rows)
-        for part in batch.split(self.shared.options.batch_size):
+        for part in batch.split(self.batch_size):
             for queue in self.outputs:
                 if queue.wanted and not queue.try_put(part):
                     self.blocked_by = f"stage {queue.reader.vertex.number} to catch up"

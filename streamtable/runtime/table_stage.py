@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,11 +15,16 @@ from streamtable.plan.regions import why_row_by_row
 from streamtable.runtime.awaiting import ReferenceLoader, call
 from streamtable.runtime.graph import Vertex, reached_from
 from streamtable.runtime.operator_stage import OperatorStage
+from streamtable.runtime.options import Options
+from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Phase, Queue, Shared, Stage
 from streamtable.runtime.tasks import cancel_and_wait
 from streamtable.state.pauses import Work
 from streamtable.types.batch import Batch
 from streamtable.types.timestamps import END
+
+# A step costs by the keys that it changes, so rows that are all at hand are taken in long ones.
+_ROWS_OF_A_WIDE_STEP = 8192
 
 
 class MemberStage(OperatorStage):
@@ -32,10 +38,11 @@ class MemberStage(OperatorStage):
         self._rows_to_next_weighing -= member.rows_in - self.rows_in
         self.rows_in = member.rows_in
         await self._report_state_and_late_rows()
-        results, member.results = member.results, []
-        for batch in _merged(results):
+        for batch in _merged(member.results, self.batch_size):
             self._watermark = max(self._watermark, batch.watermark)
-            await self.send(replace(batch, watermark=self._watermark))
+            batch.watermark = self._watermark
+            await self.send(batch)
+            await self.turn.yield_if_over()
         self.rows_out = member.rows_out
         self._timekeeper.after_batch(now)
         await self._report_bad_rows_and_notices()
@@ -55,7 +62,7 @@ class TableStage(Stage):
         sources: dict[Vertex, Member | Entrance] = {}
         self._reached: list[list[MemberStage]] = []
         for stage in members:
-            stage.bell = self.bell
+            stage.bell, stage.turn = self.bell, self.turn
             for before in stage.vertex.inputs:
                 if before not in sources:
                     reached = reached_from(before, vertices)
@@ -108,6 +115,9 @@ class TableStage(Stage):
         self.inputs.append(queue)
         nodes = [node for vertex in reached for node in vertex.nodes]
         row_by_row = why_row_by_row(nodes, self.shared.reporter.skips) is not None
+        alone = len(writer.outputs) == 1 and writer.batch_size == Options.batch_size
+        if isinstance(writer, SourceStage) and writer.vertex.finite and alone and not row_by_row:
+            writer.widen_batches(_ROWS_OF_A_WIDE_STEP)
         self._entrances.append(Entrance(writer.vertex.node, writer.vertex.output, row_by_row))
         return self._entrances[-1]
 
@@ -205,16 +215,18 @@ class TableStage(Stage):
             await cancel_and_wait(callers)
 
 
-def _merged(batches: list[Batch]) -> list[Batch]:
-    """Join the batches of many small steps, apart from where early results meet others."""
-    joined: list[Batch] = []
-    for batch in batches:
-        last = joined[-1] if joined else None
-        if last is None or (batch.rows and last.provisional != batch.provisional):
-            joined.append(replace(batch, rows=batch.rows.copy()))
-            continue
-        last.rows += batch.rows
-        if not batch.rows:
-            last.watermark, last.idle = max(last.watermark, batch.watermark), batch.idle
-            last.now, last.loaded, last.quiet = batch.now, batch.loaded, last.quiet + batch.quiet
-    return joined
+def _merged(batches: deque[Batch], size: int) -> Iterator[Batch]:
+    """Take out batches, joining those of small steps. Early results stay apart from others."""
+    while batches:
+        joined = batches.popleft()
+        joined = replace(joined, rows=joined.rows.copy())
+        while batches and not (batches[0].rows and len(joined.rows) >= size):
+            if batches[0].rows and batches[0].provisional != joined.provisional:
+                break
+            batch = batches.popleft()
+            joined.rows += batch.rows
+            if not batch.rows:
+                joined.watermark, joined.idle = max(joined.watermark, batch.watermark), batch.idle
+                joined.now, joined.loaded = batch.now, batch.loaded
+                joined.quiet += batch.quiet
+        yield joined

@@ -1,7 +1,9 @@
 """A table's current rows as readers may see them, and the changes that they have yet to see."""
 
 import operator
-from collections.abc import Hashable, Iterator
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from types import NoneType
 from typing import Any, TypeAlias
 
 from streamtable.state.containers import KeyedTable
@@ -56,12 +58,15 @@ class Mirror(KeyedTable[Held]):
         """Return a key's row."""
         return self._overlay[key] if key in self._overlay else self.data.get(key)
 
-    def copy(self) -> dict[Any, Held]:
-        """Return all the rows, in a dict that later steps leave alone."""
+    def items(self) -> Iterable[tuple[Any, Held]]:
+        """Return the keys and rows, to be read before the next pause."""
         if not self._overlay:
-            return self.data.copy()
-        rows = self.data | self._overlay
-        return {key: row for key, row in rows.items() if row is not None}
+            return self.data.items()
+        return ((key, row) for key, row in (self.data | self._overlay).items() if row is not None)
+
+    def values(self) -> Iterable[Held]:
+        """Return the rows, likewise."""
+        return filter(None, (self.data | self._overlay if self._overlay else self.data).values())
 
     def is_settling(self, watcher: Watcher) -> bool:
         """Tell whether what the watcher has missed is in the middle of a step."""
@@ -101,7 +106,7 @@ def note_change(pairs: Pairs, key: Any, old: Held | None, new: Held | None) -> N
 
 
 def net_changes(pairs: Pairs, keyed: bool) -> Iterator[list[tuple[str, Held]]]:
-    """Yield the changes that can be seen, in parts between which to pause. It empties `pairs`.
+    """Yield the changes that can be seen, in parts between which to pause. `pairs` is used up.
 
     Args:
         keyed: The keys are the table's own. Otherwise they are ids, which no reader sees.
@@ -109,9 +114,9 @@ def net_changes(pairs: Pairs, keyed: bool) -> Iterator[list[tuple[str, Held]]]:
     if not keyed:
         yield from _by_value(pairs)
         return
-    for keys in in_parts(list(pairs)):
+    for part in _emptied(pairs):
         changes = []
-        for old, new in map(pairs.pop, keys):
+        for old, new in part:
             if old is None or new is None:
                 changes.append(("insert", new) if new is not None else ("delete", old or ()))
             elif not same_values(old[:-1], new[:-1]):
@@ -132,32 +137,47 @@ def same_values(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
 
 def _by_value(pairs: Pairs) -> Iterator[list[tuple[str, Held]]]:
     """Yield deletes and then inserts, without those of equal rows, which cancel."""
-    gone: dict[Hashable, list[Held]] = {}
+    gone: list[Held] = []
     came: list[Held] = []
-    for keys in in_parts(list(pairs)):
-        for old, new in map(pairs.pop, keys):
-            if old is not None:
-                gone.setdefault(_plain(old[:-1]), []).append(old)
-            if new is not None:
-                came.append(new)
-        if len(keys) == PAUSE_ROWS:
+    surplus: Counter[Hashable] = Counter()  # how many more of each row have come than gone
+    for part in _emptied(pairs):
+        gone += [old for old, _ in part if old is not None]
+        came += [new for _, new in part if new is not None]
+        yield []
+    if not (gone and came):
+        kind = "delete" if gone else "insert"
+        yield from ([(kind, row) for row in rows] for rows in in_parts(gone or came))
+        return
+    for rows, weight in ((gone, -1), (came, 1)):
+        for some in in_parts(rows):
+            for row in some:
+                surplus[_plain(row[:-1])] += weight
             yield []
-    inserts = []
-    for part in in_parts(came):
-        inserts.append([("insert", row) for row in part if not (gone and _cancels(gone, row))])
-        if len(part) == PAUSE_ROWS:
-            yield []
-    yield from in_parts(("delete", row) for rows in gone.values() for row in rows)
-    yield from inserts
+    for rows, weight, kind in ((gone, -1, "delete"), (came, 1, "insert")):
+        for some in in_parts(rows):
+            yield [(kind, row) for row in some if _uses_up(surplus, _plain(row[:-1]), weight)]
 
 
-def _cancels(gone: dict[Hashable, list[Held]], row: Held) -> bool:
-    equals = gone.get(_plain(row[:-1]))
-    return bool(equals and equals.pop())
+def _emptied(pairs: Pairs) -> Iterable[Collection[tuple[Held | None, Held | None]]]:
+    """Return the values in parts. Many are let go of part by part, as that too takes time."""
+    if len(pairs) < PAUSE_ROWS:
+        return [pairs.values()]
+    return (list(map(pairs.pop, keys)) for keys in in_parts(list(pairs)))
 
 
-def _plain(value: Any) -> Hashable:
+def _uses_up(surplus: dict[Hashable, int], row: Hashable, weight: int) -> bool:
+    left = surplus.pop(row, 0)
+    if counts := left * weight > 0:
+        left -= weight
+    if left:
+        surplus[row] = left
+    return counts
+
+
+def _plain(value: Any) -> Any:
     """Return a stand-in that can be hashed, and that is equal for NaNs."""
+    if type(value) in (int, str, NoneType):
+        return value
     if isinstance(value, float):
         return value if value == value else float
     if isinstance(value, tuple | list):

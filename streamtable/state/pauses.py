@@ -6,6 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 
 # An operator pauses after this many results or keys, and its stage takes what has come out.
 PAUSE_ROWS = 1024
+SORTED_AT_ONCE = 8192
 LONGEST_TUPLE = 32
 
 # Work in progress. Each item is a pause, at which the driver takes what has come out so far.

@@ -1,7 +1,7 @@
 """The containers of updating tables, whose changes can be undone if a step has a bad row."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from streamtable.expr.multisets import Journal
 from streamtable.state.containers import KeyedTable
@@ -10,6 +10,8 @@ from streamtable.state.pauses import PAUSE_ROWS, Work, in_parts
 from streamtable.state.timers import Timers, Watermark
 
 T = TypeVar("T")
+# Changes to an `Index`: each is a key, an id, and the row that it had before or None.
+Log: TypeAlias = list[tuple[Any, Any, Any]]
 
 
 class Revised(KeyedTable[T]):
@@ -43,7 +45,7 @@ class Revised(KeyedTable[T]):
 
     def save(self, journal: Journal) -> Work:
         """Make the pending changes, with pauses."""
-        for before, _ in self.apply(journal) if self.pending else ():
+        for before, _ in self.apply(journal):
             if len(before) == PAUSE_ROWS:
                 yield
 
@@ -62,15 +64,15 @@ class Index(KeyedTable[dict[Any, Any]]):
     def __init__(self, content: Content) -> None:
         super().__init__(by_key(content))
 
-    def log(self, journal: Journal) -> list[tuple[Any, Any, Any]]:
-        """Return a list in which to note each change: the key, the id, and the old row or None."""
-        changes: list[tuple[Any, Any, Any]] = []
+    def log(self, journal: Journal) -> Log:
+        """Return a new list for changes, which the journal will undo."""
+        changes: Log = []
         journal.append((self._undo, changes))
         return changes
 
-    def set(self, key: Any, id: Any, row: Any, journal: Journal) -> None:
+    def set(self, key: Any, id: Any, row: Any, log: Log) -> None:
         """Set a row, or with None remove it."""
-        journal.append((self._set, key, id, self.data.get(key, {}).get(id)))
+        log.append((key, id, self.data.get(key, {}).get(id)))
         self._set(key, id, row)
 
     def _set(self, key: Any, id: Any, row: Any) -> None:
@@ -82,7 +84,7 @@ class Index(KeyedTable[dict[Any, Any]]):
         if not rows:
             del self.data[key]
 
-    def _undo(self, changes: list[tuple[Any, Any, Any]]) -> None:
+    def _undo(self, changes: Log) -> None:
         for change in reversed(changes):
             self._set(*change)
 

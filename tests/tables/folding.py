@@ -26,7 +26,9 @@ class Folded:
         else:
             key = tuple(change[name] for name in self.key)
             old, new = self.by_key.pop(key, None), None if kind == "delete" else row
-            assert {"insert": old is None, "update": old not in (None, row), "delete": old == row}[kind]
+            assert {"insert": old is None, "update": old not in (None, row), "delete": old == row}[
+                kind
+            ]
             if new is not None:
                 self.by_key[key] = new
         self.rows.update({old: -1} if old is not None else {})

@@ -168,7 +168,10 @@ class Builder:
                 (lambda: table.where(v != 2), f"FROM {name} WHERE v <> 2"),
                 (lambda: table.where(halve(v) != 1), f"FROM {name} WHERE floor(v / 2) <> 1"),
                 (lambda: table.with_columns(v=v % 3), f"SELECT step, k, g, v % 3 v FROM {name}"),
-                (lambda: table.select(k=k % 2, g=g, v=v), f"SELECT step, k % 2 k, g, v FROM {name}"),
+                (
+                    lambda: table.select(k=k % 2, g=g, v=v),
+                    f"SELECT step, k % 2 k, g, v FROM {name}",
+                ),
                 (
                     lambda: table.rename({"k": "g", "g": "k"}).select(k, g, v),
                     f"SELECT step, g AS k, k AS g, v FROM {name}",
@@ -224,7 +227,9 @@ class Builder:
 
     def join(self, left, depth):
         random = self.random
-        right = self.stream() if random.random() < 0.15 else self.table(depth - random.randint(0, 1))
+        right = (
+            self.stream() if random.random() < 0.15 else self.table(depth - random.randint(0, 1))
+        )
         left, right = random.sample([left, right], 2)
         how, on = random.choice(["inner", "left", "right", "full"]), random.choice("kkg")
         join = left.table.join(right.table, on, how)

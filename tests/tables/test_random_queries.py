@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections import Counter
+from itertools import pairwise
 from random import Random
 
 import duckdb
@@ -53,7 +54,7 @@ async def step_by_step(case, store):
     """Send one row at a time, with restarts, and return the changes."""
     folds, random = [Folded(key) for key in case.keys], Random(case.seed)
     cuts = [0, *sorted(random.sample(range(ROWS), 2)), ROWS]
-    for first, last in zip(cuts, cuts[1:], strict=False):
+    for first, last in pairwise(cuts):
         inbox = st.inbox(SCHEMA)
         job, views = case.start(inbox.table, folds, checkpoint=store)
         async with job:

@@ -15,7 +15,7 @@ from streamtable.codegen.progress import Port
 from streamtable.codegen.scope import Layout, Scope
 from streamtable.expr.multisets import Journal
 from streamtable.operators.base import NodeT, Operator
-from streamtable.state.pauses import Work
+from streamtable.state.pauses import PAUSE_ROWS, Work
 from streamtable.state.revised import Expiry, Revised
 from streamtable.types.batch import Batch
 from streamtable.types.timestamps import END, START
@@ -88,7 +88,8 @@ class TableOperator(Operator[NodeT]):
     def finish(self) -> Work:
         """Give what the step has changed, if the kernels have not."""
         for table in self._revised:
-            yield from table.save(self.journal)
+            if table.pending:
+                yield from table.save(self.journal)
 
     def abandon(self) -> None:
         """Forget the step that was under way. The journal undoes the rest."""
@@ -102,13 +103,15 @@ class TableOperator(Operator[NodeT]):
 
     def fire(self, until: int) -> Work:
         """Fire the timers up to a time."""
-        limits = [min(until, self.horizon)] * len(self.timers.heaps)
+        limits, fired = [min(until, self.horizon)] * len(self.timers.heaps), 0
         while due := self.timers.pop_due(limits):
             timers, time, keys = due
             self.journal.append((timers.set_all, time, keys))
             self.time, self.mark = time, START
             yield from timers.fire(time, keys) or ()
-            yield
+            if (fired := fired + len(keys)) >= PAUSE_ROWS:
+                fired = 0
+                yield
 
     def output_watermark(self) -> int:
         return min(self.watermark, self.next_due()) if self.timers.heaps else self.watermark
@@ -137,7 +140,8 @@ class TableOperator(Operator[NodeT]):
         for before, after in rows.apply(self.journal):
             self.gone += filter(None, before)
             self.out += filter(None, after)
-            yield
+            if len(before) == PAUSE_ROWS:
+                yield
 
 
 def now_of(row: Scope) -> str:

@@ -1,7 +1,7 @@
 """An updating table as the stream of its changes."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 from streamtable.codegen.kernel import PAUSE, kernel
 from streamtable.codegen.scope import Scope
@@ -10,8 +10,9 @@ from streamtable.operators.tables.reader import Reader
 from streamtable.plan import readers
 from streamtable.state.contents import ROW
 from streamtable.state.mirror import Pairs, net_changes
-from streamtable.state.pauses import Work, in_parts, pause_after
+from streamtable.state.pauses import PAUSE_ROWS, Work, in_parts, pause_after
 from streamtable.state.revised import Revised
+from streamtable.types.errors import UnfitValueError
 from streamtable.types.timestamps import END, START
 
 
@@ -37,6 +38,9 @@ class Changes(Reader[readers.Changes]):
 
     def write_row(self, side: int, row: Scope) -> None:
         key, pairs = self.write_key(row), self.code.hoist("self.pairs", "pairs")
+        if row.rest is not None:  # the plan could not tell that the column is free
+            column = self.code.bind(self.node.column, "name")
+            self.code.add(f"if {column} in {row.as_dict()}: self.refuse_column()")
         old = f"{pairs}[{key}][0] if {key} in {pairs} else None"
         self.code.add(f"{pairs}[{key}] = ({old}, {self.held.pack(row)})")
 
@@ -61,9 +65,15 @@ class Changes(Reader[readers.Changes]):
             pairs, self.time = self.merged.data.copy(), self._time_of_merged()
             self.journal.append((self.merged.load, self.merged.data))
             self.merged.data = {}
-        for changes in net_changes(pairs, self.keyed):
+        many = len(pairs) >= PAUSE_ROWS
+        for changes in net_changes(pairs, self.keyed) if pairs else ():
             yield from self.functions["emit"](self, changes, self.time, self.mark)
-            yield
+            if many:
+                yield
+
+    def refuse_column(self) -> NoReturn:
+        """Raise for a row that has a value of its own where its change would be said."""
+        raise UnfitValueError(readers.column_is_taken(self.node.column, "changes"))
 
     def abandon(self) -> None:
         super().abandon()

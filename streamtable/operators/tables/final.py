@@ -10,11 +10,9 @@ from streamtable.codegen.scope import Scope
 from streamtable.operators.tables.reader import Reader
 from streamtable.plan import readers
 from streamtable.state.contents import ROW
-from streamtable.state.pauses import Work, in_parts
+from streamtable.state.pauses import SORTED_AT_ONCE, Work, in_parts
 from streamtable.state.revised import Revised
 from streamtable.types.timestamps import END, START
-
-_RUN_ROWS = 8192
 
 
 class Final(Reader[readers.Final]):
@@ -45,7 +43,7 @@ class Final(Reader[readers.Final]):
         rows: Iterable[Any] = self.rows.data.values()
         if self.node.input.shape.ordered:
             runs = []
-            for run in in_parts(rows, _RUN_ROWS):
+            for run in in_parts(rows, SORTED_AT_ONCE):
                 runs.append(sorted(run, key=itemgetter(-1)))
                 yield
             rows = heapq.merge(*runs, key=itemgetter(-1))

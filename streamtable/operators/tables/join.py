@@ -13,7 +13,7 @@ from streamtable.operators.tables.base import TableOperator, now_of
 from streamtable.plan import table_joins
 from streamtable.plan.joins import LEFT, RIGHT, SIDES
 from streamtable.state.contents import ROW, UNCOUNTED
-from streamtable.state.pauses import Work
+from streamtable.state.pauses import Work, pause_after
 from streamtable.state.revised import Index, Revised
 
 
@@ -103,7 +103,7 @@ class TableJoin(TableOperator[table_joins.TableJoin]):
                 moves = [(old, new) for old, new in zip(*alone, strict=True) if old is not new]
                 yield from pad(self, [old for old, _ in moves if old], self.gone)
                 yield from pad(self, [new for _, new in moves if new], self.out)
-                yield
+                yield from pause_after(part[0])
         yield from super().finish()
 
     def _forget(self, rows: list[tuple[int, Any, Any]]) -> Work:

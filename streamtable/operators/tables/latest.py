@@ -11,7 +11,7 @@ from streamtable.expr.code import tuple_of
 from streamtable.operators.tables.base import TableOperator, now_of
 from streamtable.plan import tables
 from streamtable.state.contents import ROW, UNCOUNTED
-from streamtable.state.pauses import Work, in_parts, pause_after
+from streamtable.state.pauses import PAUSE_ROWS, Work, in_parts, pause_after
 from streamtable.state.revised import Index, Revised
 
 
@@ -68,6 +68,7 @@ class JudgedLatest(Latest):
         self.expiry = self.declare_expiry(self.node.ttl, self._forget)
         self.arrivals: list[Any] = []
         self.resets: dict[Any, None] = {}
+        self._last_mark: tuple[Any, Any] = None, None
 
     def state_size(self) -> int:
         return max(super().state_size(), len(self.marks.data))
@@ -88,13 +89,16 @@ class JudgedLatest(Latest):
         arrivals, resets = self.arrivals, self.resets
         self.arrivals, self.resets = [], {}
         for scope in resets:
-            for keys in in_parts(list(self.scopes.data.get(scope, ()))):
+            for keys in in_parts(self.scopes.data.get(scope, ())):
                 self._forget(keys)
                 yield from pause_after(keys)
-        for part in in_parts(arrivals):
-            for arrival in part:
-                self._judge(*arrival)
-            yield from pause_after(part)
+        arrivals.reverse()  # so that each is let go of when it has been judged
+        while arrivals:
+            self._judge(*arrivals.pop())
+            if arrivals and not len(arrivals) % PAUSE_ROWS:
+                yield
+        if self.node.reset is not None:
+            yield from self._update_scopes()
         yield from self.give(self.rows)
         yield from TableOperator.finish(self)
 
@@ -107,22 +111,27 @@ class JudgedLatest(Latest):
             if self.expiry.is_over(key, now):
                 self._forget([key])
             self.expiry.renew(key, now)
-        before = self.marks.get(key)
-        if before is not None and order is not None and order < before[0]:
+        if order is not None and (before := self.marks.get(key)) and order < before[0]:
             return
         self.rows.pending[key] = row
-        self._mark(key, before, None if row is None and order is None else (order, scope))
+        if (order, scope) != self._last_mark:  # a snapshot's many rows share one
+            self._last_mark = order, scope
+        self.marks.pending[key] = None if row is None and order is None else self._last_mark
 
     def _forget(self, keys: list[Any]) -> None:
-        for key in keys:
-            self.rows.pending[key] = None
-            self._mark(key, self.marks.get(key), None)
+        nothing = dict.fromkeys(keys)
+        self.rows.pending.update(nothing)
+        self.marks.pending.update(nothing)
 
-    def _mark(self, key: Any, before: tuple[Any, Any] | None, mark: tuple[Any, Any] | None) -> None:
-        self.marks.pending[key] = mark
-        if self.node.reset is None or (before and mark and before[1] == mark[1]):
-            return
-        if before is not None:
-            self.scopes.set(before[1], key, None, self.journal)
-        if mark is not None:
-            self.scopes.set(mark[1], key, True, self.journal)
+    def _update_scopes(self) -> Work:
+        log = self.scopes.log(self.journal)
+        for part in in_parts(self.marks.pending.items()):
+            for key, mark in part:
+                before = self.marks.data.get(key)
+                if before and mark and before[1] == mark[1]:
+                    continue
+                if before:
+                    self.scopes.set(before[1], key, None, log)
+                if mark:
+                    self.scopes.set(mark[1], key, True, log)
+            yield from pause_after(part)

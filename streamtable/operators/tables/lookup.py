@@ -85,7 +85,8 @@ class TableLookup(TableOperator[table_joins.TableLookup]):
 
     def _write_setting(self, row: Scope, held: str) -> None:
         key = row.key(terms[RIGHT] for terms in self.node.pairing.keys).code
-        self.code.add(f"self.table.set({key}, {row.id}, {held}, self.journal)")
+        log = self.code.hoist("self.table.log(self.journal)", "log")
+        self.code.add(f"self.table.set({key}, {row.id}, {held}, {log})")
 
     def _write_pair(self, row: Scope, other: Scope | None) -> None:
         both = pair(self.code, self.node.pairing, row, other, row.time)

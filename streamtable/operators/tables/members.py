@@ -1,5 +1,6 @@
 """One operator among those that a `Stepper` runs: its messages in, and its messages out."""
 
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import itemgetter
@@ -21,6 +22,7 @@ from streamtable.types.timestamps import END, START
 Inbox: TypeAlias = list[tuple[int, Any]]  # batches, each after the input that it is for
 
 _ROWS_BETWEEN_USERS_CALLS = 8  # they may be slow
+_FEW_ROWS = 16  # not worth a pause
 
 
 class BadStepError(Exception):
@@ -79,7 +81,7 @@ class Member:
         self.times: Inbox = []
         self.readers: list[tuple[Member, int]] = []
         self.leaving: list[Batch] | None = None
-        self.results: list[Batch] = []
+        self.results: deque[Batch] = deque()
         self.rows_in = self.rows_out = 0
         self.time = self.mark = START
         operator.types.journal = step.journal
@@ -237,40 +239,47 @@ class TableMember(Member):
         super().__init__(operator, step)
         operator.journal = step.journal
         self.firing: int | None = None
+        self._timed = any(port.shape.timed for port in operator.ports)
 
     def run(self) -> Work:
         operator = self.operator
         operator.now, operator.time, operator.mark = self.step.now, START, START
         if self.firing is not None:
             until, self.firing = self.firing, None
-            yield from self._pausing(operator.fire(until))
+            for _ in operator.fire(until):
+                self._at_pause()
+                yield
         if self.gone:
             gone, self.gone = self.gone, []
             for side, batch in gone:
                 self.rows_in += len(batch.rows)
-                self._note_cause(side, batch)
+                if self._timed:
+                    self._note_cause(side, batch)
                 for _ in operator.drop(side, batch):
                     operator.bad.clear()  # it failed when it came too, and so was never there
-                    yield from self._pause()
-                if len(gone) > 1:
-                    yield from self._pause()
+                    self._at_pause()
+                    yield
+                if len(batch.rows) > _FEW_ROWS:
+                    self._at_pause()
+                    yield
         for side, batch in self._take_came() if self.came else ():
             if not batch.provisional or operator.takes_early_results:
                 operator.provisional = batch.provisional
-                self._note_cause(side, batch)
+                if self._timed:
+                    self._note_cause(side, batch)
                 for _ in operator.take(side, batch):
-                    yield from self._pause()
-                if len(batch.rows) > 1:
-                    yield from self._pause()
+                    self._at_pause()
+                    yield
+                if len(batch.rows) > _FEW_ROWS or operator.code.calls_user_code:
+                    self._at_pause()
+                    yield
         if self.times:
             times, self.times = self.times, []
             for side, batch in times:
                 operator.observe(side, batch)
         for _ in operator.finish():
-            if operator.bad or len(operator.out) + len(operator.gone) > 2:
-                yield from self._pause()
-            else:
-                yield
+            self._at_pause()
+            yield
         self._give_all()
         if self.step.timing:
             self._pass_time()
@@ -281,15 +290,10 @@ class TableMember(Member):
         self.operator.gone.clear()
         self.operator.abandon()
 
-    def _pausing(self, work: Work) -> Work:
-        for _ in work:
-            yield from self._pause()
-
-    def _pause(self) -> Work:
+    def _at_pause(self) -> None:
         self._check()
         if len(self.operator.out) >= PAUSE_ROWS or len(self.operator.gone) >= PAUSE_ROWS:
             self._give_all()
-        yield
 
     def _give_all(self) -> None:
         operator = self.operator
