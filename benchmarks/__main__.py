@@ -3,56 +3,36 @@
 import argparse
 import os
 import platform
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from importlib.metadata import version
 
 import pyarrow.parquet
 
 import streamtable as st
 from benchmarks import against, data, endurance, handloop, live, report, scaling, workloads
-from benchmarks.common import WORKLOADS, Job, Result, timed
+from benchmarks.common import WORKLOADS, Job, Result
 from benchmarks.peers import environments, on_duckdb
+from benchmarks.targets import (
+    LOOP,
+    OURS,
+    Row,
+    at_least,
+    at_most,
+    fastest,
+    of,
+    ratio,
+    seconds_table,
+    targets_table,
+)
 from benchmarks.turns import check_same, script, side_by_side
+from benchmarks.updating import sections as updating
 from streamtable.adapters import frames
 
 ROWS = 2_000_000
 LONG_RUN = 5  # times as many rows, over which Flink's JIT compiler pays off
-ROUNDS = 5
-LOOP, OURS, BATCH = "hand-written loop", "streamtable", "DuckDB (batch)"
+BATCH = "DuckDB (batch)"
 MOST_TIMES_THE_LOOP = {"tumble": 1.4, "slide": 1.4, "interval": 2.0}  # others 1.6
 LEAST_TIMES_A_PEER = {"filter": 1.8, "running": 4, "count": 4}  # others 5
-
-Run = Callable[[], Result]
-Row = tuple[str, str, str, str]
-
-
-def fastest(*runs: Run, rounds: int = ROUNDS) -> list[Result]:
-    """Take turns, so that a busy moment harms no one alone, and keep each one's best."""
-    results = [[run() for run in runs] for _ in range(rounds)]
-    return [min(ones, key=lambda result: result.seconds) for ones in zip(*results, strict=True)]
-
-
-def of(run: Callable[[Job], Result], job: Job) -> Run:
-    return lambda: timed(partial(run, job))
-
-
-def at_most(what: str, measured: float, target: float, unit: str = "x") -> Row:
-    return (
-        what,
-        f"{measured:.3g}{unit}",
-        f"at most {target}{unit}",
-        "yes" if measured <= target else "**no**",
-    )
-
-
-def at_least(what: str, measured: float, target: float) -> Row:
-    return (
-        what,
-        f"{measured:.3g}x",
-        f"at least {target}x",
-        "yes" if measured >= target else "**no**",
-    )
 
 
 def measure_workload(workload: str, peers: list[str]) -> dict[str, Result | str]:
@@ -133,10 +113,6 @@ def live_targets() -> Iterator[Row]:
 
 
 def scaling_targets() -> Iterator[Row]:
-    def ratio(make: Callable[[int], Run], easy: int, hard: int) -> float:
-        low, high = fastest(make(easy), make(hard), rounds=3)
-        return high.seconds / low.seconds
-
     bare = f"a bare loop's is {ratio(scaling.keyed_loop, 1000, 1_000_000):.3g}x"
     for what, *shapes in (
         ("3,600 overlapping windows against 12", scaling.overlapping, 12, 3600),
@@ -180,21 +156,13 @@ SECTIONS = {
     "live": live_targets,
     "scaling": scaling_targets,
     "endurance": endurance_targets,
+    "updating-growth": updating.growth_targets,
+    "updating-stalls": updating.stall_targets,
 }
 
 
 def workload_report(peers: list[str], write: bool) -> str:
     results = {workload: measure_workload(workload, peers) for workload in WORKLOADS}
-    shown = [
-        [
-            engine,
-            *(
-                r if isinstance(r := results[w][engine], str) else f"{r.seconds:.2f}"
-                for w in WORKLOADS
-            ),
-        ]
-        for engine in results["filter"]
-    ]
     if write:
         report.chart({
             workload: [
@@ -209,19 +177,20 @@ def workload_report(peers: list[str], write: bool) -> str:
     ]
     theirs = [environments.PEERS[peer][0].replace("==", " ") for peer in peers]
     machine = f"{os.cpu_count()} cores ({platform.machine()}), Python {platform.python_version()}"
-    seconds = report.table(["CPU seconds", *(f"`{name}`" for name in WORKLOADS)], shown)
     versions = f"Measured on {machine}, with {', '.join(ours + theirs)}."
-    return "\n\n".join([seconds, targets_table(workload_targets(results)), versions])
-
-
-def targets_table(rows: Iterator[Row]) -> str:
-    return report.table(["What", "Measured", "Target", "Met"], list(rows))
+    return "\n\n".join([seconds_table(results), targets_table(workload_targets(results)), versions])
 
 
 def main() -> None:
-    names = ["workloads", *SECTIONS]
+    names = ["workloads", "updating-speed", *SECTIONS]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        choices=[*names, "updating"],
+        default=names,
+        help="these sections; updating is all three of its own",
+    )
     parser.add_argument(
         "--peers",
         nargs="*",
@@ -233,16 +202,18 @@ def main() -> None:
         "--against", metavar="REVISION", help="instead, compare this checkout with that revision"
     )
     args = parser.parse_args()
+    chosen = [name for name in names if name.startswith(tuple(args.only))]
     if args.against:
-        print(against.compare(args.against, ROWS))
+        print(against.compare(args.against, ROWS, chosen))
         return
     peers = [] if args.peers is None else args.peers or list(environments.PEERS)
-    for name in args.only:
-        text = (
-            workload_report(peers, args.write)
-            if name == "workloads"
-            else targets_table(SECTIONS[name]())
-        )
+    for name in chosen:
+        if name == "workloads":
+            text = workload_report(peers, args.write)
+        elif name == "updating-speed":
+            text = updating.speed_report("Pathway" in peers)
+        else:
+            text = targets_table(SECTIONS[name]())
         print(f"{name}\n\n{text}\n", flush=True)
         if args.write:
             report.publish(name, text)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 WORKLOADS = ("filter", "tumble", "slide", "running", "count", "interval")
+UPDATING_WORKLOADS = ("board", "status", "exposure")
 
 SYMBOLS = [f"S{i}" for i in range(1000)]
 START_MS = 1_700_000_000_000
@@ -16,6 +17,7 @@ DELAY_MS = 1_000  # watermark delay
 STEP_MS = 5_000  # tumbling window length, sliding window step
 SLIDE_MS = 60_000  # sliding window length
 JOIN_MS = 10  # interval join bound, on either side
+STATUS_ORDERS, EXPOSURE_ORDERS = 100_000, 1_000  # how many orders the trades replace
 
 # What an engine's script prints for `turns.py`.
 READY, REPORT = "ready", "result:"
@@ -29,6 +31,10 @@ class Job(NamedTuple):
     @classmethod
     def over(cls, workload: str, folder: Path, suffix: str = "jsonl") -> "Job":
         return cls(workload, folder / f"trades.{suffix}", folder / f"quotes.{suffix}")
+
+    @property
+    def numbered_trades(self) -> Path:
+        return self.trades.with_stem("numbered-trades")
 
 
 class Result(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.common import START_MS, SYMBOLS
+from benchmarks.common import START_MS, SYMBOLS, Job
 
 FOLDER = Path(__file__).parent / "data"
 TRADES_PER_SECOND = 10_000
@@ -59,3 +59,9 @@ def ensure(rows: int = 2_000_000) -> Path:
     write(pa.table(quotes), folder / "quotes")
     (folder / "complete").touch()
     return folder
+
+
+def number_trades(job: Job) -> None:
+    """Write the trades again with their line numbers, for an engine that keeps no order."""
+    with job.trades.open("rb") as lines, job.numbered_trades.open("wb") as file:
+        file.writelines(b'{"arrival":%d,%b' % (n, line[1:]) for n, line in enumerate(lines))

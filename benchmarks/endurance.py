@@ -7,11 +7,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import streamtable as st
 from benchmarks import workloads
 from benchmarks.common import Job, Result, timed
+from benchmarks.turns import script
 from streamtable import col
 from streamtable.adapters import files
 
@@ -21,10 +23,16 @@ def peak_mebibytes() -> float:
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def run_alone(workload: str, folder: Path) -> tuple[float, float]:
+def run_alone(workload: str, folder: Path, module: str = "endurance") -> tuple[float, float]:
     """Return the CPU seconds and the peak memory of a workload in a process of its own."""
-    command = [sys.executable, "-m", "benchmarks.endurance", workload, folder]
+    command = script(module, workload, folder)
     return tuple(json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout))
+
+
+def main_alone(run: Callable[[Job], Result]) -> None:
+    """Be the process of `run_alone`."""
+    result = timed(lambda: run(Job.over(sys.argv[1], Path(sys.argv[2]))))
+    print(json.dumps([result.seconds, peak_mebibytes()]))
 
 
 async def checkpoint_stall(keys: int = 1_000_000) -> tuple[float, float]:
@@ -56,5 +64,4 @@ def run(job: Job) -> Result:
 
 
 if __name__ == "__main__":
-    result = timed(lambda: run(Job.over(sys.argv[1], Path(sys.argv[2]))))
-    print(json.dumps([result.seconds, peak_mebibytes()]))
+    main_alone(run)

@@ -159,11 +159,21 @@ WINDOWS = {
 }
 
 
+async def longest_turn(is_done: Callable[[], bool]) -> float:
+    """Return the longest turn of the event loop until something is done, in milliseconds."""
+    longest = 0.0
+    while not is_done():
+        before = time.perf_counter()
+        await asyncio.sleep(0)
+        longest = max(longest, time.perf_counter() - before)
+    return longest * 1000
+
+
 async def longest_stall(kind: str, windows: int = 500_000) -> float:
     """Return the longest wait of another task, in milliseconds, while many windows fire at once."""
     inbox = st.inbox({"key": str, "qty": int, "ts": int})
     groups = WINDOWS[kind](inbox.table.event_time("ts", unit="ms").group_by("key"))
-    fired, longest = 0, 0.0
+    fired = 0
 
     def count(row: dict) -> None:
         nonlocal fired
@@ -176,10 +186,7 @@ async def longest_stall(kind: str, windows: int = 500_000) -> float:
         await inbox.send({"key": f"key {number}", "qty": 1, "ts": 0})
     await job.flush()
     inbox.close()
-    while not job.done:
-        before = time.perf_counter()
-        await asyncio.sleep(0)
-        longest = max(longest, time.perf_counter() - before)
+    longest = await longest_turn(lambda: job.done)
     await job
     assert fired >= windows
-    return longest * 1000
+    return longest

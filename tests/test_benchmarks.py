@@ -1,11 +1,14 @@
 import sys
 
+import duckdb
 import pytest
 
 from benchmarks import data, handloop, workloads
-from benchmarks.common import WORKLOADS, Job
+from benchmarks.common import UPDATING_WORKLOADS, WORKLOADS, Job, Result
 from benchmarks.peers import on_duckdb
 from benchmarks.turns import script, side_by_side
+from benchmarks.updating import changes, growth, stalls, viewed
+from benchmarks.updating import handloop as updating_handloop
 
 
 @pytest.fixture(scope="module")
@@ -13,6 +16,13 @@ def folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(data, "FOLDER", tmp_path_factory.mktemp("data"))
         return data.ensure(20_000)
+
+
+@pytest.fixture(scope="module")
+def short_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(data, "FOLDER", tmp_path_factory.mktemp("data"))
+        return data.ensure(3_000)
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
@@ -29,3 +39,43 @@ def test_engines_that_take_turns_each_report_the_right_answer_and_a_time(folder)
     expected = on_duckdb.run(Job.over("tumble", folder))
     assert [result._replace(seconds=None) for result in results.values()] == [expected] * 2
     assert all(result.seconds > 0 for result in results.values())
+
+
+@pytest.mark.parametrize("workload", UPDATING_WORKLOADS)
+def test_each_updating_workload_has_the_loops_checksum_in_a_view_and_in_its_changes(
+    workload, short_folder
+):
+    job = Job.over(workload, short_folder)
+    assert viewed.run(job) == changes.run(job) == updating_handloop.run(job)
+
+
+BOUNDED_IN_SQL = {
+    "`latest`": "SELECT qty FROM orders",
+    "`min` and `max` over `latest`": "SELECT max(ts) - min(ts) FROM orders GROUP BY symbol",
+    "A join": """
+        SELECT sum(qty * volume) FROM orders
+        JOIN (SELECT symbol, sum(qty) AS volume FROM trades GROUP BY symbol) USING (symbol)""",
+    "`top`": "SELECT ts FROM orders ORDER BY ts DESC LIMIT 10",
+    "`recent`": """
+        SELECT sum(qty) FROM trades WHERE ts + 5000 > (SELECT max(ts) - 1000 FROM trades)
+        GROUP BY ts""",
+}
+
+
+@pytest.mark.parametrize("name", growth.BOUNDED)
+def test_each_query_whose_memory_is_measured_has_duckdbs_checksum(name, folder):
+    job = Job.over(name, folder)
+    data.number_trades(job)
+    query = f"""
+        WITH trades AS (FROM read_ndjson(?)), orders AS (
+            FROM trades QUALIFY arrival = max(arrival)
+                OVER (PARTITION BY (ts * 101 + qty) % {growth.LIVE_ORDERS}))
+        SELECT count(*), sum(total) FROM ({BOUNDED_IN_SQL[name]}) AS result(total)"""
+    with duckdb.connect() as db:
+        assert growth.run(job) == Result(*db.execute(query, [str(job.numbered_trades)]).fetchone())
+
+
+@pytest.mark.parametrize("case", stalls.CASES)
+def test_each_large_step_reaches_its_reader_whole(case):
+    expected = Result(1, 2) if "expiry" in case else Result(2_000, 4_000)
+    assert stalls.measure(case, rows=2_000).after == expected

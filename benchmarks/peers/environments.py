@@ -33,10 +33,10 @@ def python_for(peer: str) -> Path:
     return home / "bin/python"
 
 
-def command(peer: str, workload: str, folder: Path) -> Command:
+def command(peer: str, workload: str, folder: Path, variant: str = "") -> Command:
     """Return the command that runs a peer with no network but loopback."""
     if shutil.which("unshare") is None:
         sys.exit("Peers run with no network, as some report telemetry. That needs Linux's unshare.")
     offline = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"']
-    module = f"peers.on_{peer.lower()}"
+    module = f"peers.on_{peer.lower()}{variant}"
     return [*offline, "sh", *script(module, workload, folder, python_for(peer))]

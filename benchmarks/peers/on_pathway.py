@@ -55,6 +55,13 @@ def query(
     )
 
 
+def run_graph() -> None:
+    pw.set_license_key(None)  # telemetry is tied to a licence key
+    pw.set_monitoring_config(server_endpoint=None)
+    pw.run(monitoring_level=pw.MonitoringLevel.NONE, with_http_server=False, default_logging=False)
+    pw.internals.parse_graph.G.clear()  # for the next run
+
+
 def tally(results: pw.Table) -> Result:
     """Run the graph and count inside the engine; summing `value` keeps that column computed."""
     totals = results.reduce(
@@ -69,14 +76,11 @@ def tally(results: pw.Table) -> Result:
             latest.update(row)
 
     pw.io.subscribe(totals, on_change)
-    pw.set_license_key(None)  # telemetry is tied to a licence key
-    pw.set_monitoring_config(server_endpoint=None)
-    pw.run(monitoring_level=pw.MonitoringLevel.NONE, with_http_server=False, default_logging=False)
+    run_graph()
     return Result(latest["rows"], latest["checksum"])
 
 
 def run(job: Job) -> Result:
-    pw.internals.parse_graph.G.clear()  # of the run before
     trades = pw.io.jsonlines.read(job.trades, schema=Trade, mode="static")
     quotes = (
         pw.io.jsonlines.read(job.quotes, schema=Quote, mode="static")
