@@ -17,7 +17,7 @@ from streamtable.runtime import graph
 from streamtable.runtime.job import Job, run_to_end
 from streamtable.runtime.options import Options, RunOptions
 from streamtable.runtime.results import Results
-from streamtable.runtime.sinks import SinkContext, SinkLike, Write, as_sink, sink_name
+from streamtable.runtime.sinks import Sink, SinkContext, SinkLike, Write, as_sink, sink_name
 from streamtable.runtime.stats import Stats
 from streamtable.types.errors import Error, PlanError, brief
 from streamtable.types.schema import Row
@@ -128,7 +128,7 @@ class Runnable:
         if isinstance(sink, View | ViewSink) and self._node.shape.updating:
             name = "view" if isinstance(sink, View) else sink_name(sink)
             return Flow(Output(Publish(self._node), Viewing(sink, self._node), f"into {name}"))
-        if isinstance(sink, View):
+        if isinstance(sink, View | ViewSink) and not isinstance(sink, Sink):
             raise PlanError(
                 "A view holds the current rows of an updating table, and this is a stream. Make "
                 "one with .latest(key), .group_by(key).agg(...) or .recent(period) first."

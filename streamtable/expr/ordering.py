@@ -3,6 +3,7 @@
 import functools
 import numbers
 from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
@@ -11,18 +12,21 @@ from streamtable.expr.signatures import ORDERED
 
 def any_order(values: Any) -> tuple[tuple[bool, str, Any], ...]:
     """Order any value or tuple of them: NaN after numbers, nulls last, and unlike types apart."""
-    return tuple(
-        [
-            (False, "" if value == value else " NaN", value if value == value else 0)
-            if isinstance(value, int | float)
-            else (
-                value is None,
-                type(value).__name__,
-                value if isinstance(value, ORDERED.classes) else repr(value),
-            )
-            for value in (values if isinstance(values, tuple) else (values,))
-        ]
-    )
+    return tuple(map(_order_of, values)) if isinstance(values, tuple) else (_order_of(values),)
+
+
+def _order_of(value: Any) -> tuple[bool, str, Any]:
+    if isinstance(value, int | float):
+        return (False, "", value) if value == value else (False, " NaN", 0)
+    kind = type(value).__name__
+    if isinstance(value, tuple):
+        return False, kind, any_order(value)
+    if isinstance(value, datetime) and value.tzinfo is None:
+        return False, f"{kind} with no zone", value
+    if not isinstance(value, ORDERED.classes):
+        return value is None, kind, repr(value)
+    is_nan = value.is_nan() if isinstance(value, Decimal) else value != value
+    return (False, f"{kind} NaN", 0) if is_nan else (False, kind, value)
 
 
 @functools.total_ordering
@@ -36,10 +40,15 @@ class Reversed:
         return other.value < self.value
 
 
-def opposite(value: Any) -> Any:
-    """Return what sorts ascending as `value` does descending. Numbers stay comparable."""
+def ascending(value: Any) -> Any:
+    """Return what sorts as `value` does, even if it is a tuple with nulls."""
+    return any_order(value) if isinstance(value, tuple) else value
+
+
+def descending(value: Any) -> Any:
+    """Return what sorts the other way round. Numbers of all types stay comparable."""
     if isinstance(value, Decimal):
         return value.copy_negate()  # a minus sign would round it
     if isinstance(value, numbers.Integral):
         return -int(value)
-    return -value if isinstance(value, numbers.Real) else Reversed(value)
+    return -value if isinstance(value, numbers.Real) else Reversed(ascending(value))

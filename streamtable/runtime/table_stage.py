@@ -32,19 +32,29 @@ class MemberStage(OperatorStage):
 
     member: Member
 
-    async def pass_on(self, now: int) -> None:
-        """Deliver what the steps so far have given."""
+    @property
+    def holds_rows_for_loading(self) -> bool:
+        """Whether it is a lookup whose rows wait for its table's initial contents."""
+        return isinstance(self.operator, TableLookup) and bool(self.operator.waiting.data)
+
+    async def pass_on(self, now: int, may_end: bool) -> None:
+        """Deliver what the steps so far have given, and if `may_end` the end that follows."""
         member = self.member
         self._rows_to_next_weighing -= member.rows_in - self.rows_in
         self.rows_in = member.rows_in
         await self._report_state_and_late_rows()
         for batch in _merged(member.results, self.batch_size):
-            self._watermark = max(self._watermark, batch.watermark)
+            if may_end or batch.watermark < END:
+                self._watermark = max(self._watermark, batch.watermark)
             batch.watermark = self._watermark
             await self.send(batch)
             await self.turn.yield_if_over()
+        if self.operator.ended and may_end and self._watermark < END:
+            self._watermark = END
+            await self.send(Batch([], END, now))
         self.rows_out = member.rows_out
         self._timekeeper.after_batch(now)
+        self.blocked_by = "its table to load" * self.holds_rows_for_loading
         await self._report_bad_rows_and_notices()
 
 
@@ -155,8 +165,7 @@ class TableStage(Stage):
             return False
         reached = self._reached[side]
         return any(
-            isinstance(lookup := stage.operator, TableLookup)
-            and lookup.waiting.data
+            stage.holds_rows_for_loading
             and not any(each.vertex is stage.vertex.inputs[1] for each in reached)
             and any(queue.open for queue in self.inputs if queue is not self.inputs[side])
             for stage in reached
@@ -185,13 +194,18 @@ class TableStage(Stage):
 
     async def _pass_on(self) -> None:
         step = self._stepper.step
+        if step.bad:  # after the rows before them, but before an end would hide them
+            await self._deliver(may_end=False)
+            errors, step.bad = step.bad, []
+            for error in errors:
+                await self.shared.reporter.bad_row(error, error.place)
+        await self._deliver(may_end=True)
+        await self.turn.yield_if_over()
+
+    async def _deliver(self, may_end: bool) -> None:
         for stage in self._members:
             if not stage.done:
-                await stage.pass_on(step.now)
-        while step.bad:
-            error = step.bad.pop(0)
-            await self.shared.reporter.bad_row(error, error.place)
-        await self.turn.yield_if_over()
+                await stage.pass_on(self._stepper.step.now, may_end)
 
     async def _answer(self, request: Request) -> None:
         assert request.function.concurrency is not None

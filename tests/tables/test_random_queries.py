@@ -11,7 +11,7 @@ import pytest
 
 import streamtable as st
 from streamtable import col
-from tests.tables.folding import Folded, bag
+from tests.tables.helpers import Folded, bag
 from tests.tables.random_queries import SCHEMA, Builder, random_rows
 
 ROWS = 30

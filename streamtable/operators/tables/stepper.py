@@ -71,7 +71,7 @@ class Stepper:
         self._timed: list[TableMember] = []
         self._views: list[tuple[Member, Publish]] = []
         self._unstarted: list[tuple[Member, Changes]] = []
-        self._opening_errors: list[RowError] = []
+        self._opening_errors: dict[Member, list[RowError]] = {}
 
     def add(self, operator: Operator[Any], inputs: Sequence[Member | Entrance]) -> Member:
         """Take on an operator, after its inputs."""
@@ -97,14 +97,15 @@ class Stepper:
         self._ports = [port for member in self.members for port in member.operator.ports]
         self._has_time = any(port.progress for port in self._ports) or bool(self._timed)
         self._leaving = [member for member in self.members if member.leaving is not None]
-        self.step.blameless = True
-        tables = (member for member in self._rest if isinstance(member, TableMember))
-        yield from self._run(self._rest, [member for member in tables if member.operator.open()])
+        self.step.blameless, self.between_steps = True, False
+        for member in self._rest:
+            if isinstance(member, TableMember) and member.operator.open():
+                yield from self._run(self._rest, [member])
+                # An aggregate of no rows may be unfit for what follows, but rows may yet come.
+                self._opening_errors[member], self.step.bad = self.step.bad, []
         for _, changes in self._unstarted:
             changes.opening = False
         self._unstarted = [(member, each) for member, each in self._unstarted if each.merged.data]
-        # An aggregate of no rows may be unfit for what follows, which matters only if none comes.
-        self._opening_errors, self.step.bad = self.step.bad, []
         yield from self._commit()
 
     def process(self, entrance: Entrance, batch: Batch) -> Work:
@@ -124,15 +125,16 @@ class Stepper:
                 cause, place = failure.error.cause, failure.error.place
                 self.step.bad.append(RowError(entrance.layout.as_dict(row), cause, place))
             yield
-        if batch.watermark == END:
-            self.step.bad += self._opening_errors
-            self._opening_errors = []
         self.between_steps = False
         self.step.timing = self.step.blameless = True
         for reader, side in entrance.readers:
             reader.times.append((side, replace(batch, rows=[], provisional=False)))
         yield from self._run(self.members)
         yield from self._fire(one_by_one=entrance.row_by_row)
+        for member, errors in self._opening_errors.items():
+            if errors and member.operator.ended and not member.rows_in:
+                self.step.bad += errors
+                errors.clear()
         yield from self._commit()
 
     def _take(self, entrance: Entrance, batch: Batch) -> Work:
@@ -158,7 +160,7 @@ class Stepper:
         except BadStepError:
             yield from self._undo(times, counts)
             raise
-        self._unstarted, self._opening_errors = [], []
+        self._unstarted = []
         yield from self._commit()
 
     def _expire_first(self) -> Work:

@@ -1,6 +1,8 @@
-"""Plays changes back into the rows that they stand for."""
+"""What the tests of updating tables share."""
 
 from collections import Counter
+
+import streamtable as st
 
 
 def values(row):
@@ -34,3 +36,13 @@ class Folded:
         self.rows.update({old: -1} if old is not None else {})
         self.rows.update({new: 1} if new is not None else {})
         self.rows = +self.rows
+
+
+def table_of(names, *rows):
+    """Make a finite stream of tuples, whose columns' names are separated by spaces."""
+    return st.from_rows([dict(zip(names.split(), row, strict=True)) for row in rows])
+
+
+async def changes_of(table, **options):
+    """Return a table's changes as tuples, each with its kind first."""
+    return [(row[-1], *row[:-1]) for row in await table.changes().collect("tuples", **options)]
