@@ -6,7 +6,8 @@ from typing import Literal, Unpack
 
 import streamtable as st
 from streamtable.adapters.jupyter.charts import KINDS, ChartPainter
-from streamtable.adapters.jupyter.history import History, with_identity
+from streamtable.adapters.jupyter.current import CurrentRows, is_ordered
+from streamtable.adapters.jupyter.history import History
 from streamtable.adapters.jupyter.tables import TablePainter
 from streamtable.adapters.jupyter.view import View
 from streamtable.connect import RunOptions, brief, no_such_column, one_of, whole_number
@@ -25,22 +26,28 @@ def show(
     title: str | None = None,
     **options: Unpack[RunOptions],
 ) -> View:
-    """Run a table in the background, and show its latest rows under the cell.
+    """Run a table in the background, and show its rows under the cell.
 
-    A window's new result, as from `emit_every`, takes the place of its earlier one. Running the
-    cell again stops the job.
+    Of an updating table these are the current rows, in the order of its last `sort` or `top`, or
+    else of its key. Of a stream they are the latest, and a window's new result, as from
+    `emit_every`, takes the place of its earlier one. Running the cell again stops the job.
 
     Args:
-        by: Shows one row for each value of these columns: the latest.
-        keep: The most rows shown, up to 1,000. The default is 10, or 100 with `by`.
+        by: Of a stream, shows one row for each value of these columns: the latest.
+        keep: The most rows shown, up to 1,000. The default is 100, or 10 of a stream with no `by`.
         options: Those of `st.start`.
     """
     _check_run("show", table, options)
     keys = _columns(table, by, "by")
-    keep = _at_most(_MOST_TABLE_ROWS, "keep", (100 if keys else 10) if keep is None else keep)
-    running, identity = with_identity(table)
-    painter = TablePainter(table.columns, title)
-    return View(running, History(keep, keys or identity), painter, options)
+    if keys and table.updating:
+        raise st.PlanError(
+            "by= picks each key's latest row of a stream, and an updating table has only its "
+            "current rows. Leave it out, and order them with .sort(...) if you like."
+        )
+    usual = 100 if keys or table.updating else 10
+    keep = _at_most(_MOST_TABLE_ROWS, "keep", usual if keep is None else keep)
+    contents = CurrentRows(table, keep) if table.updating else History(table, keep, keys)
+    return View(contents, TablePainter(table.columns, title), options)
 
 
 def plot(
@@ -55,10 +62,12 @@ def plot(
     height: int = 260,
     **options: Unpack[RunOptions],
 ) -> View:
-    """Run a table in the background, and chart its latest rows under the cell.
+    """Run a table in the background, and chart its rows under the cell.
 
-    A row takes the place of an earlier one with the same `x` and `by`; in a scatter chart, only
-    of an earlier result for the same window. Running the cell again stops the job.
+    Of an updating table these are the current rows, with categories in the order of its last
+    `sort` or `top`. Of a stream they are the latest, and a row takes the place of an earlier one
+    with the same `x` and `by`; in a scatter chart, only of an earlier result for the same window.
+    Running the cell again stops the job.
 
     Args:
         x: A column of times, numbers or categories.
@@ -78,10 +87,11 @@ def plot(
     ys, keys = _y_columns(table, y, kind), _columns(table, by, "by")
     usual = 1_000 if kind in ("line", "scatter") else 120
     keep = _at_most(_MOST_CHART_ROWS, "keep", usual if keep is None else keep)
-    painter = ChartPainter(kind, x, ys, keys, title, _at_most(_TALLEST, "height", height))
-    running, identity = with_identity(table)
-    history = History(keep, identity if kind == "scatter" else (x, *keys))
-    return View(running, history, painter, options)
+    height = _at_most(_TALLEST, "height", height)
+    painter = ChartPainter(kind, x, ys, keys, title, height, is_ordered(table))
+    if table.updating:
+        return View(CurrentRows(table, keep, x), painter, options)
+    return View(History(table, keep, () if kind == "scatter" else (x, *keys)), painter, options)
 
 
 def _check_run(function: str, table: object, options: RunOptions) -> None:
@@ -90,7 +100,7 @@ def _check_run(function: str, table: object, options: RunOptions) -> None:
             f"{function} takes a table, not {brief(table)}. Make one with st.from_rows, or "
             "finish a window with select."
         )
-    table.stream(**options)  # checks them, and starts nothing
+    st.from_rows([]).stream(**options)  # checks them, and starts nothing
 
 
 def _columns(table: st.Table, names: object, what: str) -> tuple[str, ...]:

@@ -138,10 +138,12 @@ class TimeAxis(Axis):
 
 
 class CategoryAxis(Axis):
-    """Any other values, sorted and evenly spaced."""
+    """Any other values, evenly spaced: sorted, unless they are `ordered` already."""
 
-    def __init__(self, values: Sequence[Any]) -> None:
-        names = dict.fromkeys(map(written, sorted(values, key=natural_order)))
+    def __init__(self, values: Sequence[Any], ordered: bool) -> None:
+        names = dict.fromkeys(
+            map(written, values if ordered else sorted(values, key=natural_order))
+        )
         self._positions = {name: float(at) for at, name in enumerate(names)}
         super().__init__(values)
         self.spacing = 1.0
@@ -157,14 +159,14 @@ class CategoryAxis(Axis):
         return [(place, written(name, _LONGEST_CATEGORY)) for name, place in labelled]
 
 
-def axis_for(values: Sequence[Any]) -> Axis:
+def axis_for(values: Sequence[Any], ordered: bool = False) -> Axis:
     """Return the kind of axis that most of the values belong on."""
     present = [value for value in values if value is not None]
     if 2 * sum(map(is_number, present)) >= len(present):
         return Axis(values)
     if 2 * sum(isinstance(value, date) for value in present) >= len(present):
         return TimeAxis(values)
-    return CategoryAxis(values)
+    return CategoryAxis(values, ordered)
 
 
 def _multiples(step: float, low: float, high: float) -> Iterator[float]:

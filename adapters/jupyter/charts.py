@@ -11,7 +11,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from streamtable.adapters.jupyter import marks, svg
-from streamtable.adapters.jupyter.axes import Axis, CategoryAxis, axis_for
+from streamtable.adapters.jupyter.axes import Axis, CategoryAxis, Tick, axis_for
 from streamtable.adapters.jupyter.marks import Drawn, Panel, Point, Series
 from streamtable.adapters.jupyter.picture import Picture
 from streamtable.adapters.jupyter.text import column, written, written_alike
@@ -32,6 +32,7 @@ KINDS: dict[str, Callable[[Panel], Drawn]] = {
 _MOST_PANELS = 6
 _LEAST_PANEL_HEIGHT = 130
 _LEAST_CANDLE_SLOTS = 24
+_NARROWEST_NAME = 36
 _PIXELS_PER_X_TICK, _PIXELS_PER_Y_TICK = 72, 28
 
 
@@ -46,7 +47,11 @@ class _Datum(NamedTuple):
 
 @dataclass
 class ChartPainter:
-    """Draws one kind of chart. A candlestick chart has a panel for each series."""
+    """Draws one kind of chart. A candlestick chart has a panel for each series.
+
+    Attributes:
+        ordered: The rows come ranked, and categories on the x axis keep that order.
+    """
 
     kind: str
     x: str
@@ -54,6 +59,7 @@ class ChartPainter:
     by: tuple[str, ...]
     title: str | None
     height: int
+    ordered: bool = False
     mime_type = "image/svg+xml"
 
     def __post_init__(self) -> None:
@@ -62,7 +68,7 @@ class ChartPainter:
 
     def paint(self, rows: list[Row], width: int) -> Picture:
         """Draw the rows that have a place on the axes, and count the others."""
-        x_axis = axis_for(column(rows, self.x))
+        x_axis = axis_for(column(rows, self.x), self.ordered)
         data = self._data(rows, x_axis)
         groups = self._split(data)
         shown = dict(list(groups.items())[:_MOST_PANELS])
@@ -77,8 +83,7 @@ class ChartPainter:
         left = round(max(map(svg.text_width, labels), default=0)) + 14
         right = max(width - self._right_margin(shown.values()), left + 40)
         slot = self._lay_x(x_axis, left, right)
-        x_ticks = x_axis.ticks(max(int((right - left) / _PIXELS_PER_X_TICK), 2)) if data else []
-        x_ticks = svg.without_overlaps([(x_axis.pixel(at), t) for at, t in x_ticks], upright=False)
+        x_ticks = self._x_ticks(x_axis, right - left, slot) if data else []
 
         spots, drawn = [], 0
         for (name, group), y_axis, ticks in zip(shown.items(), y_axes, y_ticks, strict=True):
@@ -115,7 +120,8 @@ class ChartPainter:
             shapes.append(svg.label((left + right) / 2, top - height / 2, message, "middle"))
         description = written(f"A {self.kind} chart of {', '.join(self.y)} against {self.x}")
         markup = svg.document(shapes, width, top + 38, description)
-        return Picture(markup, spots, self._note(len(rows), drawn, len(groups) - len(shown)))
+        notes = self._note(len(rows), drawn, len(groups) - len(shown)), self._overlap_note(data)
+        return Picture(markup, spots, " · ".join(filter(None, notes)))
 
     def _data(self, rows: list[Row], x_axis: Axis) -> list[_Datum]:
         """Return each row's points, from left to right."""
@@ -195,6 +201,14 @@ class ChartPainter:
         axis.lay(left, right)
         return (right - left) * (step / (axis.high - axis.low) or 1)
 
+    def _x_ticks(self, axis: Axis, length: int, slot: float) -> list[Tick]:
+        """Return labels that stay apart, with their pixels."""
+        ticks = axis.ticks(max(int(length / _PIXELS_PER_X_TICK), 2))
+        # A ranked name cannot be guessed from its neighbours, so it is cut rather than left out.
+        if self.ordered and isinstance(axis, CategoryAxis) and slot >= _NARROWEST_NAME:
+            ticks = [(at, svg.cut_to(slot - svg.LABEL_GAP - 1, text)) for at, text in ticks]
+        return svg.without_overlaps([(axis.pixel(at), text) for at, text in ticks], upright=False)
+
     def _points(
         self, data: list[_Datum], series: dict[str, Series], x_axis: Axis, y_axis: Axis
     ) -> list[Point]:
@@ -213,3 +227,11 @@ class ChartPainter:
         missing = rows * (1 if self._candles else len(self.y)) - drawn
         columns = written(", ".join([self.x, *self.y]))
         return f"{missing:,} not drawn: null or unfit in {columns}" if missing else ""
+
+    def _overlap_note(self, data: list[_Datum]) -> str:
+        """Count the bars or candles in the place of another, as an updating table can have."""
+        if self.kind not in ("bar", "candlestick"):
+            return ""
+        covered = len(data) - len({(datum.x, datum.series) for datum in data})
+        advice = "aggregate them, or tell them apart with by="
+        return f"{covered:,} drawn over others with the same x: {advice}" if covered else ""

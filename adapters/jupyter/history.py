@@ -1,4 +1,4 @@
-"""The bounded set of rows that a view shows."""
+"""The rows that a view shows of a stream."""
 
 from collections import OrderedDict, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import streamtable as st
+from streamtable.adapters.jupyter.picture import Frame
 from streamtable.adapters.jupyter.text import column, natural_order
 from streamtable.connect import Row
 from streamtable.expr import tree
@@ -15,7 +16,7 @@ from streamtable.plan.properties import Replacement
 WINDOW = "<window>"
 
 
-def with_identity(table: st.Table) -> tuple[st.Table, tuple[str, ...]]:
+def _with_identity(table: st.Table) -> tuple[st.Table, tuple[str, ...]]:
     """Return the table to run, and the columns that all versions of a window's result share."""
     plan = table.__plan__
     if plan.key is None or not plan.replaces & (Replacement.EARLY | Replacement.CORRECTED):
@@ -25,17 +26,13 @@ def with_identity(table: st.Table) -> tuple[st.Table, tuple[str, ...]]:
 
 
 class History:
-    """A sink that keeps the latest rows or, with `key` columns, the latest row of each key.
+    """A sink that keeps the latest rows: of each `key` if there is one, or else of each window."""
 
-    Attributes:
-        version: Changes whenever the rows do.
-        overflowed: Some row has left for lack of room.
-    """
-
-    def __init__(self, keep: int, key: Sequence[str]) -> None:
-        self.version = 0
-        self.overflowed = False
-        self._keep, self._key = keep, key
+    def __init__(self, table: st.Table, keep: int, key: Sequence[str]) -> None:
+        running, identity = _with_identity(table)
+        self.flows = [running.into(self)]
+        self._changed = self._overflowed = False
+        self._keep, self._key = keep, key or identity
         self._latest: deque[Row] = deque(maxlen=keep)
         self._by_key: OrderedDict[tuple[Any, ...], Row] = OrderedDict()
 
@@ -55,10 +52,17 @@ class History:
             return list(self._latest)
         return [self._by_key[key] for key in sorted(self._by_key, key=natural_order)]
 
+    def new_frame(self) -> Frame | None:
+        """Return what to draw, unless no row has come since the last time."""
+        if not self._changed:
+            return None
+        self._changed, rows = False, self.rows()
+        return Frame(rows, f"showing the latest {len(rows):,}" if self._overflowed else "")
+
     async def _write(self, rows: list[Row]) -> None:
-        self.version += 1
+        self._changed = True
         if not self._key:
-            self.overflowed |= len(self._latest) + len(rows) > self._keep
+            self._overflowed |= len(self._latest) + len(rows) > self._keep
             self._latest.extend(rows)
             return
         kept = self._by_key
@@ -71,7 +75,7 @@ class History:
             kept.move_to_end(key)
         while len(kept) > self._keep:
             kept.popitem(last=False)
-            self.overflowed = True
+            self._overflowed = True
 
 
 def _as_key(value: Any) -> Any:

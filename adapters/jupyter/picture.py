@@ -3,7 +3,28 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import streamtable as st
 from streamtable.connect import Row
+
+
+@dataclass
+class Frame:
+    """The rows to draw at one moment, and what the status line says of how many there are."""
+
+    rows: list[Row]
+    note: str = ""
+
+
+class Contents(Protocol):
+    """The bounded set of rows that a view shows, and the flows that keep it up to date."""
+
+    flows: list[st.Flow]
+
+    def rows(self) -> list[Row]:
+        """Return the rows as they are now."""
+
+    def new_frame(self) -> Frame | None:
+        """Return what to draw, unless it is as it was the last time."""
 
 
 @dataclass

@@ -9,6 +9,7 @@ from streamtable.adapters.jupyter.marks import Series
 from streamtable.adapters.jupyter.text import written
 
 LINE_HEIGHT = 22
+LABEL_GAP = 6
 BOLD = 'font-weight="600"'
 FAINT = 'opacity=".68"'
 
@@ -71,12 +72,19 @@ def without_overlaps(ticks: list[Tick], upright: bool) -> list[Tick]:
     """Keep every tick, given in pixels, or every second or third, so that labels stay apart."""
 
     def fit(a: Tick, b: Tick) -> bool:
-        return abs(b[0] - a[0]) >= (14 if upright else (text_width(a[1] + b[1])) / 2 + 6)
+        return abs(b[0] - a[0]) >= (14 if upright else (text_width(a[1] + b[1])) / 2 + LABEL_GAP)
 
     for every in range(1, len(ticks)):
         if all(fit(*pair) for pair in pairwise(ticks[::every])):
             return ticks[::every]
     return ticks[:1]
+
+
+def cut_to(width: float, text: str) -> str:
+    """Shorten text until it takes at most so many pixels."""
+    while len(text) > 1 and text_width(text) > width:
+        text = f"{text[:-2]}…"
+    return text
 
 
 def text_width(text: str) -> float:

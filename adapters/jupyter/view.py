@@ -9,8 +9,8 @@ from typing import Any
 
 import streamtable as st
 from streamtable.adapters.jupyter import status
-from streamtable.adapters.jupyter.history import WINDOW, History
-from streamtable.adapters.jupyter.picture import Painter, Picture
+from streamtable.adapters.jupyter.history import WINDOW
+from streamtable.adapters.jupyter.picture import Contents, Frame, Painter, Picture
 from streamtable.adapters.jupyter.text import written
 from streamtable.connect import Row, RunOptions, hide_secrets, require
 
@@ -28,9 +28,7 @@ class View:
     Interrupting that wait stops the job.
     """
 
-    def __init__(
-        self, table: st.Table, history: History, painter: Painter, options: RunOptions
-    ) -> None:
+    def __init__(self, contents: Contents, painter: Painter, options: RunOptions) -> None:
         try:
             loop = asyncio.get_running_loop()
         except RuntimeError:
@@ -41,7 +39,7 @@ class View:
         require("anywidget", "jupyter")
         from streamtable.adapters.jupyter.output import Output, kernel_cells
 
-        self._history, self._painter = history, painter
+        self._contents, self._painter = contents, painter
         self._job: st.Job | None = None
         self._error: Exception | None = None
         self._stopping = asyncio.Event()
@@ -49,8 +47,7 @@ class View:
         self._paused = False
         self._speedometer = status.Speedometer()
         self._width = _STILL_WIDTH
-        self._rows: list[Row] = []
-        self._version = 0
+        self._frame = Frame([])
         self._picture = Picture("")
         # Output belongs to the cell in whose context it is made, and nbclient reads only the
         # running cell's. So the last picture is sent in the context of whoever waits for it.
@@ -63,9 +60,7 @@ class View:
         self._output.display()
         cells = kernel_cells()
         earlier = set(cells.ending) if cells else set()
-        self._task = loop.create_task(
-            self._run(table.into(history), options, earlier), name="streamtable view"
-        )
+        self._task = loop.create_task(self._run(options, earlier), name="streamtable view")
         if cells:
             cells.adopt(self._discard)
 
@@ -83,7 +78,7 @@ class View:
     @property
     def rows(self) -> list[Row]:
         """A copy of the rows that are kept now, even while the picture is paused."""
-        return [{k: v for k, v in row.items() if k != WINDOW} for row in self._history.rows()]
+        return [{k: v for k, v in row.items() if k != WINDOW} for row in self._contents.rows()]
 
     def stats(self) -> st.Stats:
         """Return the job's counts so far, as `Job.stats` does."""
@@ -119,14 +114,12 @@ class View:
             raise self._error
         return self.stats()
 
-    async def _run(
-        self, flow: st.Flow, options: RunOptions, earlier: set["asyncio.Future[None]"]
-    ) -> None:
+    async def _run(self, options: RunOptions, earlier: set["asyncio.Future[None]"]) -> None:
         outcome = "Stopped"
         try:
             if earlier:
                 await asyncio.wait(earlier)
-            async with st.start(flow, **options) as self._job:
+            async with st.start(*self._contents.flows, **options) as self._job:
                 await self._follow(self._job)
                 outcome = "Finished" if self._job.done else "Stopped"
             self.resume()
@@ -149,13 +142,13 @@ class View:
             period, cost = min(2 * period, _FRAME_SECONDS), time.thread_time() - started
 
     def _refresh(self) -> None:
-        if not self._paused and self._version != self._history.version:
-            self._version, self._rows = self._history.version, self._history.rows()
+        if not self._paused and (frame := self._contents.new_frame()):
+            self._frame = frame
             self._paint()
         self._report()
 
     def _paint(self) -> None:
-        self._picture = self._painter.paint(self._rows, self._width)
+        self._picture = self._painter.paint(self._frame.rows, self._width)
         self._output.draw(self._picture)
 
     def _report(self) -> None:
@@ -168,16 +161,15 @@ class View:
             return "Failed", written(hide_secrets(f"{kind}{self._error}"), _LONGEST_ERROR)
         stats = self.stats()
         running = "Connecting" if self._job is None or status.is_connecting(stats) else "Live"
-        parts = status.facts(stats, rate)
-        if self._history.overflowed:
-            parts.append(f"showing the latest {len(self._rows):,}")
-        text = " · ".join(filter(None, [*parts, self._picture.note]))
+        parts = [*status.facts(stats, rate), self._frame.note, self._picture.note]
+        text = " · ".join(filter(None, parts))
         return self._outcome or ("Paused" if self._paused else running), text
 
     def _keep_still(self) -> None:
         still = {"text/plain": ": ".join(self._status(rate=None))}
         if self._error is None:
-            still[self._painter.mime_type] = self._painter.paint(self._rows, _STILL_WIDTH).markup
+            picture = self._painter.paint(self._frame.rows, _STILL_WIDTH)
+            still[self._painter.mime_type] = picture.markup
         self._output.keep(still)
 
     def _on_message(self, message: dict[str, Any]) -> None:

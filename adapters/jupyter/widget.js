@@ -89,6 +89,8 @@ function render({ model, el }) {
     canvas.innerHTML = picture.markup;
     spots = picture.spots;
     steadyColumns(canvas, columnWidths);
+    // Nor does a live table shrink, or the cells below would jump as its rows come and go.
+    if (canvas.querySelector("table")) canvas.style.minHeight = `${canvas.offsetHeight}px`;
     hover();
   }
 

@@ -19,8 +19,8 @@ NOON = datetime(2024, 3, 1, 12, tzinfo=UTC)
 PRICES = ("open", "high", "low", "close")
 
 
-def painter(kind, y=("y",), by=(), x="x", title=None):
-    return ChartPainter(kind, x, y, by, title, 260)
+def painter(kind, y=("y",), by=(), x="x", title=None, ordered=False):
+    return ChartPainter(kind, x, y, by, title, 260, ordered)
 
 
 def draw(kind, rows, **options):
@@ -63,6 +63,18 @@ def test_bars_with_one_x_stand_side_by_side():
     rows = [{"x": 1, "y": 5, "k": key} for key in "ab"]
     first, second = boxes(draw("bar", rows, by=("k",)))
     assert float(first.get("x")) + float(first.get("width")) <= float(second.get("x"))
+
+
+def test_bars_that_cover_others_are_counted():
+    rows = [{"x": 1, "y": 5, "k": key} for key in "abc"]
+    assert draw("bar", rows).note.startswith("2 drawn over others")
+    assert draw("bar", rows, by=("k",)).note == ""
+
+
+def test_every_ranked_bar_has_its_name_even_if_cut():
+    rows = [{"x": f"{letter} has a very long name", "y": 1} for letter in "JIHGFEDCBA"]
+    names = [text for text in texts(draw("bar", rows, ordered=True)) if text.endswith("…")]
+    assert [name[:5] for name in names] == [row["x"][:5] for row in rows]
 
 
 @pytest.mark.parametrize(("opening", "closing", "colour"), [(20, 40, RISING), (40, 20, FALLING)])

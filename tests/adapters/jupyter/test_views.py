@@ -1,5 +1,4 @@
 import asyncio
-import json
 import re
 import time
 from datetime import datetime
@@ -11,21 +10,10 @@ import streamtable as st
 from streamtable import col
 from streamtable.adapters import jupyter
 from streamtable.testing import ManualClock
+from tests.adapters.jupyter.widgets import cells, status, values
 from tests.support import KVT, at, events, eventually, other_tasks_end
 
 pytestmark = pytest.mark.usefixtures("no_leaks")
-
-
-def status(view):
-    return json.loads(view._output.widget.status)
-
-
-def cells(view):
-    return re.findall(r"<td[^>]*>(.*?)</td>", json.loads(view._output.widget.picture)["markup"])
-
-
-def values(view, column="v"):
-    return [row[column] for row in view.rows]
 
 
 async def test_a_table_shows_its_latest_rows_and_says_that_there_were_more():
@@ -206,6 +194,8 @@ TABLE = st.from_rows([{"name": "a", "price": 1.5}])
         (lambda: jupyter.show([{"a": 1}]), "show takes a table"),
         (lambda: jupyter.show(TABLE, by="nam"), "Did you mean 'name'"),
         (lambda: jupyter.show(TABLE, by=col("name")), "by takes the name of a column"),
+        (lambda: jupyter.show(TABLE.latest("name"), by="name"), r"Leave it out.*\.sort"),
+        (lambda: jupyter.show(TABLE.latest("name"), kep=1), "'kep'"),
         (lambda: jupyter.show(TABLE, keep=0), "keep must be a whole number"),
         (lambda: jupyter.show(TABLE, keep=1001), "keep can be at most 1,000"),
         (lambda: jupyter.show(TABLE, kep=1), "'kep'"),
