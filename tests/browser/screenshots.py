@@ -43,11 +43,23 @@ CHARTS = [
 ]
 
 
-def live_candles(lab, notebook):
+def code_of(name):
+    cells = read(ROOT / "notebooks" / f"{name}.ipynb").cells
+    return [cell.source for cell in cells if cell.cell_type == "code"]
+
+
+def side_by_side(lab, pictures, name):
+    sheet = lab.page.context.browser.new_page()
+    encoded = (base64.b64encode(picture).decode() for picture in pictures)
+    tiles = "".join(f'<img src="data:image/png;base64,{picture}">' for picture in encoded)
+    grid = "display:inline-grid;grid-template-columns:auto auto;gap:8px"
+    sheet.set_content(f'<div style="{grid}">{tiles}</div>')
+    sheet.locator("div").screenshot(path=IMAGES / name)
+
+
+def live_candles(lab):
     """Show the candle notebook's table and chart in mid-run."""
-    lab.open_cells(
-        "\n".join(cell.source for cell in notebook.cells[:6] if cell.cell_type == "code")
-    )
+    lab.open_cells("\n".join(code_of("2-live-candles")[:3]))
     output = lab.run(0)
     table, chart = output.locator(".st-view").nth(0), output.locator(".st-view").nth(1)
     expect(chart.locator(".st-facts")).to_contain_text("14:31:0")
@@ -57,9 +69,17 @@ def live_candles(lab, notebook):
     lab.page.screenshot(path=IMAGES / "candles.png", clip={**top, "height": height})
 
 
-def every_kind(lab, notebook):
+def live_book(lab):
+    """Show the order book notebook's two charts in mid-run."""
+    lab.open_cells("\n".join(code_of("5-order-book")[:-1]))
+    charts = lab.run(0).locator(".st-view:has(svg)")
+    expect(charts.nth(1).locator(".st-facts")).to_contain_text("14:36:")
+    side_by_side(lab, [chart.screenshot() for chart in charts.all()], "book.png")
+
+
+def every_kind(lab):
     plots = [f"await jupyter.plot({arguments}, height=210);" for _, arguments in CHARTS]
-    lab.open_cells(notebook.cells[1].source + SET_UP, *plots)
+    lab.open_cells(code_of("2-live-candles")[0] + SET_UP, *plots)
     for index in range(len(plots) + 1):
         lab.run(index)
     pictures = []
@@ -70,26 +90,22 @@ def every_kind(lab, notebook):
             view.hover(position={"x": 270, "y": 100})
         else:
             lab.page.mouse.move(0, 0)
-        pictures.append(base64.b64encode(view.screenshot()).decode())
-    sheet = lab.page.context.browser.new_page()
-    tiles = "".join(f'<img src="data:image/png;base64,{picture}">' for picture in pictures)
-    grid = "display:inline-grid;grid-template-columns:auto auto;gap:8px"
-    sheet.set_content(f'<div style="{grid}">{tiles}</div>')
-    sheet.locator("div").screenshot(path=IMAGES / "charts.png")
+        pictures.append(view.screenshot())
+    side_by_side(lab, pictures, "charts.png")
 
 
 def main():
-    notebook = read(ROOT / "notebooks" / "2-live-candles.ipynb")
+    shots = [(live_candles, 1040, 1.5), (live_book, 880, 1), (every_kind, 800, 1)]
     with (
         tempfile.TemporaryDirectory() as folder,
         server(Path(folder)) as (url, token),
         chromium() as browser,
     ):
-        for take, width, scale in [(live_candles, 1040, 1.5), (every_kind, 800, 1)]:
+        for take, width, scale in shots:
             size = {"width": width, "height": 1800}
             page = browser.new_page(viewport=size, device_scale_factor=scale)
             lab = Lab(page, Path(folder), url, token)
-            take(lab, notebook)
+            take(lab)
             lab.close()
 
 

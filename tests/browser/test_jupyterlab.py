@@ -147,6 +147,41 @@ def test_pause_holds_a_view_and_running_or_deleting_its_cell_stops_it(lab):
     expect(lab.run(1)).to_have_text("[True, True]")
 
 
+def test_a_deleted_row_leaves_the_table_the_chart_and_the_saved_notebook(lab):
+    lab.open_cells(
+        f"""{IMPORTS}
+inboxes = [st.inbox() for _ in range(2)]
+boards = [i.table.latest("k", delete=col("v") == 0).top(3, by="v") for i in inboxes]
+
+async def send(**scores):
+    for inbox, (k, v) in itertools.product(inboxes, scores.items()):
+        await inbox.send(dict(k=k, v=v))
+""",
+        "jupyter.show(boards[0].select('k'))",
+        "jupyter.plot(boards[1], x='k', y='v', kind='bar')",
+        "await send(fig=1, plum=4, lime=3, pear=2)",
+        "await send(plum=0)",
+        "await send(lime=0)",
+    )
+    lab.run(0)
+    table, chart = lab.run(1), lab.run(2)
+    labels, heights = chart.locator("text", has_text=re.compile("^[a-z]{3,}$")), []
+    for index, names in enumerate(["plum lime pear", "lime pear fig", "pear fig"], 3):
+        lab.run(index)
+        expect(table.locator("td")).to_have_text(names.split())
+        expect(labels).to_have_text(names.split())
+        heights.append(table.locator(".st-canvas").bounding_box()["height"])
+    assert max(heights) - min(heights) < 1  # so the cells below have not jumped
+    expect(table.locator(".st-facts")).to_contain_text("0 bad · 2 rows")
+
+    press(table, "Stop")
+    state(table).to_have_text("Stopped")
+    lab.run(0)  # by its end, the last picture has been put on the page
+    assert table.locator(".st-canvas").bounding_box()["height"] < min(heights) - 10
+    saved = lab.saved().cells[1].outputs[0].data["text/html"]
+    assert re.findall(r"<td[^>]*>(.*?)</td>", saved) == ["pear", "fig"]
+
+
 def test_kernel_and_browser_go_on_answering_under_a_flood(lab):
     flood = "st.from_rows({'n': n, 'y': n % 97, 'k': n % 5} for n in itertools.count())"
     lab.open_cells(

@@ -69,3 +69,4 @@ def test_the_examples_in_the_docs_run_in_a_kernel():
     shown = [output.data for output in outputs(execute(new_notebook(cells=cells)))]
     assert any("SOLUSDT</td>" in data.get("text/html", "") for data in shown)
     assert any("candlestick" in data.get("image/svg+xml", "") for data in shown)
+    assert any(data["text/plain"].endswith("0 bad · 3 rows") for data in shown)

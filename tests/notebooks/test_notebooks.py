@@ -1,6 +1,8 @@
+import json
 import re
 
 import duckdb
+import pandas
 import pytest
 from nbformat.v4 import new_code_cell
 
@@ -101,3 +103,60 @@ def test_the_candle_notebook_reads_the_real_exchange_with_one_line_changed():
         "[0, 0, 0]",
         "{'AKROUSDT': 8, 'CTKUSDT': 38, 'KEEPUSDT': 5, 'SUSHIUSDT': 40}",
     ]
+
+
+@pytest.fixture(scope="module")
+def book_views():
+    """Run the order book's notebook, and give each live view's last rows and what it had read."""
+    notebook = named("book")
+    ending = """
+        from itertools import islice
+
+        while race.stats().rows_in < 300:  # ten minutes, so that many trades have expired
+            await asyncio.sleep(0.05)
+        for view, feed in [(ladder, market), (depth, market), (race, trading)]:
+            await view.stop()
+            print(st.to_json({"shown": view.rows, "read": [*islice(feed(), view.stats().rows_in)]}))
+    """
+    notebook.cells[-1] = new_code_cell(ending)
+    for cell in notebook.cells:
+        cell.source = cell.source.replace("a_second=15", "a_second=150")
+    lines = printed(execute(notebook)).splitlines()[-3:]
+    return dict(zip(["ladder", "depth", "race"], map(json.loads, lines), strict=True))
+
+
+def replayed(messages):
+    """Return the bids and the asks as pairs of price and size, best first."""
+    sides = {"bid": {}, "ask": {}}
+    for message in messages:
+        for side, price, size in message["levels"]:
+            sides[side][price] = size
+    bids, asks = (sorted(pair for pair in side.items() if pair[1]) for side in sides.values())
+    return bids[::-1], asks
+
+
+def test_the_ladder_is_that_of_a_plain_replay(book_views):
+    bids, asks = replayed(book_views["ladder"]["read"])
+    assert [
+        ((row["bid"], row["bid_size"]), (row["ask"], row["ask_size"]))
+        for row in book_views["ladder"]["shown"]
+    ] == list(zip(bids[:6], asks[:6], strict=True))
+
+
+def test_the_depth_is_that_of_a_plain_replay(book_views):
+    assert {row["price"]: row["depth"] for row in book_views["depth"]["shown"]} == {
+        price: sum(size for _, size in side[:level])
+        for side in replayed(book_views["depth"]["read"])
+        for level, (price, _) in enumerate(side[:20], 1)
+    }
+
+
+def test_the_leaders_are_those_that_duckdb_finds(book_views):
+    query = """
+        select bot, sum(size) as volume from trades
+        where time::timestamp > (select max(time::timestamp) from trades) - interval 5 minutes
+        group by bot order by volume desc, bot limit 6
+    """
+    leaders = duckdb.from_df(pandas.DataFrame(book_views["race"]["read"])).query("trades", query)
+    shown = [(row["bot"], row["volume"]) for row in book_views["race"]["shown"]]
+    assert shown == leaders.fetchall()
