@@ -71,7 +71,7 @@ class Stepper:
         self._timed: list[TableMember] = []
         self._views: list[tuple[Member, Publish]] = []
         self._unstarted: list[tuple[Member, Changes]] = []
-        self._opening_errors: dict[Member, list[RowError]] = {}
+        self._opening_errors: dict[tuple[Member, int], list[RowError]] = {}
 
     def add(self, operator: Operator[Any], inputs: Sequence[Member | Entrance]) -> Member:
         """Take on an operator, after its inputs."""
@@ -102,7 +102,7 @@ class Stepper:
             if isinstance(member, TableMember) and member.operator.open():
                 yield from self._run(self._rest, [member])
                 # An aggregate of no rows may be unfit for what follows, but rows may yet come.
-                self._opening_errors[member], self.step.bad = self.step.bad, []
+                self._opening_errors[member, member.rows_out], self.step.bad = self.step.bad, []
         for _, changes in self._unstarted:
             changes.opening = False
         self._unstarted = [(member, each) for member, each in self._unstarted if each.merged.data]
@@ -131,8 +131,8 @@ class Stepper:
             reader.times.append((side, replace(batch, rows=[], provisional=False)))
         yield from self._run(self.members)
         yield from self._fire(one_by_one=entrance.row_by_row)
-        for member, errors in self._opening_errors.items():
-            if errors and member.operator.ended and not member.rows_in:
+        for (member, given), errors in self._opening_errors.items():
+            if errors and member.operator.ended and member.rows_out == given:
                 self.step.bad += errors
                 errors.clear()
         yield from self._commit()
