@@ -17,19 +17,23 @@ def sql(
     *,
     params: Mapping[str, Any] | Sequence[Any] | None = None,
     functions: Mapping[str, Callable[..., Any]] | None = None,
+    updating: bool | Table = False,
     **tables: Table,
 ) -> Table:
     """Return the table that a `SELECT` describes, with the plan of its fluent spelling.
 
-    What a stream cannot do, or is not supported, is a `PlanError` that shows the place.
+    It is an updating table if later rows can change its result, as in a join with no bound in
+    time. What is not supported is a `PlanError` that shows the place.
 
     Args:
         query: The text, in Flink's dialect.
         params: The values of each `:name`, as a mapping, or of each `?`, as a list.
         functions: By name: plain or async functions, `UDF`s and `Aggregate`s.
+        updating: Makes a `GROUP BY` without a window an updating table, not running results.
+            A table here is one of `tables`.
         tables: The tables that the query names.
     """
     # Importing sqlglot takes longer than all the rest of the package.
     from streamtable.sql.queries import translate
 
-    return translate(query, params, functions, tables)
+    return translate(query, params, functions, updating, tables)

@@ -14,12 +14,12 @@ from streamtable.types.errors import PlanError
 _FLINK_PARTS = {"doy": "day_of_year", "dayofyear": "day_of_year", "isodow": "weekday"}
 _PART_FUNCTIONS = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
 
+RANKS = ("row_number", "rank", "dense_rank")
+
 _WINDOW_FIX = "Select window_start and window_end, with the window in FROM."
 _INSTEAD = {
     "cume_dist": "Use ROW_NUMBER().",
-    "dense_rank": "Use ROW_NUMBER().",
-    "rank": "Use ROW_NUMBER(), or join each window's rows with its MAX to keep ties.",
-    "row_number": "It needs OVER (...).",
+    **dict.fromkeys(RANKS, "It needs OVER (...)."),
     "lead": "A stream cannot see the next row. Use LAG.",
     "now": "Use ROW_TIME(), or pass a time by params=.",
     "proctime": "A live table without event_time has its arrival time in ROW_TIME().",

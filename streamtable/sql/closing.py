@@ -7,7 +7,7 @@ from sqlglot import exp
 from streamtable.expr import tree
 from streamtable.expr.expression import lit
 from streamtable.sql.refusals import RefusalError
-from streamtable.sql.relations import Relation, matching, path_of, within
+from streamtable.sql.relations import Relation, matching, path_of, subqueries_in, within
 
 
 def closed(select: exp.Select, nodes: list[exp.Expr], relations: list[Relation]) -> list[Relation]:
@@ -54,6 +54,11 @@ def _find_columns(
         for column in within(node, exp.Column)
         if isinstance(column, exp.Column) and not column.is_star
     )
+    for query in subqueries_in(select):
+        for column in query.find_all(exp.Column):
+            first, *rest = path_of(column)
+            if rest and (owner := matching(first, used)) is not None:
+                used[owner].append(rest[0].name)
     for column in columns:
         first, *rest = path_of(column)
         if rest and (owner := matching(first, named)) is not None:

@@ -8,15 +8,16 @@ from sqlglot import exp
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr
 from streamtable.expr.user import UDF, Aggregate, udf
+from streamtable.sql.calls import AGGREGATES
 from streamtable.sql.refusals import RefusalError
-from streamtable.sql.running import RunningResults
 from streamtable.types.errors import PlanError, brief
 
 
 class Environment:
-    """What one query is translated with: parameters, functions, and its running results.
+    """What one query is translated with: parameters, functions and options.
 
     Attributes:
+        updating: The caller wants updating tables, also where a stream could give the answer.
         rules: For each kind of expression, its translation and the parts that that understands.
     """
 
@@ -25,10 +26,10 @@ class Environment:
         query: exp.Expr,
         params: object,
         functions: object,
-        running: RunningResults,
+        updating: bool,
         rules: Mapping[type, tuple[Callable[..., Expr], tuple[str, ...]]],
     ) -> None:
-        self.running, self.rules = running, rules
+        self.updating, self.rules = updating, rules
         self._values = _bind(list(query.find_all(exp.Placeholder)), params)
         self._constants: dict[object, tree.Term] = {}
         self._calls: dict[object, Expr] = {}
@@ -44,6 +45,13 @@ class Environment:
     def value(self, placeholder: exp.Expr) -> Any:
         """Return the value of a `:name` or `?`."""
         return self._values[_position(placeholder)]
+
+    def is_aggregate(self, call: exp.Expr) -> bool:
+        """Tell whether a call is of an aggregate, built in or the user's."""
+        name = call.name.lower()
+        if name in self.functions:
+            return isinstance(self.functions[name], Aggregate)
+        return name in AGGREGATES
 
     def call(self, name: str, args: list[Expr]) -> Expr:
         """Apply a user's function. Equal calls give one term, so that GROUP BY can match them."""

@@ -1,4 +1,4 @@
-"""`GROUP BY`: for each window, running, or once at the end of a finite table."""
+"""`GROUP BY`: for each window, running, updating, or once at the end of a finite table."""
 
 from collections.abc import Mapping
 
@@ -7,11 +7,13 @@ from sqlglot import exp
 from streamtable.api.table import Table
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr, lit
+from streamtable.plan import prepare, tables
 from streamtable.plan.grid import Grid
 from streamtable.sql.lineage import bound_of
 from streamtable.sql.outputs import Outputs
 from streamtable.sql.refusals import RefusalError, accept
 from streamtable.sql.relations import WINDOW_COLUMNS, Relation, Window, expressions, unused_name
+from streamtable.sql.running import Form
 from streamtable.sql.scalars import Scalars
 from streamtable.sql.windows import as_result, in_windows, same_windows
 
@@ -64,9 +66,9 @@ def check_grouped(term: tree.Term, keys: tree.Named, node: exp.Expr, allowed: se
 
 
 def aggregate(
-    relation: Relation, keys: tree.Named, outputs: tree.Named, final: bool, place: exp.Expr
+    relation: Relation, keys: tree.Named, outputs: tree.Named, form: Form, place: exp.Expr
 ) -> Relation:
-    """Compute `outputs` for each group. With `final`, a running result is given only at the end."""
+    """Compute `outputs` for each group. Where no window ends the groups, `form` says how."""
     table, shape, window = relation.table, relation.shape, relation.window
     selected = [Expr(as_result(term), name) for name, term in outputs.items()]
     others = {name: term for name, term in keys.items() if term not in WINDOW_COLUMNS.values()}
@@ -84,9 +86,12 @@ def aggregate(
 
     if shape.per_window:
         table = table.select(*(table.columns or ()))
-    if final and not shape.live:
+    if shape.updating or form is Form.UPDATING or (form is Form.FINAL and shape.live):
+        results = {name: as_result(term) for name, term in outputs.items()}
+        return Relation.of(Table(prepare.aggregate(table._node, keys, results, tables.Aggregate)))
+    if form is Form.FINAL:
         return Relation.of(_at_the_end(table, keys, outputs))
-    return Relation.of(table.group_by(*expressions(keys)).select(*selected))
+    return Relation.of(table.group_by(*expressions(keys)).select(*selected), running=True)
 
 
 def _check_window_keys(
@@ -108,8 +113,8 @@ def _check_window_keys(
 
 def _at_the_end(table: Table, keys: tree.Named, outputs: Mapping[str, tree.Term]) -> Table:
     """Put all the rows in one window, which only the end of the input closes."""
-    times = {part for term in (*keys.values(), *outputs.values()) for part in term.walk()}
-    kept = {f"<{term}>": term for term in times if isinstance(term, tree.Context)}
+    parts = [part for term in (*keys.values(), *outputs.values()) for part in term.walk()]
+    kept = {f"<{term}>": term for term in parts if isinstance(term, tree.Context)}
 
     def as_column(part: tree.Term) -> tree.Term | None:
         return tree.Column(f"<{part}>") if isinstance(part, tree.Context) else None

@@ -1,4 +1,4 @@
-"""The joins of a FROM clause: within windows, within an interval, as of a time, and UNNEST."""
+"""The joins of a FROM clause: within windows or an interval, unbounded, as of a time, UNNEST."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,29 +17,27 @@ from streamtable.sql.lineage import PRESENT
 from streamtable.sql.pairs import Pair
 from streamtable.sql.refusals import RefusalError, accept, at
 from streamtable.sql.relations import Relation, Source, conjuncts, unused_name
+from streamtable.sql.running import Form
 from streamtable.sql.scalars import Scalars
-from streamtable.sql.windows import as_result, not_the_time, reads_window, timed_by
+from streamtable.sql.windows import as_result, assigned, not_the_time, reads_window, timed_by
 from streamtable.types.durations import format_duration
 
 _HOW: dict[str, How] = {"": "inner", "LEFT": "left", "RIGHT": "right", "FULL": "full"}
-_NO_BOUND = (
-    "A join needs a bound in time, or it would keep every row for ever. Add to ON either "
-    "r.ts BETWEEN l.ts - INTERVAL '1' SECOND AND l.ts, where each ts is its table's event time, "
-    "or l.window_start = r.window_start AND l.window_end = r.window_end over the same TUMBLE or "
-    "HOP. For reference data, write JOIN r FOR SYSTEM_TIME AS OF PROCTIME() ON ...."
-)
 
 
 def join_all(
     select: exp.Select,
-    first: Relation,
-    plan: Callable[[exp.Expr, bool], Relation],
+    plan: Callable[[exp.Expr, Form], Relation],
+    form: Form,
     environment: Environment,
 ) -> tuple[Relation, list[exp.Expr]]:
     """Return the joined tables, and the conditions of WHERE that no join has taken."""
     where, joins = conjuncts(select.args.get("where")), select.args.get("joins") or []
     tables = [join.this for join in joins if not isinstance(join.this, exp.Unnest)]
-    relations = [first, *(plan(table, bool(table.args.get("version"))) for table in tables)]
+    first = plan(select.args["from_"].this, form)
+    if first.running and not all(table.args.get("version") for table in tables):
+        first = plan(select.args["from_"].this, Form.UPDATING)
+    relations = [first, *(_right_side(table, plan) for table in tables)]
     if tables:
         relations = closed(select, [select.args["from_"].this, *tables], relations)
     relation, *waiting = relations
@@ -55,6 +53,17 @@ def join_all(
     return relation, where
 
 
+def _right_side(table: exp.Expr, plan: Callable[[exp.Expr, Form], Relation]) -> Relation:
+    version = table.args.get("version")
+    relation = plan(table, Form.RUNNING if not version or _is_now(version) else Form.FINAL)
+    return plan(table, Form.UPDATING) if relation.running else relation
+
+
+def _is_now(version: exp.Expr) -> bool:
+    moment = version.expression
+    return isinstance(moment, exp.Anonymous) and moment.sql().upper() == "PROCTIME()"
+
+
 def _joined(pair: Pair, join: exp.Join, where: list[exp.Expr]) -> Relation:
     """Join two relations, taking out of `where` the conditions that are about both."""
     if join.method == "ASOF":
@@ -67,8 +76,6 @@ def _joined(pair: Pair, join: exp.Join, where: list[exp.Expr]) -> Relation:
         )
     how = _HOW[join.side]
     version = join.this.args.get("version")
-    for side in [RIGHT] if version else [LEFT, RIGHT]:
-        pair.environment.running.refuse(pair.sides[side], join.this)
     using = join.args.get("using") or []
     conditions = [*conjuncts(join.args.get("on")), *map(pair.equality, using)]
     taken = [part for part in where if pair.spans_both(part)]
@@ -79,7 +86,7 @@ def _joined(pair: Pair, join: exp.Join, where: list[exp.Expr]) -> Relation:
     elif any(map(pair.equates_windows, conditions)):
         relation = _in_windows(pair, how, conditions)
     else:
-        relation = _in_interval(pair, how, conditions, join)
+        relation = _by_rows(pair, how, conditions, join, where)
     return _with_shared(relation, using, how)
 
 
@@ -111,22 +118,27 @@ def _in_windows(pair: Pair, how: How, conditions: list[exp.Expr]) -> Relation:
     return replace(scalars.relation, table=table, sources=tuple(sources))
 
 
-def _in_interval(pair: Pair, how: How, conditions: list[exp.Expr], join: exp.Join) -> Relation:
-    if any(side.window for side in pair.sides):
+def _by_rows(
+    pair: Pair, how: How, conditions: list[exp.Expr], join: exp.Join, where: list[exp.Expr]
+) -> Relation:
+    """Join within an interval of time if the conditions give one, and otherwise without bound."""
+    if all(side.window for side in pair.sides):
         raise RefusalError(
             join.this,
             "To join within windows, give both tables the same TUMBLE or HOP, and add to ON "
             "l.window_start = r.window_start AND l.window_end = r.window_end.",
         )
-    lowers, uppers, conditions = pair.time_bounds(conditions)
+    pair.sides = list(map(assigned, pair.sides))
+    lowers, uppers, others = pair.time_bounds(conditions)
     if not (lowers and uppers):
-        pair.blame_time_columns(conditions)
-        _tests(pair.merge(), conditions)
-        one_sided = "This join's time is bounded on one side only. " if lowers or uppers else ""
-        raise RefusalError(join.args.get("on") or join.this, one_sided + _NO_BOUND)
+        pair.blame_time_columns(others)
+        where[:] = pair.filter_first(where)
+        return _unbounded(
+            pair, how, pair.filter_first(conditions) if how == "inner" else conditions
+        )
     (lower, lower_exclusive), (upper, upper_inclusive) = max(lowers), min(uppers)
     scalars = pair.merge()
-    tests = _tests(scalars, conditions)
+    tests = _tests(scalars, others)
     unbounded = pair.table(LEFT).interval_join(pair.table(RIGHT), how=how)
     table = (unbounded.where(*tests) if tests else unbounded).between(
         format_duration(lower),
@@ -137,8 +149,15 @@ def _in_interval(pair: Pair, how: How, conditions: list[exp.Expr], join: exp.Joi
     return replace(scalars.relation, table=Table(table._node))
 
 
+def _unbounded(pair: Pair, how: How, conditions: list[exp.Expr]) -> Relation:
+    scalars = pair.merge()
+    tests = _tests(scalars, conditions)
+    join = pair.table(LEFT).join(pair.table(RIGHT), how=how)
+    return replace(scalars.relation, table=(join.where(*tests) if tests else join).unbounded())
+
+
 def _as_of(pair: Pair, how: How, conditions: list[exp.Expr], version: exp.Expr) -> Relation:
-    """Look each row up in a finite table, or pair it with the latest row of a timed one."""
+    """Look each row up in a table, or pair it with the latest row of a timed stream."""
     accept(version, "this", "kind", "expression")
     if (version.this, version.args.get("kind")) != ("TIMESTAMP", "AS OF"):
         raise RefusalError(version, "Write FOR SYSTEM_TIME AS OF, and the left table's time.")
@@ -146,9 +165,21 @@ def _as_of(pair: Pair, how: How, conditions: list[exp.Expr], version: exp.Expr) 
         raise RefusalError(version, "A join as of a time is an INNER or a LEFT one.")
     if any(side.window for side in pair.sides):
         raise RefusalError(version, "Join in a subquery first, and put its rows in windows after.")
-    moment, looks_up = version.expression, pair.sides[RIGHT].shape.time is Time.NONE
-    left = pair.sides[LEFT]
-    if not (isinstance(moment, exp.Anonymous) and moment.sql().upper() == "PROCTIME()"):
+    moment, (left, right) = version.expression, pair.sides
+    looks_up = right.table.updating or right.shape.time is Time.NONE
+    if left.table.updating and (right.table.updating or not looks_up or not _is_now(version)):
+        raise RefusalError(
+            version,
+            "The left table is updating, so its rows have no one moment to be joined at. Leave out "
+            "FOR SYSTEM_TIME AS OF, to follow both tables.",
+        )
+    if right.table.updating and not _is_now(version):
+        raise RefusalError(
+            version,
+            "An updating table keeps no history. Write AS OF PROCTIME() for its current rows, or "
+            "join the stream that it is made of as of this time.",
+        )
+    if not _is_now(version):
         pair.sides[LEFT] = timed_by(moment, Scalars(left, pair.environment))
     elif not looks_up and left.shape.time is Time.EVENT:
         raise not_the_time(moment, left.table._node)

@@ -1,4 +1,4 @@
-"""Tells whether a column is a time, a bound or a rank, which SQL can only name by columns."""
+"""Tells whether a column is a time or a window's bound, which SQL can only name by columns."""
 
 from dataclasses import dataclass, replace
 
@@ -29,6 +29,8 @@ class Timing:
 
 def timing(node: Node, term: tree.Term | None) -> Timing | None:
     """Return what `term` says about the time of the node's rows, if anything."""
+    if node.shape.updating:
+        return None
     match term:
         case tree.ROW_TIME:
             return Timing(node, term)
@@ -61,22 +63,12 @@ def time_column(node: Node) -> str | None:
     return next((name for name, found in timings if found and found.role == tree.ROW_TIME), None)
 
 
-def with_rank_limit(node: Node, name: str, rows: int) -> Node | None:
-    """Return the plan that keeps only ranks up to `rows`, if the column is the rank of a `top`."""
-    if isinstance(node, groups.Top) and node.rank == name:
-        return replace(node, rows=min(rows, node.rows))
-    if isinstance(node, steps.Step) and isinstance(before := _before(node, name), tree.Column):
-        limited = with_rank_limit(node.input, before.name, rows)
-        return limited and replace(node, input=limited)
-    return None
-
-
 def _of_column(node: Node, name: str) -> Timing | None:
     match node:
         case steps.EventTime():
             return Timing(node, tree.ROW_TIME) if name == node.column else None
         case groups.BoundedWindow():
-            return _of_result(node, node.lineage()[0].term_of(name))
+            return _of_result(node, _term_of(node, name))
         case flow.Union():
             found = [each for table in node.tables if (each := _of_column(table, name))]
             if len(found) < len(node.tables) or len({(t.role, t.windows) for t in found}) > 1:
@@ -88,7 +80,7 @@ def _of_column(node: Node, name: str) -> Timing | None:
         case joins.Join():
             return _of_pair(node, name)
         case Unary():
-            earlier = timing(node.input, _before(node, name))
+            earlier = timing(node.input, before(node, name))
             if earlier is None or earlier.node is node.input:
                 return earlier and replace(earlier, node=node)
             # The rows' time may change only under steps that do not read it.
@@ -132,7 +124,15 @@ def _of_pair(node: joins.Join, name: str) -> Timing | None:
     return replace(earlier, node=replace(node, timestamp=joins.SIDES[side]))
 
 
-def _before(node: Unary, name: str) -> tree.Term | None:
+def before(node: Unary, name: str) -> tree.Term | None:
     """Return a column as a term over the node's input, if the node keeps each row's time."""
-    [lineage] = node.lineage()
-    return lineage.term_of(name) if lineage.keeps_time else None
+    return _term_of(node, name) if node.lineage()[0].keeps_time else None
+
+
+def _term_of(node: Unary, name: str) -> tree.Term | None:
+    if isinstance(node, groups.Aggregating) and name in node.results:
+        # A result names a key by the key's own name, which an unrelated column may have too.
+        result = node.results[name]
+        if isinstance(result, tree.Column) and result.name in node.keys:
+            return node.keys[result.name]
+    return node.lineage()[0].term_of(name)

@@ -1,6 +1,6 @@
 """`ORDER BY`, for the Table API's steps that order by all keys in one direction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from sqlglot import exp
@@ -35,7 +35,7 @@ def sort_keys(order: exp.Expr | None, translate: Callable[[exp.Expr], tree.Term]
     """Return the keys of an ORDER BY, if there is one."""
     if order is None:
         return []
-    accept(order, "expressions")
+    accept(order, "this", "expressions")
     for key in order.expressions:
         accept(key, "this", "desc", "nulls_first")
     return [
@@ -45,10 +45,18 @@ def sort_keys(order: exp.Expr | None, translate: Callable[[exp.Expr], tree.Term]
 
 
 def sort(table: Table, keys: list[SortKey]) -> Table:
-    """Sort a finite table."""
+    """Sort a finite stream, or order an updating table."""
+    if table.updating:
+        own = (key.value(key.descending).alias(f"<key {place}>") for place, key in enumerate(keys))
+        return table.sort(*own, descending=[key.descending for key in keys])
     descending = keys[0].descending
     values = (key.value(descending).alias(f"<key {place}>") for place, key in enumerate(keys))
     return table.sort(*values, descending=descending)
+
+
+def smallest_first(keys: Sequence[SortKey]) -> Expr:
+    """Return the one value, never null, that is smallest for the row that comes first."""
+    return call(sql_library.PACK, *(key.place(descending=False) for key in keys))
 
 
 def largest_first(keys: list[SortKey]) -> Expr:

@@ -8,6 +8,7 @@ from sqlglot import exp
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr, output_name
 from streamtable.expr.operations import ITEM
+from streamtable.sql.calls import RANKS
 from streamtable.sql.refusals import RefusalError, accept
 from streamtable.sql.relations import Relation, matching, path_of, unused_name
 from streamtable.sql.scalars import Scalars
@@ -104,8 +105,8 @@ class Outputs:
 def _default_name(node: exp.Expr, term: tree.Term, scalars: Scalars) -> str:
     """Name an output as the Table API does, but by SQL's names and after a nested field."""
     if isinstance(node, exp.Window):
-        if node.this.name.lower() == "row_number":
-            return "row_number"
+        if node.this.name.lower() in RANKS:
+            return str(node.this.name.lower())
         term = scalars.unchecked(node.this)._term
     sources = scalars.relation.sources
     names = {term: name for source in sources for name, term in source.columns.items()}

@@ -1,6 +1,5 @@
-"""`OVER`: running values, frames of rows or of time, and ranks within a window."""
+"""`OVER`: running values, frames of rows or of time, and ranks."""
 
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -15,17 +14,17 @@ from streamtable.plan.grid import Grid
 from streamtable.plan.groups import of_last_row
 from streamtable.plan.over import Over
 from streamtable.plan.prepare import Prepared, with_time
+from streamtable.sql.calls import RANKS
 from streamtable.sql.intervals import nanoseconds
 from streamtable.sql.lineage import Timing, bound_of, timing
 from streamtable.sql.ordering import SortKey, largest_first, sort, sort_keys
+from streamtable.sql.ranks import EVERY_RANK, ranked, ranked_with_ties
 from streamtable.sql.refusals import RefusalError, accept, at
 from streamtable.sql.relations import expressions, matching
 from streamtable.sql.scalars import Scalars
 from streamtable.sql.windows import time_term
 from streamtable.types.durations import format_duration
 from streamtable.types.errors import whole_number
-
-EVERY_RANK = sys.maxsize
 
 _FRAME_EXAMPLE = "ROWS BETWEEN 9 PRECEDING AND CURRENT ROW"
 
@@ -35,7 +34,7 @@ class Frame:
     """The rows that an OVER reads.
 
     Attributes:
-        unit: ROWS or RANGE; or RANK, for ROW_NUMBER.
+        unit: ROWS or RANGE; or the function, if that is one of `RANKS`.
         back: How many rows or nanoseconds it reaches back, or None for all.
     """
 
@@ -44,6 +43,11 @@ class Frame:
     unit: str
     back: int | None
     node: exp.Expr = field(compare=False)
+
+    @property
+    def has_ties(self) -> bool:
+        """Whether rows that are equal in its order have one rank."""
+        return self.unit in ("rank", "dense_rank")
 
     @property
     def terms(self) -> tuple[tree.Term, ...]:
@@ -77,15 +81,18 @@ class Overs:
         """Take note of an OVER, and return the name of its column."""
         scalars, function = self._scalars, node.this
         scalars.over = None
-        ranks = isinstance(function, exp.Anonymous) and function.name.lower() == "row_number"
+        called = function.name.lower()
+        ranks = isinstance(function, exp.Anonymous) and called in RANKS
         if ranks and function.expressions:
-            raise RefusalError(function, "ROW_NUMBER() takes no arguments.")
+            raise RefusalError(function, f"{called.upper()}() takes no arguments.")
         with at(function):
             call = (count() if ranks else scalars.unchecked(function))._term
         if not isinstance(call, tree.Aggregation) or str(node.args.get("over")).upper() != "OVER":
-            raise RefusalError(function, "OVER follows an aggregate, LAG or ROW_NUMBER.")
-        frame = self._frame(node, "RANK" if ranks else "ROWS" if call.fold.running else None)
+            raise RefusalError(function, "OVER follows an aggregate, LAG or a rank.")
+        frame = self._frame(node, called if ranks else "ROWS" if call.fold.running else None)
         scalars.over = self.add
+        if frame.has_ties and not frame.order:
+            raise RefusalError(node, f"{called.upper()} needs an ORDER BY to rank by.")
         if tree.columns_in(*frame.terms, call) & self._calls.keys():
             raise RefusalError(node, "One OVER cannot read another. Compute that in a subquery.")
         for name, known in self._calls.items():
@@ -101,6 +108,10 @@ class Overs:
             frame = replace(frame, partition=tuple(map(change, frame.partition)), order=order)
             self._calls[name] = frame, replace(call, args=tuple(map(change, call.args)))
 
+    def updates(self, table: Table) -> bool:
+        """Tell whether a rank would make this table an updating one."""
+        return any(self._may_change(table, frame) for frame, _ in self._calls.values())
+
     def apply(self, table: Table, later: list[tree.Term], keeps_rest: bool) -> Table:
         """Add the columns. Of the others, only those that `later` reads are sure to stay."""
         for name in self._unused:
@@ -114,6 +125,7 @@ class Overs:
                 table = table.select(
                     *(name for name in table.columns or sorted(used) if name in used)
                 )
+        changing = {f: frames.pop(f) for f in list(frames) if self._may_change(table, f)}
         # Ranks within windows come first, as the other steps forget which window a row is in.
         for frame in [frame for frame in frames if _ranks_in_windows(table, frame)]:
             with at(frame.node):
@@ -123,7 +135,18 @@ class Overs:
             with at(frame.node):
                 table = _framed(table, frame, frames[frame], frame.order == in_order)
             in_order = frame.order
+        # These come last, as the other steps need a stream.
+        for frame, [name] in changing.items():
+            with at(frame.node):
+                table = _ranked_so_far(table, frame, name)
         return table
+
+    def _may_change(self, table: Table, frame: Frame) -> bool:
+        """Tell whether a frame's ranks are given before it is known that they are final."""
+        if frame.unit not in RANKS or not frame.order or _ranks_in_windows(table, frame):
+            return False
+        at_once = table.updating or table._node.shape.live or self._scalars.environment.updating
+        return frame.has_ties or (at_once and _by_time(table, frame) is None)
 
     def _frame(self, node: exp.Expr, unit: str | None) -> Frame:
         parts = {key: node.args.get(key) for key in ("partition_by", "order", "spec")}
@@ -143,7 +166,7 @@ class Overs:
         spec = parts["spec"]
         if unit is not None:
             if spec and not alias:
-                raise RefusalError(spec, "ROW_NUMBER and LAG take no frame. Leave it out.")
+                raise RefusalError(spec, "Ranks and LAG take no frame. Leave it out.")
             return Frame(partition, order, unit, None, node)
         unit = "RANGE" if spec is None else str(spec.args.get("kind")).upper()
         if unit != "ROWS" and not order:
@@ -174,18 +197,37 @@ class Overs:
 
 def _ranks_in_windows(table: Table, frame: Frame) -> bool:
     by_window = any(bound_of(table._node, term) for term in frame.partition)
-    return frame.unit == "RANK" and by_window and table._node.shape.windows is not None
+    return frame.unit in RANKS and by_window and table._node.shape.windows is not None
 
 
 def _ranked(table: Table, frame: Frame, name: str) -> Table:
     """Rank all the rows of each window. A later `rank <= n` sets the limit."""
+    if frame.has_ties:
+        raise RefusalError(
+            frame.node.this,
+            f"{frame.unit.upper()} is not supported within windows. Use ROW_NUMBER(), or join "
+            "each window's rows with its MAX to keep ties.",
+        )
     others = [term for term in frame.partition if not bound_of(table._node, term)]
     per = [Expr(term, term.name if isinstance(term, tree.Column) else str(term)) for term in others]
     by = largest_first(list(frame.order)) if frame.order else Expr(tree.TRUE)
     return table.top(EVERY_RANK, by, per, rank=name)
 
 
+def _ranked_so_far(table: Table, frame: Frame, name: str) -> Table:
+    if not frame.has_ties:
+        return ranked(table, frame.order, frame.partition, name)
+    _known_columns(table, frame)
+    return ranked_with_ties(table, frame.order, frame.partition, name, frame.unit == "dense_rank")
+
+
 def _framed(table: Table, frame: Frame, calls: tree.Named, in_order: bool) -> Table:
+    if table.updating:
+        raise RefusalError(
+            frame.node,
+            "The rows of an updating table have no order of arrival or of time, so OVER can only "
+            "rank them, with an ORDER BY. For totals, join it with its GROUP BY.",
+        )
     keys = [
         Expr(term, term.name if isinstance(term, tree.Column) else f"<key {place}>")
         for place, term in enumerate(dict.fromkeys(frame.partition))
@@ -242,12 +284,6 @@ def _start_orders(start: Timing, frame: Frame) -> bool:
 
 def _needs_time(table: Table, frame: Frame) -> RefusalError:
     place = frame.node.args.get("order") or frame.node
-    if frame.unit == "RANK":
-        return RefusalError(
-            place,
-            "A later row could change these ranks, and results cannot be taken back. Rank within "
-            "a window, with PARTITION BY window_start, window_end, or order by the time alone.",
-        )
     other = "" if table._node.shape.live else f" Any order works with {_FRAME_EXAMPLE}."
     return RefusalError(
         place,

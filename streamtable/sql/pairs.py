@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from sqlglot import exp
 
@@ -15,6 +15,7 @@ from streamtable.plan.joins import LEFT, RIGHT
 from streamtable.sql.environment import Environment
 from streamtable.sql.intervals import nanoseconds
 from streamtable.sql.lineage import BOUNDS, Timing, bound_of
+from streamtable.sql.ranks import filtered
 from streamtable.sql.refusals import RefusalError, accept, at
 from streamtable.sql.relations import Relation, Window, in_columns, matching, path_of, unused_name
 from streamtable.sql.scalars import Scalars
@@ -89,7 +90,7 @@ class Pair:
             for name, term in source.columns.items()
         }
         sources = (*self.sides[LEFT].sources, replace(source, columns=columns))
-        pairs = Relation(self.table(LEFT), sources, shared=self.sides[LEFT].shared)
+        pairs = replace(self.sides[LEFT], sources=sources, window=None)
         types = {**left, **{names[name]: kind for name, kind in right.items()}}
         return Scalars(pairs, self.environment, types)
 
@@ -107,14 +108,21 @@ class Pair:
 
     def spans_both(self, condition: exp.Expr) -> bool:
         """Tell whether a condition of WHERE is about both sides, and a join can test it."""
-        functions = self.environment.functions
-        calls = (call.name.lower() for call in condition.find_all(exp.Anonymous))
-        columns = list(condition.find_all(exp.Column))
-        if any(name in functions or name == "row_time" for name in calls):
+        if self._sides_tested(condition) != {LEFT, RIGHT}:
             return False
-        if {self._side_of(column) for column in columns} != {LEFT, RIGHT}:
-            return False
+        columns = condition.find_all(exp.Column)
         return self.equates_windows(condition) or not any(map(self._is_pending, columns))
+
+    def filter_first(self, conditions: list[exp.Expr]) -> list[exp.Expr]:
+        """Test the conditions about one side before an inner join, and return the others."""
+        for side in (LEFT, RIGHT):
+            own = [part for part in conditions if self._sides_tested(part) == {side}]
+            for part in own:
+                with at(part):
+                    test = self._scalars(side).condition(part, "WHERE")
+                    self._set_table(side, filtered(self.table(side), [test]))
+            conditions = [part for part in conditions if not any(part is one for one in own)]
+        return conditions
 
     def equates_windows(self, condition: exp.Expr) -> bool:
         """Tell whether a condition says that the two sides' rows are in the same window."""
@@ -153,15 +161,27 @@ class Pair:
         return lowers, uppers, others
 
     def blame_time_columns(self, conditions: list[exp.Expr]) -> None:
-        """Refuse a column that a condition with an INTERVAL treats as the time, but is not."""
+        """Refuse a column that a condition with an INTERVAL treats as a time, but is none."""
         for condition in conditions:
             for column in condition.find_all(exp.Column) if condition.find(exp.Interval) else ():
                 side = self._side_of(column)
-                if side is not None and self._moment(column) is None:
+                if side is None or self.table(side).updating or self._moment(column):
+                    continue
+                scalars = self._scalars(side)
+                converted = isinstance(column.parent, exp.Func)
+                if not converted and scalars.type_of(scalars.expr(column)) is not datetime:
                     raise not_the_time(column, self.table(side)._node)
 
     def _set_table(self, side: int, table: Table) -> None:
         self.sides[side] = replace(self.sides[side], table=table)
+
+    def _sides_tested(self, condition: exp.Expr) -> set[int | None]:
+        """Return whose columns a condition reads, or nobody's if it has to stay where it is."""
+        functions = self.environment.functions
+        calls = (call.name.lower() for call in condition.find_all(exp.Anonymous))
+        if condition.find(exp.Query) or any(n in functions or n == "row_time" for n in calls):
+            return set()
+        return set(map(self._side_of, condition.find_all(exp.Column)))
 
     def _side_of(self, node: exp.Expr) -> int | None:
         if not isinstance(node, exp.Column) or node.is_star:

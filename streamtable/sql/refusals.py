@@ -27,6 +27,9 @@ _REWORDINGS = {
     r"^group_by needs": "GROUP BY needs",
     r"Compute it in a select first": "Compute it in a subquery first",
     r"(?<=first, )with with_columns|with with_columns(?= before)": "in a subquery",
+    r'\.first\(by="ts"\)': "FIRST_VALUE(x ORDER BY ts)",
+    r'\.last\(by="ts"\)': "LAST_VALUE(x ORDER BY ts)",
+    r'\.collect\(by="ts"\)': "ARRAY_AGG(x ORDER BY ts)",
     r" Swap them: between.*": " Swap them.",
 }
 

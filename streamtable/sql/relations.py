@@ -50,18 +50,20 @@ class Relation:
     Attributes:
         window: The windows that its rows are still to be put in, by an aggregate or a join.
         shared: The columns of `USING`, which belong to both sides.
+        running: Some rows are running results of a GROUP BY in SQL, each replacing an earlier one.
     """
 
     table: Table
     sources: tuple[Source, ...]
     window: Window | None = None
     shared: tree.Named = field(default_factory=dict)
+    running: bool = False
 
     @classmethod
-    def of(cls, table: Table) -> "Relation":
+    def of(cls, table: Table, running: bool = False) -> "Relation":
         """Return a table under its own column names."""
         columns = {name: tree.Column(name) for name in table.columns or ()}
-        return cls(table, (Source(None, columns, table.columns is None),))
+        return cls(table, (Source(None, columns, table.columns is None),), running=running)
 
     @property
     def shape(self) -> Shape:
@@ -131,9 +133,18 @@ def within(node: exp.Expr, kind: type[exp.Expr]) -> Iterator[exp.Expr]:
     """Yield the nodes of a kind that belong to a query itself, and not to the tables it reads."""
 
     def is_foreign(part: exp.Expr) -> bool:
-        return part is not node and isinstance(part, exp.Table | exp.Subquery | exp.With)
+        return part is not node and isinstance(part, exp.Table | exp.Query | exp.With)
 
     return (part for part in node.walk(prune=is_foreign) if isinstance(part, kind))
+
+
+def subqueries_in(node: exp.Expr) -> list[exp.Expr]:
+    """Return the queries in an expression, or in those of a SELECT: not its tables."""
+
+    def is_table(query: exp.Expr) -> bool:
+        return isinstance(query.parent, exp.From | exp.Join) and query.arg_key == "this"
+
+    return [part for part in within(node, exp.Query) if part is not node and not is_table(part)]
 
 
 def conjuncts(condition: exp.Expr | None) -> list[exp.Expr]:

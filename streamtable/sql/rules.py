@@ -15,9 +15,10 @@ from streamtable.expr.expression import Expr, call, count, lit, when
 from streamtable.sql.calls import call_built_in, date_part
 from streamtable.sql.casts import cast, unwrapped
 from streamtable.sql.intervals import nanoseconds
+from streamtable.sql.ordering import smallest_first, sort_keys
 from streamtable.sql.refusals import RefusalError, accept
 from streamtable.sql.relations import path_of
-from streamtable.sql.scalars import NO_SUBQUERY, Scalars
+from streamtable.sql.scalars import Scalars
 from streamtable.types.errors import PlanError
 
 Rule: TypeAlias = Callable[[Scalars, Any], Expr]
@@ -37,6 +38,7 @@ _OPERATORS: dict[type, Callable[[Expr, Expr], Expr]] = {
     exp.NullSafeEQ: lambda a, b: (a == b).fill_null(a.is_null() & b.is_null()),
     exp.NullSafeNEQ: lambda a, b: (a != b).fill_null(a.is_not_null() | b.is_not_null()),
 }
+_ORDERED = {folds.FIRST: Expr.first, folds.LAST: Expr.last, folds.COLLECT: Expr.collect}
 RULES: dict[type, tuple[Rule, tuple[str, ...]]] = {}
 
 
@@ -162,7 +164,7 @@ def _between(scalars: Scalars, node: exp.Expr) -> Expr:
 @_rule(exp.In, parts="this expressions field query")
 def _in(scalars: Scalars, node: exp.Expr) -> Expr:
     if node.args.get("query"):
-        raise RefusalError(node.args["query"], NO_SUBQUERY)
+        return _subquery(scalars, node)
     field = node.args.get("field")
     if not (node.expressions or isinstance(field, exp.Placeholder)):
         raise PlanError("IN takes values in parentheses, or a list from params=.")
@@ -171,6 +173,13 @@ def _in(scalars: Scalars, node: exp.Expr) -> Expr:
     for each in map(unwrapped, listed):
         choices += each if isinstance(each, list | tuple | set | frozenset) else [each]
     return value.is_in(choices)
+
+
+@_rule(exp.Exists, exp.Subquery, parts="this")
+def _subquery(scalars: Scalars, node: exp.Expr) -> Expr:
+    if scalars.subquery is None:
+        raise PlanError("A subquery cannot be used here. Compute it in a subquery of FROM first.")
+    return scalars.subquery(node)
 
 
 @_rule(exp.Like, exp.ILike, parts="this expression negate")
@@ -260,9 +269,25 @@ def _call(scalars: Scalars, node: exp.Anonymous) -> Expr:
     if name == "count" and len(args) == 1 and isinstance(args[0], exp.Star):
         accept(args[0])
         return count()
+    if len(args) == 1 and isinstance(args[0], exp.Order):
+        return _in_order(scalars, _call_named(scalars, name, [args[0].this]), args[0])
+    if name == "row_time" and scalars.relation.table.updating:
+        raise PlanError(
+            "The rows of an updating table have no time. Select it in a subquery over the stream "
+            "that they come from, as in ROW_TIME() AS ts."
+        )
     if name == "lag" and not isinstance(node.parent, exp.Window):
         raise PlanError("LAG needs an order, as in LAG(a) OVER (PARTITION BY k ORDER BY ts).")
     return _call_named(scalars, name, args)
+
+
+def _in_order(scalars: Scalars, value: Expr, order: exp.Order) -> Expr:
+    """Give an aggregate the ORDER BY in its parentheses."""
+    term = value._term
+    if not (isinstance(term, tree.Aggregation) and term.fold in _ORDERED):
+        raise RefusalError(order, "Only FIRST_VALUE, LAST_VALUE and ARRAY_AGG take an ORDER BY.")
+    by = smallest_first(sort_keys(order, scalars.term))
+    return _ORDERED[term.fold](Expr(term.inputs[0]), by=by)
 
 
 def _call_named(scalars: Scalars, name: str, args: list[exp.Expr]) -> Expr:
@@ -286,7 +311,7 @@ def _filter(scalars: Scalars, node: exp.Expr) -> Expr:
 @_rule(exp.IgnoreNulls, parts="this")
 def _ignore_nulls(scalars: Scalars, node: exp.Expr) -> Expr:
     value = scalars.unchecked(node.this)
-    skipping = (folds.FIRST, folds.LAST, folds.COLLECT)
+    skipping = (*_ORDERED, folds.FIRST_BY, folds.LAST_BY, folds.COLLECT_BY)
     if not (isinstance(value._term, tree.Aggregation) and value._term.fold in skipping):
         raise PlanError("IGNORE NULLS is for FIRST_VALUE, LAST_VALUE and ARRAY_AGG.")
     return value

@@ -1,38 +1,39 @@
-"""Keeps the results of a running GROUP BY from the steps that would take each as final."""
+"""The forms that the results of a GROUP BY without a window can take."""
 
-from collections.abc import Iterable
+import enum
+from collections.abc import Callable
 
-from sqlglot import exp
-
-from streamtable.plan.base import upstream_first
-from streamtable.plan.groups import Running
-from streamtable.plan.properties import Replacement
-from streamtable.sql.refusals import RefusalError
+from streamtable.api.table import Table
 from streamtable.sql.relations import Relation
 
 
-class RunningResults:
-    """Those that one query makes. A table that it is given counts as plain rows."""
+class Form(enum.Enum):
+    """What the reader of a query needs of such a GROUP BY in it."""
 
-    def __init__(self, given: Iterable[Relation]) -> None:
-        self._given = _aggregates_in(given)
-
-    def __contains__(self, relation: Relation) -> bool:
-        running = Replacement.RUNNING in relation.table._node.replaces
-        return running and not _aggregates_in([relation]) <= self._given
-
-    def refuse(self, relation: Relation, place: exp.Expr) -> None:
-        """Refuse the step at `place`, if it would read such results."""
-        if relation in self:
-            raise RefusalError(
-                place,
-                "A GROUP BY without a window gives a new result for every row, and cannot take "
-                "back the one before, so this would use them all. Aggregate in a window: "
-                "FROM TABLE(TUMBLE(...)) GROUP BY window_start, window_end.",
-            )
+    RUNNING = enum.auto()  # a result for each row will do
+    FINAL = enum.auto()  # one row for each group: at the end of a finite table, else updating
+    UPDATING = enum.auto()  # one row for each group, at every moment
 
 
-def _aggregates_in(relations: Iterable[Relation]) -> set[int]:
-    nodes = upstream_first(relation.table._node for relation in relations)
-    # By their outputs, which stay the same object when a plan is copied to give it another time.
-    return {id(node.outputs) for node in nodes if isinstance(node, Running) and node.replaces}
+class Definition:
+    """A query that others read. It is planned once in each form, and so runs once in each."""
+
+    def __init__(self, plan: Callable[[Form], Relation]) -> None:
+        self._plan = plan
+        self._planned = {Form.RUNNING: plan(Form.RUNNING)}
+
+    def relation(self, form: Form) -> Relation:
+        """Return its result, in which only running results depend on the form."""
+        if not self._planned[Form.RUNNING].running:
+            form = Form.RUNNING
+        if form not in self._planned:
+            self._planned[form] = self._plan(form)
+        return self._planned[form]
+
+
+class RunningTable(Table):
+    """A query's running results, which another query reads as it would a query of its WITH."""
+
+    def __init__(self, definition: Definition) -> None:
+        super().__init__(definition.relation(Form.RUNNING).table._node)
+        self._definition = definition

@@ -17,10 +17,6 @@ from streamtable.sql.intervals import duration_text
 from streamtable.sql.refusals import RefusalError, accept, at, unsupported
 from streamtable.sql.relations import WINDOW_COLUMNS, Relation
 
-NO_SUBQUERY = (
-    "A subquery can stand only in FROM or WITH. Join it, within a window or an interval of time."
-)
-
 
 class Scalars:
     """Translates expressions over the rows of a relation.
@@ -31,6 +27,7 @@ class Scalars:
     Attributes:
         alias: Gives the term for a bare name that means an output of the SELECT, if it does.
         over: Gives the column that will hold the result of an OVER, where one may stand.
+        subquery: Gives the value of an IN, an EXISTS or a query, where one may stand.
     """
 
     def __init__(
@@ -39,6 +36,7 @@ class Scalars:
         self.relation, self.environment = relation, environment
         self.alias: Callable[[exp.Expr], tree.Term | None] = lambda name: None
         self.over: Callable[[exp.Window], str] | None = None
+        self.subquery: Callable[[exp.Expr], Expr] | None = None
         columns = columns or relation.shape.columns
         self._columns = None if columns is None else dict(columns)
         rows = Checker(self._columns, [tree.ROW_TIME, *WINDOW_COLUMNS.values()])
@@ -71,8 +69,8 @@ class Scalars:
 
     def unchecked(self, node: exp.Expr) -> Expr:
         """Translate an expression, checking only the types within its arguments."""
-        if isinstance(node, exp.Query | exp.Exists | exp.Any | exp.All):
-            raise RefusalError(node, NO_SUBQUERY)
+        if isinstance(node, exp.Any | exp.All):
+            raise unsupported(node, "Use IN, or compare with the subquery's MIN or MAX.")
         if type(node) not in self.environment.rules:
             raise unsupported(node, "For what is not built in, pass a function by functions=.")
         rule, parts = self.environment.rules[type(node)]
@@ -114,10 +112,10 @@ class Scalars:
             return [value.cast(datetime) if _may_be_naive(value) else value for value in values]
         return values
 
-    def added_column(self, name: str) -> Expr:
+    def added_column(self, name: str, kind: type = object) -> Expr:
         """Refer to a column that a later step will add."""
         if self._columns is not None:
-            self._columns[name] = object
+            self._columns[name] = kind
         return Expr(tree.Column(name))
 
 

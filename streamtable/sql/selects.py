@@ -1,20 +1,21 @@
 """One SELECT, from its WHERE on."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from sqlglot import exp
 
 from streamtable.api.table import Table
-from streamtable.expr import operations, tree
-from streamtable.expr.expression import Expr, col, count
-from streamtable.expr.user import Aggregate
-from streamtable.sql.calls import AGGREGATES
+from streamtable.expr import tree
+from streamtable.expr.expression import col, count, lit
 from streamtable.sql.environment import Environment
 from streamtable.sql.grouping import aggregate, check_grouped, group_keys
-from streamtable.sql.lineage import with_rank_limit
-from streamtable.sql.ordering import SortKey, sort, sort_keys
+from streamtable.sql.keys import keeping_key
+from streamtable.sql.limits import Limits
+from streamtable.sql.ordering import sort_keys
 from streamtable.sql.outputs import Outputs
 from streamtable.sql.over import Overs
+from streamtable.sql.ranks import filtered
 from streamtable.sql.refusals import RefusalError, accept, at
 from streamtable.sql.relations import (
     WINDOW_COLUMNS,
@@ -24,9 +25,10 @@ from streamtable.sql.relations import (
     expressions,
     unused_name,
 )
+from streamtable.sql.running import Form
 from streamtable.sql.scalars import Scalars
+from streamtable.sql.subqueries import Subqueries
 from streamtable.sql.windows import as_result, reads_window
-from streamtable.types.errors import whole_number
 
 _REPEATS = "<repeats>"
 
@@ -35,12 +37,18 @@ class Select:
     """The clauses of a SELECT, translated over the relation of its FROM."""
 
     def __init__(
-        self, node: exp.Select, relation: Relation, where: list[exp.Expr], environment: Environment
+        self,
+        node: exp.Select,
+        relation: Relation,
+        where: list[exp.Expr],
+        environment: Environment,
+        plan: Callable[[exp.Expr], Relation],
     ) -> None:
         self.node, self.relation = node, relation
         self.scalars = scalars = Scalars(relation, environment)
-        self.overs = Overs(node, scalars)
-        scalars.over = self.overs.add
+        self.limits = Limits(node, scalars)
+        self.overs, self.subqueries = Overs(node, scalars), Subqueries(scalars, plan)
+        scalars.over, scalars.subquery = self.overs.add, self.subqueries.add
         self.outputs = Outputs.of(node, scalars)
 
         scalars.over, scalars.alias = None, self._alias_in_where
@@ -55,6 +63,7 @@ class Select:
 
         self.results = [*self.outputs.terms.values(), *self.having, *self.qualify]
         self.results += [*(key.term for key in self.order), *self.overs.inputs]
+        self.results += self.subqueries.inputs
         self.grouped = bool(node.args.get("group") or self.having) or bool(
             tree.aggregations_in(*self.results)
         )
@@ -66,7 +75,13 @@ class Select:
 
     @property
     def _uses_all_results(self) -> bool:
-        return bool(self.overs.names or self.order or self.node.args.get("distinct"))
+        clauses = map(self.node.args.get, ("distinct", "offset"))
+        return bool(self.overs.names or self.order or any(clauses))
+
+    @property
+    def _read_of_rows(self) -> list[tree.Term]:
+        """The terms that a grouped query computes for each row that WHERE keeps."""
+        return [*self.keys.values(), *tree.aggregations_in(*self.results)]
 
     @property
     def needs_windows_assigned(self) -> bool:
@@ -75,6 +90,9 @@ class Select:
         if window is None:
             return False
         bounds = WINDOW_COLUMNS.values()
+        of_rows = self._read_of_rows if self.grouped else self.results
+        if self.subqueries.names & tree.columns_in(*self.where, *of_rows):
+            return True
         if self.grouped:
             keys = [term for term in self.keys.values() if term not in bounds]
             return reads_window(*self.where, *keys, *tree.aggregations_in(*self.results))
@@ -90,27 +108,68 @@ class Select:
             )
         )
 
-    def build(self, final: bool) -> Relation:
-        """Return the result. With `final`, a running GROUP BY gives only its last rows."""
-        node = self.node
+    def build(self, form: Form) -> Relation:
+        """Return the result, with that of a GROUP BY without a window in the given form."""
+        node, relation = self.node, self.relation
         with at(node.args.get("where") or node):
-            relation = replace(self.relation, table=_filtered(self.relation.table, self.where))
+            relation = replace(relation, table=self._meeting(self._joinable(), self.where))
         if self.grouped:
-            relation = self._aggregate(relation, final or self._uses_all_results)
+            final = self._uses_all_results and form is Form.RUNNING
+            relation = self._aggregate(relation, Form.FINAL if final else form)
         elif relation.window is not None:
             return self._passed_on(relation)
-        if self._uses_all_results:
-            place = node.args.get("order") or node.args.get("distinct") or node
-            self.scalars.environment.running.refuse(relation, place)
+        table = relation.table
+        if (ranks := self.overs.updates(table)) or self.limits.keeps_best(table):
+            table = self._with_times_stored(table, in_order=ranks)
         later = [*self.outputs.terms.values(), *self.qualify, *(key.term for key in self.order)]
-        table = self.overs.apply(relation.table, later, self.outputs.keeps_rest)
+        table = self.subqueries.apply(table, [*later, *self.overs.inputs])
+        table = self.overs.apply(table, later, self.outputs.keeps_rest)
         with at(node.args.get("qualify") or node):
-            table = _filtered(table, self.qualify)
+            table = filtered(table, self.qualify)
         with at(node):
             table = self._finish(table)
-        return Relation.of(limited(table, node, self.scalars))
+        return Relation.of(self.limits.cut(table), relation.running)
 
-    def _aggregate(self, relation: Relation, final: bool) -> Relation:
+    def _joinable(self) -> Table:
+        """Return the rows of FROM, in a state for the answers of subqueries to be joined."""
+        table, added = self.relation.table, {*self.subqueries.names, *self.overs.names}
+        if not self.subqueries.names or self.relation.window:
+            return table
+        if self.outputs.keeps_rest:
+            raise RefusalError(
+                self.node.expressions[0],
+                "A query with a subquery needs to know its columns, and * includes those of an "
+                "open table. Name the ones that you need.",
+            )
+        if table.columns is None:
+            read = tree.columns_in(*self.where, *self.keys.values(), *self.results) - added
+            table = table.select(sorted(read) or lit(True).alias("<row>"))
+        return table if self.grouped else self._with_times_stored(table, in_order=True)
+
+    def _with_times_stored(self, table: Table, in_order: bool) -> Table:
+        """Put the times that the result reads in columns, as an updating table's rows have none."""
+        stored: dict[str, tree.Term] = {}
+
+        def as_column(part: tree.Term) -> tree.Term | None:
+            if not isinstance(part, tree.Context):
+                return None
+            stored[f"<{part}>"] = as_result(part)
+            return tree.Column(f"<{part}>")
+
+        outputs = self.outputs
+        outputs.terms = {name: term.rewrite(as_column) for name, term in outputs.terms.items()}
+        if in_order:
+            self.order = [replace(key, term=key.term.rewrite(as_column)) for key in self.order]
+        outputs.dropped += stored
+        return table.with_columns(*expressions(stored)) if stored else table
+
+    def _meeting(self, table: Table, conditions: list[tree.Term]) -> Table:
+        """Filter by the conditions without a subquery first, so that the join holds fewer rows."""
+        joined = [test for test in conditions if tree.columns_in(test) & self.subqueries.names]
+        table = filtered(table, [test for test in conditions if test not in joined])
+        return filtered(self.subqueries.apply(table, joined), joined)
+
+    def _aggregate(self, relation: Relation, form: Form) -> Relation:
         """Aggregate, apply HAVING, and make the later clauses read the result's columns."""
         node, outputs, pending = self.node, self.outputs, set(self.overs.names)
         if outputs.keeps_rest:
@@ -124,6 +183,8 @@ class Select:
                 node.find(exp.Window) or node,
                 "GROUP BY, HAVING and aggregates come before OVER. Compute it in a subquery first.",
             )
+        table = self.subqueries.apply(relation.table, self._read_of_rows)
+        relation, pending = replace(relation, table=table), pending | self.subqueries.names
         for name, term in outputs.terms.items():
             check_grouped(term, self.keys, outputs.nodes[name], pending)
         made = {n: term for n, term in outputs.terms.items() if not tree.columns_in(term) & pending}
@@ -148,14 +209,15 @@ class Select:
         self.qualify = [lifted(term, "qualify") for term in self.qualify]
         self.order = [replace(key, term=lifted(key.term, "order")) for key in self.order]
         self.overs.rewrite(lifted)
+        self.subqueries.rewrite(lifted)
         outputs.terms = {
             name: tree.Column(name) if name in made else lifted(term)
             for name, term in outputs.terms.items()
         }
         place = node.args.get("group") or node.expressions[0]
         with at(place):
-            result = aggregate(relation, self.keys, made or {"<rows>": count()._term}, final, place)
-            return replace(result, table=_filtered(result.table, having))
+            result = aggregate(relation, self.keys, made or {"<rows>": count()._term}, form, place)
+            return replace(result, table=self._meeting(result.table, having))
 
     def _passed_on(self, relation: Relation) -> Relation:
         """Select from a window function's rows, leaving its windows to the query outside."""
@@ -178,17 +240,12 @@ class Select:
         if len(order) < len(self.order):
             if distinct:
                 raise RefusalError(self.node.args["order"], "With DISTINCT, order by its columns.")
-            table, order = sorted_by(table, self.order, self.node), []
-        table = self._project(table, terms)
+            table, order = self.limits.sorted(table, self.order), []
+        table = self._project(table, keeping_key(table._node, terms))
         if distinct:
             accept(distinct)
-            if table.columns is None:
-                raise RefusalError(
-                    distinct, "DISTINCT needs known columns. Name them instead of *."
-                )
-            numbered = table.group_by(*table.columns).with_columns(count().alias(_REPEATS))
-            table = numbered.where(col(_REPEATS) == 1).drop(_REPEATS)
-        return sorted_by(table, order, self.node)
+            table = without_repeats(table, distinct)
+        return self.limits.sorted(table, order)
 
     def _project(self, table: Table, terms: tree.Named) -> Table:
         changed = {name: term for name, term in terms.items() if term != tree.Column(name)}
@@ -247,63 +304,18 @@ class Select:
         return None if tree.aggregations_in(term) else self._alias_in_group(name)
 
     def _is_in_aggregate(self, node: exp.Expr) -> bool:
-        functions = self.scalars.environment.functions
         while (outer := node.find_ancestor(exp.Anonymous, exp.Filter)) is not None:
-            name, node = outer.name.lower(), outer
-            own = isinstance(functions.get(name), Aggregate)
-            if own or isinstance(outer, exp.Filter) or name in AGGREGATES.keys() - functions:
+            if isinstance(outer, exp.Filter) or self.scalars.environment.is_aggregate(outer):
                 return True
+            node = outer
         return False
 
 
-def _filtered(table: Table, conditions: list[tree.Term]) -> Table:
-    tests = []
-    for condition in conditions:
-        if (ranked := _ranks_limited(table, condition)) is None:
-            tests.append(Expr(as_result(condition)))
-        else:
-            table = ranked
-    return table.where(*tests) if tests else table
-
-
-def _ranks_limited(table: Table, condition: tree.Term) -> Table | None:
-    """Return the table whose `top` keeps only what `rank <= n` would, if that is the condition."""
-    match condition:
-        case tree.Call(args=(tree.Column(name=name), tree.Literal(value=int(n)))):
-            rows = {
-                operations.LESS_OR_EQUAL: n,
-                operations.LESS: n - 1,
-                operations.EQUAL: 1 if n == 1 else 0,
-            }.get(condition.function, 0)
-            node = with_rank_limit(table._node, name, rows) if rows > 0 else None
-            return None if node is None else Table(node)
-    return None
-
-
-def sorted_by(table: Table, keys: list[SortKey], query: exp.Expr) -> Table:
-    """Apply a query's ORDER BY."""
-    if not keys:
-        return table
-    if table._node.shape.live:
-        raise RefusalError(
-            query.args["order"],
-            "ORDER BY waits for the last row, and this table has no end. Rank the rows of each "
-            "window with ROW_NUMBER() OVER (PARTITION BY window_start, window_end ORDER BY ...), "
-            "or sort a subquery that has a LIMIT.",
-        )
-    with at(query.args["order"]):
-        return sort(table, keys)
-
-
-def limited(table: Table, query: exp.Expr, scalars: Scalars) -> Table:
-    """Apply a query's LIMIT or FETCH FIRST."""
-    clause = query.args.get("limit")
-    if clause is None:
-        return table
-    accept(clause, "expression", "direction", "count", "limit_options")
-    if options := clause.args.get("limit_options"):
-        accept(options, "rows")
-    amount = clause.args.get("expression") or clause.args.get("count")
-    with at(clause):
-        rows = 1 if amount is None else scalars.constant(amount, "LIMIT")
-        return table.limit(whole_number(rows, "LIMIT", least=0))
+def without_repeats(table: Table, place: exp.Expr) -> Table:
+    """Give each different row once: of a stream the first, and of a table those now there."""
+    if table.columns is None:
+        raise RefusalError(place, "DISTINCT needs known columns. Name them instead of *.")
+    if table.updating:
+        return table.distinct()
+    numbered = table.group_by(*table.columns).with_columns(count().alias(_REPEATS))
+    return numbered.where(col(_REPEATS) == 1).drop(_REPEATS)

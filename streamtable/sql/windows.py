@@ -38,6 +38,13 @@ def windowed(node: WindowCall, scalars: Scalars) -> Relation:
     relation, kind = scalars.relation, node.args["kind"]
     if kind not in _PARAMETERS:
         raise RefusalError(node, f"{kind} is not supported. Use TUMBLE, HOP or SESSION.")
+    if relation.running or relation.table.updating:
+        raise RefusalError(
+            node,
+            "A window needs rows that stay as they are, but those of a GROUP BY without a window, "
+            "or of an updating table, change. Put the window on the stream that they come from, "
+            "or query the table's .changes().",
+        )
     arguments = _arguments(node)
     if descriptor := arguments.pop("TIMECOL", None):
         accept(descriptor, "this", "expressions")

@@ -1,0 +1,81 @@
+"""A query's `ORDER BY`, `LIMIT` and `OFFSET`, on a stream or an updating table."""
+
+from sqlglot import exp
+
+from streamtable.api.table import Table
+from streamtable.expr.expression import col, count
+from streamtable.sql.ordering import SortKey, sort
+from streamtable.sql.ranks import EVERY_RANK, ranked
+from streamtable.sql.refusals import RefusalError, accept, at
+from streamtable.sql.scalars import Scalars
+from streamtable.types.errors import whole_number
+
+_PLACE = "<place>"
+
+
+class Limits:
+    """Which rows of its result a query gives. A table goes through `sorted` and then `cut`."""
+
+    def __init__(self, query: exp.Expr, scalars: Scalars) -> None:
+        self._order, self._environment = query.args.get("order"), scalars.environment
+        limit, offset = query.args.get("limit"), query.args.get("offset")
+        self._place = limit or offset or query
+        self._rows = None if limit is None else _limit(limit, scalars)
+        self._skipped = 0 if offset is None else _offset(offset, scalars)
+
+    def keeps_best(self, table: Table) -> bool:
+        """Tell whether ORDER BY and LIMIT give the best rows so far, rather than await the end."""
+        at_once = table.updating or table._node.shape.live or self._environment.updating
+        return at_once and self._order is not None and self._rows is not None
+
+    def sorted(self, table: Table, keys: list[SortKey]) -> Table:
+        """Apply ORDER BY and, if the result is updating, the rest as well."""
+        if not keys:
+            return table
+        assert self._order is not None
+        with at(self._order):
+            if self.keeps_best(table) or (table.updating and self._skipped):
+                rows = EVERY_RANK if self._rows is None else self._rows + self._skipped
+                table = ranked(table, keys, rank=_PLACE if self._skipped else None, rows=rows)
+                return self._after_offset(table) if self._skipped else table
+            if table._node.shape.live and not table.updating:
+                raise RefusalError(
+                    self._order,
+                    "ORDER BY waits for the last row, and this table has no end. Add LIMIT for the "
+                    "best rows so far, or rank the rows of each window with ROW_NUMBER() OVER "
+                    "(PARTITION BY window_start, window_end ORDER BY ...).",
+                )
+            return sort(table, keys)
+
+    def cut(self, table: Table) -> Table:
+        """Apply OFFSET and LIMIT, unless `sorted` has."""
+        if (table.updating and self._order) or (self._rows is None and not self._skipped):
+            return table
+        if table.updating and (self._skipped or not table._node.shape.ordered):
+            raise RefusalError(
+                self._place,
+                "The rows of an updating table have no order, so this cannot tell which to keep. "
+                "Put ORDER BY before it.",
+            )
+        with at(self._place):
+            if self._skipped:
+                table = self._after_offset(table.with_columns(count().alias(_PLACE)))
+            return table if self._rows is None else table.limit(self._rows)
+
+    def _after_offset(self, table: Table) -> Table:
+        return table.where(col(_PLACE) > self._skipped).drop(_PLACE)
+
+
+def _limit(clause: exp.Expr, scalars: Scalars) -> int:
+    accept(clause, "expression", "direction", "count", "limit_options")
+    if options := clause.args.get("limit_options"):
+        accept(options, "rows")
+    amount = clause.args.get("expression") or clause.args.get("count")
+    with at(clause):
+        return whole_number(scalars.constant(amount, "LIMIT") if amount else 1, "LIMIT", least=0)
+
+
+def _offset(clause: exp.Expr, scalars: Scalars) -> int:
+    accept(clause, "expression")
+    with at(clause):
+        return whole_number(scalars.constant(clause.expression, "OFFSET"), "OFFSET", least=0)
