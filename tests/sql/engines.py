@@ -9,6 +9,17 @@ import pyarrow
 import streamtable as st
 
 
+class Live:
+    """Rows that SQL cannot know to have an end."""
+
+    def __init__(self, rows):
+        self.rows = rows
+
+    async def __aiter__(self):
+        for row in self.rows:
+            yield row
+
+
 def answer(query, /, **arguments):
     return [tuple(row.values()) for row in st.run_sync(st.sql(query, **arguments))]
 

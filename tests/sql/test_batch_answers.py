@@ -77,6 +77,9 @@ GROUPS = [
     "SELECT DISTINCT k, window_end FROM TUMBLE(t)",
     "SELECT n, COUNT(*) FROM (SELECT v, COUNT(*) AS n FROM t GROUP BY v) GROUP BY n ORDER BY n",
     "SELECT k, v FROM t UNION ALL SELECT k AS x, id FROM u UNION ALL SELECT 'c', 7",
+    "SELECT k, v FROM t UNION SELECT k, v FROM u UNION ALL SELECT k, v FROM w",
+    "SELECT COUNT(*) FROM t GROUP BY k UNION SELECT COUNT(*) FROM u GROUP BY v",
+    "SELECT LAST(id ORDER BY v DESC, id) FROM TUMBLE(t) GROUP BY window_end",
     "WITH a (x, y) AS (SELECT k, v FROM t), t AS (SELECT y FROM a WHERE x = 'a') SELECT y FROM t",
     "SELECT id, x FROM t CROSS JOIN UNNEST(SPLIT(k, 'b')) AS parts (x)",
 ]
@@ -135,6 +138,9 @@ JOINS = [
             ),
         )
     ),
+    "SELECT t.id, u.id FROM t JOIN u ON u.ts > t.ts AND t.v = u.v",
+    "SELECT t.id, u.id FROM t JOIN u ON u.ts = t.ts OR u.v = t.v + 5",
+    "SELECT t.id, u.id FROM t LEFT JOIN u ON t.k = u.k WHERE t.ts = u.ts",
     f"SELECT t.id, u.id FROM t, u WHERE t.k = u.k AND {NEAR} AND t.v > 2",
     f"SELECT t.id, u.id FROM t JOIN u ON {NEAR} AND u.ts > t.ts AND t.ts + INTERVAL '9s' > u.ts",
     "SELECT a.id, b.id FROM t a JOIN t b ON a.ts = b.ts - INTERVAL '1' SECOND AND a.v + 1 = b.v",
@@ -161,6 +167,8 @@ JOINS = [
 ORDERED = [
     "SELECT k, v, id FROM t ORDER BY k DESC, v NULLS FIRST, 3",
     "SELECT id FROM t ORDER BY v DESC NULLS FIRST, ts DESC, -id LIMIT 9",
+    "SELECT id FROM t ORDER BY v, id LIMIT 4 OFFSET 3",
+    "SELECT id FROM t OFFSET 57",
     "SELECT id AS v FROM t ORDER BY v DESC FETCH FIRST 3 ROWS ONLY",
     "SELECT k, SUM(v) AS s FROM t GROUP BY k HAVING COUNT(*) > 3 ORDER BY MAX(id) DESC LIMIT 3",
     "SELECT id FROM t UNION ALL SELECT id FROM u ORDER BY id DESC LIMIT 70",

@@ -9,7 +9,7 @@ from tests.sql.engines import answer
 from tests.support import at, events
 
 t, u = events(("a", 1, 1000), ("a", 2, 6000)), events(("a", 3, 1500))
-feed = st.inbox().table
+feed, held = st.inbox().table, t.latest("ts")
 TUMBLE = "TABLE(TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '5' SECOND))"
 BOUNDS = st.window_start(), st.window_end()
 sums = t.group_by("k").time_window("5s").select("k", *BOUNDS, s=col("v").sum())
@@ -25,6 +25,9 @@ SPELLINGS = {
     "SELECT k, SUM(v), COUNT(*) FROM t GROUP BY k": (
         t.group_by("k").select("k", col("v").sum(), st.count())
     ),
+    "SELECT * FROM t FULL JOIN u ON t.k = u.k": t.join(u, how="full").where(same_key).unbounded(),
+    "SELECT k, SUM(v) AS s FROM held GROUP BY k": held.group_by("k").agg(s=col("v").sum()),
+    "SELECT * FROM held ORDER BY v DESC LIMIT 2": held.top(2, by="v"),
     "SELECT * FROM t ORDER BY v DESC": t.sort("v", descending=True),
     f"""SELECT k, window_start, window_end, SUM(v) AS s FROM {TUMBLE}
         GROUP BY k, window_start, window_end HAVING SUM(v) > 1""": sums.where(col("s") > 1),
@@ -51,7 +54,7 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("query", SPELLINGS)
 def test_the_plan_is_that_of_the_fluent_spelling(query):
-    assert st.sql(query, t=t, u=u, feed=feed).explain() == SPELLINGS[query].explain()
+    assert st.sql(query, t=t, u=u, feed=feed, held=held).explain() == SPELLINGS[query].explain()
 
 
 @pytest.mark.parametrize(("test", "kept"), [("n <= 3", 3), ("n < 3", 2), ("n = 1", 1)])
@@ -81,6 +84,7 @@ def count_by(column, table):
         t.with_columns(at=st.row_time()).drop("ts"),
         t.group_by("k").with_columns(at="ts", n=st.count()),
         t.rolling("1s").select(at="ts"),
+        t.group_by(at="ts").select("at", st.count()),
         t.select(at="ts").limit(1).union(t.where(col("v") == 2).select(at="ts")),
         st.sql("SELECT ts AS `at`, SUM(v) OVER (ROWS 1 PRECEDING) FROM t", t=t),
     ],
@@ -97,6 +101,8 @@ def test_the_time_column_is_known_under_its_new_name(table):
         t.event_time("v", unit="s"),
         t.union(t.with_columns(ts="v")),
         t.flat_map(dict),
+        t.group_by(ts=col("v")).select("ts", st.count()),
+        t.group_by(ts=col("v")).count_window(1).select("ts", st.count()),
         t.time_window("1s").select(ts=col("ts").max()),
         t.interval_join(u, how="full").between("0s", "1s"),
     ],
