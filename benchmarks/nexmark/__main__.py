@@ -13,7 +13,7 @@ from benchmarks.nexmark.queries import QUERIES
 
 
 async def fastest_run(table: st.Table, runs: int) -> float:
-    """Return the least processor time in which all the results were made."""
+    """Return the least processor time in which all the results, or all the changes, were made."""
     times = []
     for _ in range(runs):
         started = time.process_time()
@@ -43,10 +43,10 @@ def main() -> int:
         query = QUERIES[name]
         table = site.stream(query)
         seconds = st.run_sync(fastest_run(table, options.runs))
-        results = st.run_sync(table.collect("tuples"))
+        results = site.results(query)
         equal = stream_answer(query, results) == site.batch_answer(query)
         all_equal &= equal
-        read = set(re.findall(r"(?:FROM|JOIN|TABLE) (\w+)", query.stream)) & rows.keys()
+        read = set(re.findall(r"(?:FROM|JOIN|TABLE) (?:live_)?(\w+)", query.stream)) & rows.keys()
         rows_in = sum(len(rows[source]) for source in read)
         print(
             f"| {name} {query.title} | {rows_in:,} | {len(results):,} "

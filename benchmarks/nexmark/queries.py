@@ -13,12 +13,14 @@ class Query:
         batch: DuckDB's spelling, where it is not the same.
         running_keys: For a running GROUP BY, how many of the first columns are its keys. The last
             row of each group is the batch answer.
+        updating: It is an updating table, also where a stream could wait for the last event.
     """
 
     title: str
     stream: str
     batch: str | None = None
     running_keys: int = 0
+    updating: bool = False
 
 
 _TEN_SECONDS = "time_bucket(INTERVAL 10 SECOND, ts)"
@@ -53,6 +55,16 @@ _CHANNEL_ID = """
             ELSE REGEXP_EXTRACT(url, '&channel_id=([^&]*)', 1) END AS channel_id
     FROM bid
     WHERE url LIKE '%&channel_id=%' OR LOWER(channel) IN ('apple', 'google', 'facebook', 'baidu')"""
+_VALID_BIDS = "auction a JOIN bid b ON a.id = b.auction AND b.ts BETWEEN a.ts AND a.expires"
+_LAST_BID = """
+    SELECT auction, bidder, price, channel, url, ts, extra FROM {bids}
+    QUALIFY ROW_NUMBER() OVER (PARTITION BY bidder, auction ORDER BY ts DESC{ties}) = 1"""
+_TOP_BIDS = """
+    SELECT auction, bidder, price, channel, url, ts, extra,
+        ROW_NUMBER() OVER (PARTITION BY auction ORDER BY price DESC{ties}) AS place
+    FROM {bids} QUALIFY place <= 10"""
+# A stream breaks ties by arrival, which DuckDB has to be told.
+_NUMBERED_BIDS = "(SELECT *, ROW_NUMBER() OVER () AS arrival FROM bid)"
 
 QUERIES = {
     "q0": Query("Pass through", "SELECT auction, bidder, price, ts, extra FROM bid"),
@@ -60,6 +72,22 @@ QUERIES = {
         "Currency conversion", "SELECT auction, bidder, 0.908 * price AS price, ts, extra FROM bid"
     ),
     "q2": Query("Selection", "SELECT auction, price FROM bid WHERE MOD(auction, 123) = 0"),
+    "q3": Query(
+        "Local item suggestion",
+        """
+        SELECT p.name, p.state, a.id FROM auction a JOIN person p ON a.seller = p.id
+        WHERE a.category = 10 AND p.state IN ('OR', 'ID', 'CA')""",
+        updating=True,
+    ),
+    "q4": Query(
+        "Average price for a category",
+        f"""
+        SELECT category, AVG(final) FROM (
+            SELECT a.id, a.category, MAX(b.price) AS final FROM {_VALID_BIDS}
+            GROUP BY a.id, a.category
+        ) GROUP BY category""",
+        updating=True,
+    ),
     "q5": Query(
         "Hot items",
         """
@@ -77,6 +105,16 @@ QUERIES = {
         SELECT time_bucket(INTERVAL 2 SECOND, ts) - to_seconds(back) AS start, auction, COUNT(*)
         FROM bid, range(0, 10, 2) AS steps(back) GROUP BY start, auction
         QUALIFY RANK() OVER (PARTITION BY start ORDER BY COUNT(*) DESC) = 1""",
+    ),
+    "q6": Query(
+        "Average selling price by seller",
+        f"""
+        SELECT seller, AVG(final) FROM (
+            SELECT a.seller, MAX(b.price) AS final FROM {_VALID_BIDS}
+            GROUP BY a.id, a.seller, a.expires
+            QUALIFY ROW_NUMBER() OVER (PARTITION BY a.seller ORDER BY a.expires DESC, a.id) <= 10
+        ) GROUP BY seller""",
+        updating=True,
     ),
     "q7": Query(
         "Highest bid",
@@ -108,6 +146,14 @@ QUERIES = {
         SELECT id, name, {_TEN_SECONDS} AS start FROM person
         WHERE (id, start) IN (SELECT seller, {_TEN_SECONDS} FROM auction)""",
     ),
+    "q9": Query(
+        "Winning bids",
+        f"""
+        SELECT a.id, a.item, a.seller, a.category, a.expires, b.bidder, b.price, b.ts
+        FROM {_VALID_BIDS}
+        QUALIFY ROW_NUMBER() OVER (PARTITION BY a.id ORDER BY b.price DESC, b.ts, b.bidder) = 1""",
+        updating=True,
+    ),
     "q10": _with_strftime(
         "Log with partition columns",
         f"""
@@ -131,6 +177,17 @@ QUERIES = {
         )
         SELECT bidder, COUNT(*), MIN(ts), MAX(ts) + INTERVAL 10 SECOND
         FROM numbered GROUP BY bidder, visit""",
+    ),
+    "q12": Query(
+        "Processing time windows",
+        """
+        SELECT bidder, COUNT(*) AS bids, window_start, window_end
+        FROM TABLE(TUMBLE(TABLE live_bid, DESCRIPTOR(arrived), INTERVAL '10' SECOND))
+        GROUP BY bidder, window_start, window_end""",
+        """
+        SELECT bidder, COUNT(*), time_bucket(INTERVAL 10 SECOND, arrived) AS start,
+            start + INTERVAL 10 SECOND
+        FROM live_bid GROUP BY bidder, start""",
     ),
     "q13": Query(
         "Side input join",
@@ -164,6 +221,25 @@ QUERIES = {
             MIN(price), MAX(price), AVG(price), SUM(price)
         FROM bid GROUP BY auction, dt""",
         2,
+    ),
+    "q18": Query(
+        "Find last bid",
+        _LAST_BID.format(bids="bid", ties=""),
+        _LAST_BID.format(bids=_NUMBERED_BIDS, ties=", arrival DESC"),
+        updating=True,
+    ),
+    "q19": Query(
+        "Auction top 10 prices",
+        _TOP_BIDS.format(bids="bid", ties=""),
+        _TOP_BIDS.format(bids=_NUMBERED_BIDS, ties=", arrival"),
+        updating=True,
+    ),
+    "q20": Query(
+        "Expand bid with auction",
+        """
+        SELECT auction, bidder, price, channel, url, b.ts, extra, item, seller, category, expires
+        FROM bid b JOIN auction a ON b.auction = a.id WHERE a.category = 10""",
+        updating=True,
     ),
     "q21": Query("Add channel id", _CHANNEL_ID),
     "q22": Query(

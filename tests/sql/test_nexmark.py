@@ -3,7 +3,6 @@ import sys
 
 import pytest
 
-import streamtable as st
 from benchmarks.nexmark.answers import Site, stream_answer
 from benchmarks.nexmark.generator import generate
 from benchmarks.nexmark.queries import QUERIES
@@ -18,9 +17,14 @@ def site():
 @pytest.mark.parametrize("name", QUERIES)
 def test_a_nexmark_query_gives_duckdbs_batch_answer(name, site):
     query = QUERIES[name]
-    expected = site.batch_answer(query)
+    results, expected = site.results(query), site.batch_answer(query)
     assert len(expected) > 1
-    assert stream_answer(query, st.run_sync(site.stream(query).collect("tuples"))) == expected
+    assert stream_answer(query, results) == expected
+    assert site.stream(query).updating == query.updating
+
+
+def test_every_query_is_there():
+    assert list(QUERIES) == [f"q{number}" for number in range(23)]
 
 
 def test_the_benchmark_prints_a_table():
