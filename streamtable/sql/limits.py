@@ -14,19 +14,23 @@ _PLACE = "<place>"
 
 
 class Limits:
-    """Which rows of its result a query gives. A table goes through `sorted` and then `cut`."""
+    """Which rows of its result a query gives. A table goes through `sorted` and then `cut`.
+
+    Attributes:
+        rows: The number of its LIMIT, if it has one.
+    """
 
     def __init__(self, query: exp.Expr, scalars: Scalars) -> None:
         self._order, self._environment = query.args.get("order"), scalars.environment
         limit, offset = query.args.get("limit"), query.args.get("offset")
         self._place = limit or offset or query
-        self._rows = None if limit is None else _limit(limit, scalars)
+        self.rows = None if limit is None else _limit(limit, scalars)
         self._skipped = 0 if offset is None else _offset(offset, scalars)
 
     def keeps_best(self, table: Table) -> bool:
         """Tell whether ORDER BY and LIMIT give the best rows so far, rather than await the end."""
         at_once = table.updating or table._node.shape.live or self._environment.updating
-        return at_once and self._order is not None and self._rows is not None
+        return at_once and self._order is not None and self.rows is not None
 
     def sorted(self, table: Table, keys: list[SortKey]) -> Table:
         """Apply ORDER BY and, if the result is updating, the rest as well."""
@@ -35,7 +39,7 @@ class Limits:
         assert self._order is not None
         with at(self._order):
             if self.keeps_best(table) or (table.updating and self._skipped):
-                rows = EVERY_RANK if self._rows is None else self._rows + self._skipped
+                rows = EVERY_RANK if self.rows is None else self.rows + self._skipped
                 table = ranked(table, keys, rank=_PLACE if self._skipped else None, rows=rows)
                 return self._after_offset(table) if self._skipped else table
             if table._node.shape.live and not table.updating:
@@ -49,7 +53,7 @@ class Limits:
 
     def cut(self, table: Table) -> Table:
         """Apply OFFSET and LIMIT, unless `sorted` has."""
-        if (table.updating and self._order) or (self._rows is None and not self._skipped):
+        if (table.updating and self._order) or (self.rows is None and not self._skipped):
             return table
         if table.updating and (self._skipped or not table._node.shape.ordered):
             raise RefusalError(
@@ -60,7 +64,7 @@ class Limits:
         with at(self._place):
             if self._skipped:
                 table = self._after_offset(table.with_columns(count().alias(_PLACE)))
-            return table if self._rows is None else table.limit(self._rows)
+            return table if self.rows is None else table.limit(self.rows)
 
     def _after_offset(self, table: Table) -> Table:
         return table.where(col(_PLACE) > self._skipped).drop(_PLACE)

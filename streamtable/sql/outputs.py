@@ -122,4 +122,4 @@ def _default_name(node: exp.Expr, term: tree.Term, scalars: Scalars) -> str:
     name = output_name(Expr(term.rewrite(as_named)))
     if name.startswith("<") and node.find(exp.Window):
         raise RefusalError(node, "This column needs a name. Give it one with AS.")
-    return name
+    return "subquery" if name.startswith("<subquery") else name

@@ -123,8 +123,10 @@ def _filterable_inputs(node: Node, name: str) -> dict[str, tree.Term | None]:
 
 def _first_of_each(node: tables.Ranked) -> Node:
     """Leave the rank out, so that it is no part of the key."""
-    (term, descending), *others = node.ordering
-    found = timing(node.input, term)
-    if descending and not others and found and found.role == tree.ROW_TIME:
-        return tables.Latest(node.input, node.keys, term)  # of equal times, the last to arrive
+    match node.ordering, node.input:
+        case [(term, True)], groups.Running(input=rows) if term == tree.Column(_ARRIVAL):
+            unnumbered = tables.Latest(rows, node.keys)
+            return steps.Project(unnumbered, {_ARRIVAL: tree.NULL}, keep=True)
+        case [(term, True)], rows if (found := timing(rows, term)) and found.role == tree.ROW_TIME:
+            return tables.Latest(rows, node.keys, term)  # of equal times, the last to arrive
     return replace(node, rows=1, rank=None)

@@ -30,6 +30,8 @@ _REWORDINGS = {
     r'\.first\(by="ts"\)': "FIRST_VALUE(x ORDER BY ts)",
     r'\.last\(by="ts"\)': "LAST_VALUE(x ORDER BY ts)",
     r'\.collect\(by="ts"\)': "ARRAY_AGG(x ORDER BY ts)",
+    r"st\.row_time\(\)": "ROW_TIME()",
+    r"compute it before the step that makes.*": "select it in a subquery over their stream.",
     r" Swap them: between.*": " Swap them.",
 }
 

@@ -271,11 +271,6 @@ def _call(scalars: Scalars, node: exp.Anonymous) -> Expr:
         return count()
     if len(args) == 1 and isinstance(args[0], exp.Order):
         return _in_order(scalars, _call_named(scalars, name, [args[0].this]), args[0])
-    if name == "row_time" and scalars.relation.table.updating:
-        raise PlanError(
-            "The rows of an updating table have no time. Select it in a subquery over the stream "
-            "that they come from, as in ROW_TIME() AS ts."
-        )
     if name == "lag" and not isinstance(node.parent, exp.Window):
         raise PlanError("LAG needs an order, as in LAG(a) OVER (PARTITION BY k ORDER BY ts).")
     return _call_named(scalars, name, args)

@@ -10,6 +10,7 @@ from streamtable.api.table import Table
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr, col, count, lit, when
 from streamtable.sql.correlation import decorrelated
+from streamtable.sql.limits import Limits
 from streamtable.sql.refusals import RefusalError, at
 from streamtable.sql.relations import Relation, conjuncts, within
 from streamtable.sql.scalars import Scalars
@@ -59,8 +60,11 @@ class Subqueries:
         outer = {name: self._scalars.term(value) for name, (_, value) in keys.items()}
         inner = {name: value for name, (value, _) in keys.items()}
         if isinstance(node, exp.Exists):
-            if isinstance(query, exp.Select) and query.is_star:
+            if query.expressions == [exp.Star()]:
                 query.set("expressions", [exp.Literal.number(1)])
+            if self._limit_of(query) and not query.args.get("offset"):
+                query.set("limit", None)
+                query.set("order", None)
             return self._found(self._rows(query, inner, node), outer, node).fill_null(False)
         if isinstance(node, exp.In):
             return self._is_in(node, self._rows(query, inner, node), outer)
@@ -127,7 +131,7 @@ class Subqueries:
             found, value = self._join(
                 rows.select(*outer, **self._named(lit(True), column)), outer, node
             )
-        elif not inner and self._is_limited_to_one(query):
+        elif not inner and self._limit_of(query) == 1:
             return self._ask(rows, outer, node, column.first(by=lit(0)))[0]
         else:
             raise RefusalError(
@@ -180,10 +184,8 @@ class Subqueries:
             return any(each) or bool(query.args.get("having"))
         return bool(group.args.get("all")) and all(each)
 
-    def _is_limited_to_one(self, query: exp.Expr) -> bool:
-        limit = query.args.get("limit")
-        amount = limit and (limit.args.get("expression") or limit.args.get("count"))
-        return limit is not None and (not amount or self._scalars.constant(amount, "LIMIT") <= 1)
+    def _limit_of(self, query: exp.Expr) -> int | None:
+        return Limits(query, self._scalars).rows
 
     def _is_null_for_no_rows(self, query: exp.Expr) -> bool:
         call = query.expressions[0].unalias()

@@ -29,7 +29,6 @@ def t(request):
         ("SELECT DISTINCT s > 5 FROM sums", [(True,)]),
         ("SELECT v, s FROM t JOIN sums USING (k) WHERE v = 1", [(1, 6)]),
         ("SELECT v FROM t WHERE v + 3 IN (SELECT s FROM sums)", [(3,)]),
-        ("SELECT s FROM sums WHERE k = 'a'", [(1,), (3,), (6,)]),
     ],
 )
 def test_a_query_split_over_calls_means_what_it_does_as_one(outer, expected, t, caplog):
@@ -42,6 +41,10 @@ def test_a_query_split_over_calls_means_what_it_does_as_one(outer, expected, t, 
     assert answer(whole, t=t, updating=True) == expected
     assert answer(whole, t=t)[-len(expected) :] == expected  # on a finite table, a sum may run
     assert not caplog.messages
+
+
+def test_results_that_are_only_passed_on_stay_running(t):
+    assert answer("SELECT s FROM sums WHERE k = 'a'", sums=st.sql(SUMS, t=t)) == [(1,), (3,), (6,)]
 
 
 def test_updating_true_reaches_a_group_by_of_an_earlier_call(t):
@@ -62,6 +65,13 @@ def test_running_results_of_the_table_api_stay_rows_with_one_warning(t, caplog):
     assert answer("SELECT SUM(s) FROM sums", sums=sums)[-1] == (1 + 3 + 7 + 6,)
     [warning] = caplog.messages
     assert "group_by('k').agg(s=...)" in warning
+
+
+def test_keeping_the_last_of_the_table_apis_running_results_needs_no_warning(caplog):
+    sums = st.from_rows(Live(ROWS), KVT).group_by("k").select("k", s=col("v").sum())
+    rank = "ROW_NUMBER() OVER (PARTITION BY k ORDER BY row_time DESC)"
+    assert answer(f"SELECT SUM(s) FROM (SELECT * FROM sums QUALIFY {rank} = 1)", sums=sums) == [(13,)]
+    assert not caplog.messages
 
 
 def test_over_is_how_to_mean_every_running_result(t, caplog):

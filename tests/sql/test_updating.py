@@ -150,7 +150,7 @@ SUBQUERIES = [
             "v NOT IN (SELECT v FROM {} WHERE v > 2 OR n = 3)",
             "v NOT IN (SELECT y.id FROM {} y WHERE y.k = x.k AND y.v > 0)",
             "EXISTS (SELECT * FROM {} WHERE id = x.v + 1 AND x.k = k)",
-            "NOT EXISTS (SELECT 1 FROM {} y WHERE y.v = x.v AND y.id > 4)",
+            "NOT EXISTS (SELECT 1 FROM {} y WHERE y.v = x.v AND y.id > 4 LIMIT 1)",
             "v >= (SELECT AVG(v) FROM {} y WHERE y.k = x.k)",
         )
     ),
@@ -165,7 +165,7 @@ SUBQUERIES = [
     "SELECT n FROM a WHERE EXISTS (SELECT 1 FROM (SELECT MAX(v) AS m FROM a) y WHERE m = a.v)",
     "SELECT n FROM a WHERE EXISTS (SELECT 1 FROM b, u WHERE b.id = u.id AND u.v = a.v)",
     "SELECT a.n, b.n FROM a, b WHERE a.k = b.k AND a.v IN (SELECT v FROM u WHERE u.id = b.id)",
-    "SELECT n, (SELECT COUNT(*) + 1 FROM b WHERE b.v = a.v) AS peers FROM a",
+    "SELECT n, (SELECT COUNT(*) + 1 FROM b WHERE b.v = a.v) FROM a",
     "SELECT n, (SELECT v FROM b WHERE b.id = a.v) AS other FROM a",
     "SELECT n FROM a WHERE v <= (SELECT v FROM b ORDER BY v DESC LIMIT 1)",
     "SELECT (SELECT COUNT(*) FROM a) - (SELECT COUNT(*) FROM u) AS lead",
@@ -330,6 +330,11 @@ def test_keep_last_takes_the_later_of_rows_with_one_time(time, last):
     assert st.run_sync(st.sql(query, t=ticks)) == [{"v": last}]
 
 
+def test_rows_that_arrive_together_are_ranked_by_arrival():
+    query = "SELECT v FROM t ORDER BY ROW_TIME() DESC LIMIT 2"
+    assert rows_of(st.sql(query, t=st.from_rows(Live(TICKS)))) == ((4,), (3,))
+
+
 @pytest.mark.parametrize(
     ("query", "expected"),
     [
@@ -388,6 +393,21 @@ def test_an_updating_table_can_look_up_reference_data(duck):
     names = st.from_rows([{"k": "a", "name": "Ann"}])
     table = planned(query.format("FOR SYSTEM_TIME AS OF PROCTIME()"), names=names)
     assert folded(table) == Counter(duck("SELECT id, IF(k = 'a', 'Ann', NULL) FROM a"))
+
+
+@pytest.mark.parametrize("query", [RANKS[6], RANKS[14], SUBQUERIES[8], ORDERED[1]], ids=one_line)
+async def test_a_query_goes_on_from_a_checkpoint(query, duck, tmp_path):
+    for rows in (LOG[:35], LOG[35:]):
+        inbox, view = st.inbox(SCHEMA), st.view()
+        flow = st.sql(query, **tables(inbox.table)).into(view)
+        async with st.start(flow, checkpoint=tmp_path / "store"):
+            for row in rows:
+                await inbox.send(row)
+    assert Counter(plain([list(row.values()) for row in view.rows()])) == Counter(duck(query))
+
+
+def test_a_subquery_without_a_name_is_called_subquery():
+    assert planned("SELECT n, (SELECT MAX(v) FROM b) FROM a").columns == ["n", "subquery"]
 
 
 def test_a_table_may_be_called_updating():
