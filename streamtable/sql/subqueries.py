@@ -20,7 +20,7 @@ _NULL_FOR_NO_ROWS = ("sum", "min", "max", "avg")
 
 @dataclass(frozen=True)
 class _Answers:
-    """A table that is to be joined to each row, whose `keys` are its columns' terms over that."""
+    """A table to be joined to each row, where its `keys` equal these terms over the row."""
 
     table: Table
     keys: tree.Named
@@ -108,13 +108,8 @@ class Subqueries:
                 "Write EXISTS or NOT EXISTS, with an equality for each.",
             )
         some, nulls = self._ask(rows, outer, node, count() > 0, count() > columns[0].count())
-        return (
-            when(found)
-            .then(True)
-            .when(some & (nulls | values[0].is_null()))
-            .then(None)
-            .otherwise(False)
-        )
+        unknown = some & (nulls | values[0].is_null())
+        return when(found).then(True).when(unknown).then(None).otherwise(False)
 
     def _value(
         self, node: exp.Expr, query: exp.Expr, inner: dict[str, exp.Expr], outer: tree.Named
@@ -128,9 +123,8 @@ class Subqueries:
             rows = self._rows(query, inner, node)
         [column] = _columns(rows, outer, 1, node)
         if rows.key is not None and set(rows.key) <= outer.keys():
-            found, value = self._join(
-                rows.select(*outer, **self._named(lit(True), column)), outer, node
-            )
+            marked = rows.select(*outer, **self._named(lit(True), column))
+            found, value = self._join(marked, outer, node)
         elif not inner and self._limit_of(query) == 1:
             return self._ask(rows, outer, node, column.first(by=lit(0)))[0]
         else:
@@ -142,9 +136,8 @@ class Subqueries:
         if not aggregates or self._is_null_for_no_rows(query):
             return value
         # An aggregate of no rows has a value, such as a count of 0, but no group to hold it.
-        alone.set(
-            "where", exp.Where(this=exp.and_(*conjuncts(alone.args.get("where")), exp.false()))
-        )
+        never = exp.and_(*conjuncts(alone.args.get("where")), exp.false())
+        alone.set("where", exp.Where(this=never))
         of_no_rows = self._plan(alone).table
         usual = of_no_rows.select(**self._named(*_columns(of_no_rows, {}, 1, node)))
         return when(found).then(value).otherwise(*self._join(usual, {}, node))
@@ -211,9 +204,8 @@ def _with_keys(query: exp.Expr, keys: dict[str, exp.Expr]) -> exp.Expr:
     """Make a subquery give the values that it equated with the outer row's."""
     if not keys:
         return query
-    for clause in filter(
-        None, (*map(query.args.get, ("limit", "offset")), *within(query, exp.Window))
-    ):
+    across_keys = query.args.get("limit"), query.args.get("offset"), *within(query, exp.Window)
+    for clause in filter(None, across_keys):
         raise RefusalError(
             clause,
             "A subquery that reads the query around it cannot have LIMIT, OFFSET or OVER. Rank the "

@@ -70,7 +70,9 @@ def test_running_results_of_the_table_api_stay_rows_with_one_warning(t, caplog):
 def test_keeping_the_last_of_the_table_apis_running_results_needs_no_warning(caplog):
     sums = st.from_rows(Live(ROWS), KVT).group_by("k").select("k", s=col("v").sum())
     rank = "ROW_NUMBER() OVER (PARTITION BY k ORDER BY row_time DESC)"
-    assert answer(f"SELECT SUM(s) FROM (SELECT * FROM sums QUALIFY {rank} = 1)", sums=sums) == [(13,)]
+    assert answer(f"SELECT SUM(s) FROM (SELECT * FROM sums QUALIFY {rank} = 1)", sums=sums) == [
+        (13,)
+    ]
     assert not caplog.messages
 
 
