@@ -27,6 +27,11 @@ _REWORDINGS = {
     r"^group_by needs": "GROUP BY needs",
     r"Compute it in a select first": "Compute it in a subquery first",
     r"(?<=first, )with with_columns|with with_columns(?= before)": "in a subquery",
+    r'\.first\(by="ts"\)': "FIRST_VALUE(x ORDER BY ts)",
+    r'\.last\(by="ts"\)': "LAST_VALUE(x ORDER BY ts)",
+    r'\.collect\(by="ts"\)': "ARRAY_AGG(x ORDER BY ts)",
+    r"st\.row_time\(\)": "ROW_TIME()",
+    r"compute it before the step that makes.*": "select it in a subquery over their stream.",
     r" Swap them: between.*": " Swap them.",
 }
 
