@@ -283,6 +283,7 @@ class Table(Runnable, Windowable["Table"], Updatable["Table"]):
         names = () if on is None else arguments.column_names([on])
         if not names:
             raise PlanError('lookup needs the column that holds the key, as in on="id".')
+        source = source._runnable() if isinstance(source, Join) else source
         if isinstance(source, Table) and source.updating:
             if self.updating:
                 raise PlanError(

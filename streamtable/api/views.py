@@ -1,16 +1,19 @@
 """`View`: an updating table's current rows, for application code to read at any moment."""
 
-from collections.abc import AsyncIterator, ItemsView, Iterator, Mapping, ValuesView
+from collections.abc import AsyncIterator, Callable, ItemsView, Iterator, Mapping, ValuesView
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any, Protocol, runtime_checkable
 
 from streamtable.api.subscriptions import Showing, ViewChanges
+from streamtable.codegen.scope import Layout
 from streamtable.operators.tables.publish import Publish
 from streamtable.plan.base import Node
 from streamtable.plan.readers import CHANGE, column_is_taken
 from streamtable.runtime.sinks import SinkContext, Write
 from streamtable.runtime.stage import Stage
-from streamtable.state.mirror import Mirror
+from streamtable.state.mirror import Held, Mirror
 from streamtable.types.errors import PlanError, whole_number
 from streamtable.types.schema import Row
 
@@ -114,7 +117,7 @@ class Viewing:
         operator, table = stage.vertex.inputs[0].operator, self._table
         assert isinstance(operator, Publish)
         keyed, ordered = table.key is not None, table.shape.ordered
-        self._showing = Showing(operator.mirror, operator.held.as_dict, keyed, ordered)
+        self._showing = Showing(operator.mirror, _copying(operator.held), keyed, ordered)
         view._filler, view._opened, view._columns = self, False, table.shape.columns or {}
         try:
             yield
@@ -137,9 +140,20 @@ class Viewing:
         self._showing.ended = True
         for _ in self._showing.mirror.settle():  # if the job was cancelled in the middle of that
             pass
-        self._view._show(self._showing)
+        if not self._view._opened:  # the job was refused, so the view keeps what it had
+            self._view._show(replace(self._view._showing, ended=True))
         for reader in self._view._readers:
             reader.settled()
+
+
+def _copying(layout: Layout) -> Callable[[Held], Row]:
+    """Return what makes a dict of a row, with lists and dicts that no table's state shares."""
+    if layout.columns is not None and {object, list, dict}.isdisjoint(layout.columns.values()):
+        return layout.as_dict
+    return lambda row: {
+        name: deepcopy(value) if isinstance(value, list | dict | set) else value
+        for name, value in layout.as_dict(row).items()
+    }
 
 
 async def _no_rows(rows: list[Row]) -> None:

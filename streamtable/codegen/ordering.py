@@ -41,7 +41,7 @@ def write_place(row: Scope, table: Node, ordering: Ordering, types: TypeChecks) 
         return tuple_of([*(parts or ["False"]), f"{row.id}"])
     if table.key is None:
         whole = row.as_dict() if row.rest else tuple_of([v.or_none for v in row.columns.values()])
-        return tuple_of([*parts, f"{bind(any_order, 'any_order')}({whole})", f"repr({row.id})"])
+        return tuple_of([*parts, f"{bind(any_order, 'any_order')}(({whole}, {row.id}))"])
     for key in map(row.compiler.stored, table.key):
         plain = [f"({key.missing or False})", key.code]
         other = [f"{bind(any_order, 'any_order')}(({key.code},))"]

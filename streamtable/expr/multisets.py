@@ -123,6 +123,12 @@ class Replayed:
 
     def change(self, values: tuple[Any, ...], weight: int, journal: Journal) -> None:
         """Note a call of `add` or, with a `weight` of -1, of `remove`."""
+        if weight < 0 and self._made is None:  # a call may have raised: spare it if it is this one
+            same = [at for at, (_, earlier) in enumerate(self._calls) if earlier == values]
+            if same and self._calls[same[-1]][0] > 0:
+                journal.append((self._go_back, self._copy, self._calls, len(self._calls)))
+                self._calls = self._calls[: same[-1]] + self._calls[same[-1] + 1 :]
+                return
         if self._made == len(self._calls) >= _CALLS_BETWEEN_COPIES:
             journal.append((self._go_back, self._copy, self._calls, self._made))
             self._copy, self._calls, self._made = copy.deepcopy(self._box), [], 0

@@ -19,8 +19,14 @@ def _order_of(value: Any) -> tuple[bool, str, Any]:
     if isinstance(value, int | float):
         return (False, "", value) if value == value else (False, " NaN", 0)
     kind = type(value).__name__
-    if isinstance(value, tuple):
-        return False, kind, any_order(value)
+    # By their parts and not their spelling, which may differ after a restore.
+    if isinstance(value, tuple | list):
+        return False, kind, tuple(map(_order_of, value))
+    if isinstance(value, set | frozenset | dict):
+        parts = value.items() if isinstance(value, dict) else value
+        return False, kind, tuple(sorted(map(_order_of, parts)))
+    if isinstance(value, Reversed):
+        return False, kind, Reversed(_order_of(value.value))
     if isinstance(value, datetime) and value.tzinfo is None:
         return False, f"{kind} with no zone", value
     if not isinstance(value, ORDERED.classes):

@@ -255,6 +255,13 @@ def aggregations_in(*terms: Term) -> list[Aggregation]:
     return list(dict.fromkeys(found))
 
 
+def outside_aggregations(term: Term) -> Iterator[Term]:
+    """Yield a term and its parts, but not the arguments of aggregations."""
+    yield term
+    for arg in () if isinstance(term, Aggregation) else term.args:
+        yield from outside_aggregations(arg)
+
+
 def calls_user_code(term: Term) -> bool:
     """Tell whether computing `term` calls a user's function."""
     return any(isinstance(part, Call) and not part.function.pure for part in term.walk())

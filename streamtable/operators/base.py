@@ -45,6 +45,7 @@ class Operator(Generic[NodeT]):
         provisional: The rows in `out` are early results.
         idle: No input has ever had a row, and none is to hold anything up.
         loaded: All its sources have sent their initial contents.
+        after_end: The rows in `out` come only because the input has ended.
         quiet: Listening time that the driver has not passed on yet.
         alarm: A time on the wall clock at which it wants a batch, if only an empty one.
         finished: It wants no more input.
@@ -71,7 +72,7 @@ class Operator(Generic[NodeT]):
         self.late: list[Row] = []
         self.notices: list[str] = []
         self.late_rows = self.needed_delay = self.quiet = self._absence = 0
-        self.provisional = self.idle = self.loaded = False
+        self.provisional = self.idle = self.loaded = self.after_end = False
         self.code = code = Code()
         code.place = node.place
         self.state = state = State(lambda: self.watermark)
@@ -143,10 +144,12 @@ class Operator(Generic[NodeT]):
     def process(self, side: int, batch: Batch) -> Work:
         """Take a batch of one input: first its rows, then the time that has passed."""
         self.provisional = batch.provisional and not self.node.counts_rows
+        self.after_end = batch.after_end
         if batch.rows and batch.provisional == self.provisional:
             yield from self.take(side, batch)
         self.observe(side, batch)
         if any(self.timers.heaps):
+            self.after_end = self.watermark == END
             yield from self._fire()
 
     def observe(self, side: int, batch: Batch) -> None:
@@ -154,9 +157,9 @@ class Operator(Generic[NodeT]):
         self.ports[side].observe(batch)
         if batch.quiet or batch.idle or len(self.ports) > 1 or self.idle:
             self._share_time()
-        if batch.loaded and not self.loaded:
+        if batch.loaded or batch.watermark == END:
             self.ports[side].loaded = True
-            self.loaded = all(port.loaded for port in self.ports)
+            self.loaded = all(port.loaded or port.ended for port in self.ports)
 
     def take(self, side: int, batch: Batch) -> Work:
         """Put a batch's rows through the input's kernel."""

@@ -70,6 +70,14 @@ class Shape:
         return Shape(columns, self.time, derived=True, live=self.live, windows=windows)
 
 
+def time_of_changes(shapes: Sequence[Shape]) -> Time:
+    """Return the kind of time that the changes have, of a table that is made of several."""
+    times = {shape.time for shape in shapes} - {Time.NONE}
+    if times == {Time.LIVE, Time.ARRIVAL}:
+        return Time.LIVE
+    return times.pop() if len(times) == 1 else Time.NONE
+
+
 @dataclass(frozen=True)
 class Usage:
     """What later steps read of a table: some columns or `whole` rows, and perhaps the time."""

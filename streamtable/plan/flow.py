@@ -6,7 +6,16 @@ from typing import Any, Literal, TypeAlias
 from streamtable.expr import tree
 from streamtable.expr.checking import Columns
 from streamtable.expr.signatures import ORDERED, check_comparable
-from streamtable.plan.base import TIME, Node, Shape, Time, Unary, Usage, names_listed
+from streamtable.plan.base import (
+    TIME,
+    Node,
+    Shape,
+    Time,
+    Unary,
+    Usage,
+    names_listed,
+    time_of_changes,
+)
 from streamtable.plan.properties import Lineage
 from streamtable.types.errors import PlanError
 from streamtable.types.schema import Schema, common_type, types_of
@@ -96,6 +105,7 @@ class Union(Node):
         times = {shape.time for shape in shapes}
         time = times.pop() if len(times) == 1 else Time.NONE
         updating = any(shape.updating for shape in shapes)
+        time = time_of_changes(shapes) if updating else time
         windows = {None if updating else shape.windows for shape in shapes}
         return Shape(
             self._columns([shape.columns for shape in shapes]),

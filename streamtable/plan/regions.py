@@ -24,41 +24,43 @@ def touches_table(node: Node) -> bool:
 
 
 def stepped_together(nodes: Sequence[Node]) -> set[Node]:
-    """Return those of a job's nodes that one stage must run. Inputs come first."""
+    """Return those of a job's nodes that one stage must run. Inputs come first.
+
+    Those are the tables and all that leads to them, from each point where rows fork or are split.
+    Separate stages would lose the steps there, or could deadlock in a circle of bounded queues.
+    """
+    feeding = upstream_first(filter(touches_table, nodes))
+    reads = Counter(source for node in feeding for source in node.inputs)
     together: set[Node] = set()
-    read_inside: Counter[Node] = Counter()
-    for node in reversed(nodes):
-        if touches_table(node) or (read_inside[node] and isinstance(node, _ROW_BY_ROW)):
+    split: set[Node] = set()  # several of its rows may be of one step
+    for node in feeding:
+        if touches_table(node) or any(n in together or reads[n] > 1 for n in node.inputs):
             together.add(node)
-            read_inside.update(node.inputs)
-    readers = Counter(source for node in nodes for source in node.inputs)
-    # Where each row is still a step by itself, what needs a stage of its own anyway may have it.
-    plain = {node for node in nodes if node not in together}
+        elif isinstance(node, _ROW_BY_ROW):
+            splits = isinstance(node, Unary) and node.splits_rows
+            split.update([node] if splits or not split.isdisjoint(node.inputs) else [])
+    for node in reversed(feeding):  # it costs nothing to take row-wise steps in too
+        if node in together:
+            together.update(
+                n for n in node.inputs if n in split or isinstance(n, steps.Step | flow.Union)
+            )
+    return together
+
+
+def deferred_among(nodes: Sequence[Node]) -> set[Node]:
+    """Return those of the nodes that run together which must wait until a step is over.
+
+    They keep state that cannot be undone, and either hold rows or read what a table gives.
+    """
+    deferred: set[Node] = set()
+    after_table: set[Node] = set()
     for node in nodes:
-        if node not in together or not isinstance(node, Unary) or touches_table(node):
-            continue
-        if node.input in plain and read_inside[node.input] == 1 and not node.splits_rows:
-            plain.add(node)
-            if not isinstance(node, steps.Step) or readers[node] > read_inside[node]:
-                together.difference_update(_line_to(node, together))
-    return _with_all_between(together, nodes)
-
-
-def _line_to(node: Node, among: set[Node]) -> list[Node]:
-    line = []
-    while node in among and not touches_table(node):
-        line.append(node)
-        node = node.inputs[0]
-    return line
-
-
-def _with_all_between(together: set[Node], nodes: Sequence[Node]) -> set[Node]:
-    """Add what lies on a way out and back in, as a circle of bounded queues could deadlock."""
-    after = set(together)
-    for node in nodes:
-        if not after.isdisjoint(node.inputs):
-            after.add(node)
-    return after.intersection(upstream_first(together))
+        follows = not after_table.isdisjoint(node.inputs)
+        if touches_table(node) or (follows and isinstance(node, _STATELESS)):
+            after_table.add(node)
+        elif follows or not isinstance(node, _ROW_BY_ROW):
+            deferred.add(node)
+    return deferred
 
 
 def is_remembered(node: Node) -> bool:
@@ -71,7 +73,7 @@ def is_remembered(node: Node) -> bool:
 
 
 def why_row_by_row(nodes: Sequence[Node], skipping: bool) -> str | None:
-    """Return why a whole batch cannot be one step of these nodes, if it cannot.
+    """Return why a whole batch cannot be one step of these nodes, if it cannot. None is deferred.
 
     Args:
         skipping: Bad rows are left out, so it matters that each is found.
@@ -110,7 +112,7 @@ def _may_fail_on_passing_state(node: Node) -> bool:
     terms = list(_terms_of(node))
     if isinstance(node, Unary) and not node.input.shape.updating:  # it sees every row anyway
         outputs = node.outputs.values() if isinstance(node, tables.Aggregate) else ()
-        return any(_raises(part) for term in outputs for part in _outside_aggregations(term))
+        return any(_raises(part) for term in outputs for part in tree.outside_aggregations(term))
     if isinstance(node, steps.Project):
         terms = [term for term in terms if term.args]
     untyped = (
@@ -125,12 +127,6 @@ def _raises(term: tree.Term) -> bool:
     if isinstance(term, tree.Aggregation):
         return term.fold.user_state is not None
     return isinstance(term, tree.Call) and term.function.inline is None
-
-
-def _outside_aggregations(term: tree.Term) -> Iterator[tree.Term]:
-    yield term
-    for arg in () if isinstance(term, tree.Aggregation) else term.args:
-        yield from _outside_aggregations(arg)
 
 
 def _terms_of(value: object) -> Iterator[tree.Term]:

@@ -1,10 +1,11 @@
 """Joins that have no bound in time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from streamtable.expr import tree
-from streamtable.plan.base import Node, Shape, Time, Usage, upstream_first
+from streamtable.plan.base import Node, Shape, Usage, time_of_changes, upstream_first
 from streamtable.plan.joins import LEFT, RIGHT, Pairing
 from streamtable.plan.properties import Key, Lineage
 from streamtable.plan.tables import with_ttl
@@ -52,13 +53,16 @@ class TableJoin(Untimed):
     def derive(self) -> Shape:
         left, right = self.left.shape, self.right.shape
         live = left.live or right.live
-        time = left.time if left.time is right.time else Time.LIVE if live else Time.NONE
-        delay = max(left.delay, right.delay)
+        time, delay = time_of_changes([left, right]), max(left.delay, right.delay)
         return Shape(self.pairing.columns, time, delay, True, True, live, updating=True)
 
     def needs(self, wanted: Usage) -> tuple[Usage, ...]:
-        time = Usage(time=wanted.time or self.ttl is not None)
-        return tuple(usage | time for usage in self.pairing.needs(wanted))
+        expires = self.ttl is not None
+        time = Usage(time=wanted.time or expires)
+        return tuple(
+            usage | time | Usage(whole=expires and table.shape.updating)  # any change renews a row
+            for usage, table in zip(self.pairing.needs(wanted), self.inputs, strict=True)
+        )
 
     def lineage(self) -> tuple[Lineage, Lineage]:
         return self.pairing.lineage(None)
@@ -95,3 +99,14 @@ class TableLookup(Untimed):
 
     def lineage(self) -> tuple[Lineage, Lineage]:
         return self.pairing.lineage("left")
+
+
+def sources_that_load(nodes: Sequence[Node]) -> set[Node]:
+    """Return the sources of lookups' tables that count as loaded before they end.
+
+    Those are the live ones, and any that a lookup's stream comes from too.
+    """
+    lookups = [node for node in nodes if isinstance(node, TableLookup)]
+    streams = set(upstream_first(node.left for node in lookups))
+    tables = upstream_first(node.right for node in lookups)
+    return {node for node in tables if not node.inputs and (node.shape.live or node in streams)}

@@ -50,7 +50,14 @@ class Aggregate(Aggregating):
         return self._key_of_groups()
 
     def derive(self) -> Shape:
+        if any(tree.ROW_TIME in tree.outside_aggregations(term) for term in self.outputs.values()):
+            raise PlanError("A group has no one time. Aggregate it, as in st.row_time().max().")
         for term in self.aggregations:
+            if term.fold.running:
+                raise PlanError(
+                    f"{term} goes by the order of rows, and gives a value for each. Use it in "
+                    "group_by(...).with_columns(...), on a stream."
+                )
             if self.input.shape.updating and term.fold.by_arrival:
                 raise PlanError(
                     f"{term} goes by the order of arrival, which the rows of an updating table do "
@@ -59,7 +66,11 @@ class Aggregate(Aggregating):
         return table_of(self.input.shape, self.result_columns())
 
     def needs(self, wanted: Usage) -> tuple[Usage]:
-        return (super().needs(wanted)[0] | Usage(time=self.ttl is not None),)
+        expires = self.ttl is not None
+        renewing = Usage(
+            whole=expires and self.input.shape.updating, time=expires
+        )  # any change does
+        return (super().needs(wanted)[0] | renewing,)
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,6 +27,32 @@ async def call(function: tree.Function, args: tuple[Any, ...]) -> Any:
         ) from None
 
 
+async def call_all(
+    function: tree.Function, calls: list[tuple[Any, ...]]
+) -> list[tuple[Any, BaseException | None]]:
+    """Make calls, as many at once as the function allows. Return each one's result or error."""
+    assert function.concurrency is not None
+    answers: list[tuple[Any, BaseException | None]] = [(None, None)] * len(calls)
+    waiting = enumerate(calls)
+
+    async def make_calls() -> None:
+        for at, args in waiting:
+            try:
+                answers[at] = await call(function, args), None
+            except (Exception, asyncio.CancelledError) as cause:
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise
+                answers[at] = None, cause
+
+    count = min(len(calls), function.concurrency.calls)
+    callers = [asyncio.create_task(make_calls()) for _ in range(count)]
+    try:
+        await asyncio.gather(*callers)
+    finally:
+        await cancel_and_wait(callers)
+    return answers
+
+
 class ReferenceLoader:
     """Loads the finite table of a lookup, and again in the background when that is due.
 

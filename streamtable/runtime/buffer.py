@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from streamtable.runtime.clock import Clock
-from streamtable.runtime.tasks import Bell
+from streamtable.runtime.tasks import Bell, next_ticket
 from streamtable.types.batch import Columnar
 from streamtable.types.durations import MILLISECOND
 
@@ -19,6 +19,7 @@ class Buffer:
         bell: Wakes its reader.
         complete: The input has truly ended, even if the job is stopped before it finds that out.
         initial: How much of what it holds is still the source's initial contents.
+        ticket: The place in line of what was last taken.
         is_ahead: Set if the source is to wait for its reader, and then asked at each `taken`.
     """
 
@@ -26,7 +27,7 @@ class Buffer:
         self.batch_size = self.capacity = batch_size
         self.bell, self.taken, self._room = bell, Bell(), Bell()
         self.items: deque[tuple[Item, int | None]] = deque()  # each with when it came, by `clock`
-        self.size = self.initial = 0
+        self.size = self.initial = self.ticket = self._oldest = 0
         self.closed = self.complete = self._held = False
         self.is_ahead: Callable[[], bool] | None = None
         self._clock = clock
@@ -55,6 +56,7 @@ class Buffer:
         self.size -= size
         if self.initial:
             self.initial = max(0, self.initial - size)
+        self.ticket, self._oldest = self._oldest, next_ticket()
         self._room.set()
         return taken, stamp
 
@@ -79,6 +81,8 @@ class Buffer:
         return not self._clock or stamp is None or self._clock._instant() - stamp <= MILLISECOND
 
     def _append(self, item: Item, size: int) -> None:
+        if not self.items:
+            self._oldest = next_ticket()
         self.items.append((item, self._clock._instant() if self._clock else None))
         self.size += size
         self.bell.set()

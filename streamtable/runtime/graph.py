@@ -16,7 +16,13 @@ from streamtable.operators.time_window import TimeWindow
 from streamtable.plan import flow, groups
 from streamtable.plan.base import WHOLE_ROWS, Node, Usage, names_listed, upstream_first, usages_of
 from streamtable.plan.readers import key_columns
-from streamtable.plan.regions import is_remembered, stepped_together, touches_table, why_row_by_row
+from streamtable.plan.regions import (
+    deferred_among,
+    is_remembered,
+    stepped_together,
+    touches_table,
+    why_row_by_row,
+)
 from streamtable.plan.steps import ArrivalTime, EventTime, Step
 
 _MOST_NESTED_LOOPS = 4  # Python compiles at most 20 nested blocks
@@ -32,6 +38,7 @@ class Vertex:
         finite: All its sources have an end.
         exclusive: It and everything before it feed one stage only, so pausing it stops no other.
         stepped: It is one of those that run together, for the job's updating tables.
+        deferred: Among those, it runs between steps.
     """
 
     number: int
@@ -43,6 +50,7 @@ class Vertex:
     finite: bool
     exclusive: bool
     stepped: bool
+    deferred: bool
 
     @property
     def title(self) -> str:
@@ -68,6 +76,7 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
     readers = Counter(source for node in nodes for source in node.inputs)
     last_reader = {source: node for node in nodes for source in node.inputs}
     usages, together = usages_of(nodes, {}), stepped_together(nodes)
+    deferred = deferred_among([node for node in nodes if node in together])
     ranked = upstream_first(node for node in nodes if isinstance(node, groups.Top))
     vertices: list[Vertex] = []
     # For each node, the stage that its rows come from and the steps that are still to be applied.
@@ -97,7 +106,7 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
         if isinstance(operator, TimeWindow):
             operator.in_key_order = node in ranked
         finite = all(v.finite for v in inputs) if inputs else not node.shape.live
-        exclusive = readers[node] <= 1 and all(v.exclusive for v in inputs)
+        exclusive = readers[node] <= 1 and node not in together and all(v.exclusive for v in inputs)
         vertex = Vertex(
             len(vertices) + 1,
             node,
@@ -108,6 +117,7 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
             finite,
             exclusive,
             node in together,
+            node in deferred,
         )
         vertices.append(vertex)
         ends[node] = vertex, ()
@@ -121,6 +131,12 @@ def reached_from(start: Vertex, among: Sequence[Vertex]) -> list[Vertex]:
         if any(before in reached for before in vertex.inputs):
             reached.append(vertex)
     return reached[1:]
+
+
+def why_each_row(stepped: Sequence[Vertex], skipping: bool) -> str | None:
+    """Return why these stages cannot take a batch as one step, if they cannot."""
+    nodes = [node for vertex in stepped if not vertex.deferred for node in vertex.nodes]
+    return why_row_by_row(nodes, skipping)
 
 
 def _can_be_chained(steps: Sequence[Step], reader: Node) -> bool:
@@ -173,7 +189,7 @@ def explain(vertices: list[Vertex], code: bool) -> str:
             listing = vertex.operator.code.listing().splitlines()
             lines += ["", *(f"     {line}".rstrip() for line in listing), ""]
     if together := [vertex for vertex in vertices if vertex.stepped]:
-        reason = why_row_by_row([node for each in together for node in each.nodes], skipping=False)
+        reason = why_each_row(together, skipping=False)
         how = "a batch as one step" if reason is None else f"each row as a step, as {reason}"
         numbers = ", ".join(str(vertex.number) for vertex in together)
         lines.append(f"Stages {numbers} run as one, and take {how}.")

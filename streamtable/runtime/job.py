@@ -13,7 +13,7 @@ from streamtable.plan.advice import misread_running_results
 from streamtable.plan.base import Node, upstream_first
 from streamtable.plan.prepare import reads_network
 from streamtable.plan.readers import Publish
-from streamtable.plan.table_joins import TableLookup
+from streamtable.plan.table_joins import sources_that_load
 from streamtable.runtime import reporter
 from streamtable.runtime.checkpoints import Checkpoints
 from streamtable.runtime.clock import Clock, Ticker
@@ -60,7 +60,7 @@ class Job:
             self._read_into,
             clocked=any(map(steps.follows_clock, nodes)),
             stamped=any(isinstance(node, steps.ArrivalTime) for node in nodes),
-            looks_up=any(isinstance(node, TableLookup) for node in nodes),
+            awaited=sources_that_load(nodes),
         )
         self._stages, self._workers = connect_stages(outputs, self._shared)
         if warning := misread_running_results(nodes):

@@ -8,7 +8,7 @@ from streamtable.codegen.progress import Port
 from streamtable.operators.base import Operator
 from streamtable.plan.flow import Output
 from streamtable.runtime.graph import Vertex
-from streamtable.runtime.stage import Phase, Shared, Stage
+from streamtable.runtime.stage import Queue, Shared, Stage
 from streamtable.runtime.stats import StageStats, real_time
 from streamtable.runtime.tasks import TURN_SECONDS
 from streamtable.runtime.timekeeper import Timekeeper
@@ -37,11 +37,13 @@ class OperatorStage(Stage):
         """Tell whether results here or in a later stage wait for this input's watermark."""
         if port.watermark > self.operator.watermark:
             return False
-        return self.operator.timers.holds_results() or any(
-            queue.reader.holds_up(queue.reader.operator.ports[queue.reader.inputs.index(queue)])
-            for queue in self.outputs
-            if isinstance(queue.reader, OperatorStage)
-        )
+        return self.operator.timers.holds_results() or self._holds_up_readers()
+
+    def waits_on(self, queue: Queue) -> bool:
+        return self.holds_up(self.operator.ports[self.inputs.index(queue)])
+
+    def _holds_up_readers(self) -> bool:
+        return any(queue.reader.waits_on(queue) for queue in self.outputs)
 
     async def work(self) -> None:
         if self.operator.ended:
@@ -124,20 +126,9 @@ class OperatorStage(Stage):
                 return None
 
     def _readable(self) -> list[int]:
-        """Return the inputs to read, in turns, without those that are paused for being ahead.
-
-        Only a finite input that feeds nothing else is paused, and only for another finite one.
-        Anything more could deadlock, or hold results back while a live input is quiet.
-        """
+        """Return the inputs to read, in turns."""
         sides = [side for side, queue in enumerate(self.inputs) if queue.open]
-        if len(sides) < 2:
-            return sides
-        vertices = self.vertex.inputs
-        finite = [side for side in sides if vertices[side].finite]
-        if len(finite) > 1 and self.shared.phase is Phase.RUNNING:
-            behind = min(finite, key=self.operator.position)
-            paused = {side for side in finite if vertices[side].exclusive} - {behind}
-            sides = [side for side in sides if side not in paused]
+        sides = self.not_ahead(sides, self.operator.position)
         return sorted(sides, key=lambda side: side <= self._last_side)
 
     async def _drive(self, side: int, batch: Batch) -> float:
@@ -165,7 +156,7 @@ class OperatorStage(Stage):
             await self._report_state_and_late_rows()
         if operator.out or always:
             quiet, operator.quiet = operator.quiet, 0
-            flags = operator.idle, operator.provisional, operator.loaded
+            flags = operator.idle, operator.provisional, operator.loaded, operator.after_end
             await self.deliver(
                 Batch(_drain(operator.out), self._watermark, self._now, quiet, *flags)
             )

@@ -36,7 +36,7 @@ class SourceStage(Stage):
         self._reader: asyncio.Task[None] | None = None
         self._ends: bool | None = None  # once halted: whether that counts as the true end
         self._tick_due = False
-        self._must_say_loaded = shared.looks_up
+        self._must_say_loaded = scan in shared.awaited
         self.watermark = START
         self._quiet = 0
         self._listening_since: int | None = None
@@ -128,6 +128,9 @@ class SourceStage(Stage):
             waiting_for="nothing: done" if self.done else self.blocked_by or waiting,
             counters=dict(self.counters),
         )
+
+    def ticket(self) -> int:
+        return self.buffer.ticket
 
     def on_taken(self) -> None:
         self.buffer.taken.set()

@@ -3,8 +3,8 @@
 import asyncio
 import enum
 import time
-from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
@@ -18,7 +18,7 @@ from streamtable.runtime.options import Options
 from streamtable.runtime.reporter import Reporter
 from streamtable.runtime.sinks import Write
 from streamtable.runtime.stats import StageStats
-from streamtable.runtime.tasks import TURN_SECONDS, Bell, Turn
+from streamtable.runtime.tasks import TURN_SECONDS, Bell, Turn, next_ticket
 from streamtable.types.batch import Batch
 from streamtable.types.errors import Error
 from streamtable.types.schema import Row
@@ -40,7 +40,7 @@ class Shared:
         read_into: Runs a finite table into a function, as a job of its own.
         clocked: Some watermark moves with the wall clock.
         stamped: Some step uses arrival time, so feeds must note when rows come.
-        looks_up: Some lookup waits to hear that an updating table's sources have loaded.
+        awaited: The sources that must say when they have loaded, for a lookup in their table.
         writers: The open sinks, by their ids.
         rested: Rung when a stage runs out of work.
     """
@@ -51,7 +51,7 @@ class Shared:
     read_into: Callable[[Node, Callable[[Row], None]], Awaitable[object]]
     clocked: bool
     stamped: bool
-    looks_up: bool
+    awaited: Collection[Node]
     writers: dict[int, Write] = field(default_factory=dict)
     rested: Bell = field(default_factory=Bell)
     phase: Phase = Phase.RUNNING
@@ -68,7 +68,8 @@ class Queue:
         self.writer, self.reader = writer, reader
         self._sending, self._receiving = anyio.create_memory_object_stream[Batch](size)
         self.wanted = self.open = True
-        self._unseen = 0  # batches, and the end; asking an empty stream costs an exception
+        # When each batch, or the end, came. Asking an empty stream would cost an exception.
+        self.tickets: deque[int] = deque()
 
     def __len__(self) -> int:
         return self._receiving.statistics().current_buffer_used
@@ -76,7 +77,7 @@ class Queue:
     @property
     def is_behind(self) -> bool:
         """Whether its reader has yet to take something."""
-        return self.wanted and self._unseen > 0
+        return self.wanted and bool(self.tickets)
 
     def try_put(self, batch: Batch) -> bool:
         """Add a batch, unless the queue is full."""
@@ -97,9 +98,9 @@ class Queue:
 
     def take(self) -> Batch | None:
         """Remove the next batch, if there is one. Finding the end clears `open`."""
-        if not self._unseen:
+        if not self.tickets:
             return None
-        self._unseen -= 1
+        self.tickets.popleft()
         self.writer.on_taken()
         try:
             return self._receiving.receive_nowait()
@@ -121,7 +122,7 @@ class Queue:
         self.writer.on_taken()
 
     def _announce(self) -> None:
-        self._unseen += 1
+        self.tickets.append(self.writer.ticket())
         self.reader.bell.set()
 
 
@@ -199,6 +200,27 @@ class Stage:
                     self.blocked_by = f"stage {queue.reader.vertex.number} to catch up"
                     await queue.put(part)
                     self.blocked_by = ""
+
+    def ticket(self) -> int:
+        """Return the place in line of the batch that it is sending."""
+        return next_ticket()
+
+    def waits_on(self, queue: Queue) -> bool:
+        """Tell whether results here or further on wait for the watermark of an input."""
+        return False
+
+    def not_ahead(self, sides: list[int], position: Callable[[int], int]) -> list[int]:
+        """Return some of its inputs, without those that are to pause for being ahead in time.
+
+        Only a finite input that feeds nothing else is paused, and only for another finite one.
+        Anything more could deadlock, or hold results back while a live input is quiet.
+        """
+        finite = [side for side in sides if self.inputs[side].writer.vertex.finite]
+        if len(finite) < 2 or self.shared.phase is not Phase.RUNNING:
+            return sides
+        finite.remove(min(finite, key=position))
+        paused = [side for side in finite if self.inputs[side].writer.vertex.exclusive]
+        return [side for side in sides if side not in paused]
 
     def on_taken(self) -> None:
         """React to a reader taking a batch from its queue, or leaving."""

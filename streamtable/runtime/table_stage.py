@@ -1,86 +1,72 @@
 """The one stage that runs all of a job's updating tables."""
 
-import asyncio
 import time
-from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+from streamtable.codegen.progress import Port
 from streamtable.operators.lookup import Lookup
-from streamtable.operators.tables.lookup import TableLookup
-from streamtable.operators.tables.members import Member, Request
-from streamtable.operators.tables.stepper import Entrance, Stepper
-from streamtable.plan.regions import why_row_by_row
-from streamtable.runtime.awaiting import ReferenceLoader, call
-from streamtable.runtime.graph import Vertex, reached_from
-from streamtable.runtime.operator_stage import OperatorStage
+from streamtable.operators.tables.entrances import Entrance
+from streamtable.operators.tables.members import Member
+from streamtable.operators.tables.stepper import Stepper
+from streamtable.plan.joins import RIGHT
+from streamtable.plan.table_joins import TableLookup
+from streamtable.runtime.awaiting import ReferenceLoader, call_all
+from streamtable.runtime.graph import Vertex, reached_from, why_each_row
+from streamtable.runtime.member_stage import MemberStage, any_held_up
 from streamtable.runtime.options import Options
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Phase, Queue, Shared, Stage
-from streamtable.runtime.tasks import cancel_and_wait
 from streamtable.state.pauses import Work
 from streamtable.types.batch import Batch
-from streamtable.types.timestamps import END
+from streamtable.types.timestamps import END, START
 
 # A step costs by the keys that it changes, so rows that are all at hand are taken in long ones.
 _ROWS_OF_A_WIDE_STEP = 8192
 
 
-class MemberStage(OperatorStage):
-    """One operator of a `TableStage`. It has its own counts and readers, but no task."""
+@dataclass
+class _Input:
+    """What the stage knows of one of its queues.
 
-    member: Member
+    Attributes:
+        readers: The members that read it, each with which of their inputs it is.
+        ports: Those that no other queue leads to, and whose watermarks say how far it has come.
+        lookups: Those that its rows get to, unless it also feeds some lookup's table.
+    """
 
-    @property
-    def holds_rows_for_loading(self) -> bool:
-        """Whether it is a lookup whose rows wait for its table's initial contents."""
-        return isinstance(self.operator, TableLookup) and bool(self.operator.waiting.data)
-
-    async def pass_on(self, now: int, may_end: bool) -> None:
-        """Deliver what the steps so far have given, and if `may_end` the end that follows."""
-        member = self.member
-        self._rows_to_next_weighing -= member.rows_in - self.rows_in
-        self.rows_in = member.rows_in
-        await self._report_state_and_late_rows()
-        for batch in _merged(member.results, self.batch_size):
-            if may_end or batch.watermark < END:
-                self._watermark = max(self._watermark, batch.watermark)
-            batch.watermark = self._watermark
-            await self.send(batch)
-            await self.turn.yield_if_over()
-        if self.operator.ended and may_end and self._watermark < END:
-            self._watermark = END
-            await self.send(Batch([], END, now))
-        self.rows_out = member.rows_out
-        self._timekeeper.after_batch(now)
-        self.blocked_by = "its table to load" * self.holds_rows_for_loading
-        await self._report_bad_rows_and_notices()
+    entrance: Entrance
+    readers: list[tuple[MemberStage, int]]
+    ports: list[Port]
+    lookups: list[MemberStage]
 
 
 class TableStage(Stage):
     """Moves batches from queues to a `Stepper`, and from its members on to other stages."""
 
-    def __init__(
-        self, members: Sequence[MemberStage], stages: Sequence[Stage], shared: Shared
-    ) -> None:
+    def __init__(self, stages: Sequence[Stage], shared: Shared) -> None:
+        self._members = members = [stage for stage in stages if isinstance(stage, MemberStage)]
         super().__init__(members[0].vertex, shared)
-        self._members, self._stepper = members, Stepper()
-        self._entrances: list[Entrance] = []
-        self._last_side = 0
-        vertices = [stage.vertex for stage in members]
-        sources: dict[Vertex, Member | Entrance] = {}
-        self._reached: list[list[MemberStage]] = []
+        self._stepper, self._vertices = Stepper(), [stage.vertex for stage in members]
+        self._sources: dict[Vertex, Member | Entrance] = {}
+        readers: dict[Vertex, list[tuple[MemberStage, int]]] = {}
         for stage in members:
-            stage.bell, stage.turn = self.bell, self.turn
-            for before in stage.vertex.inputs:
-                if before not in sources:
-                    reached = reached_from(before, vertices)
-                    sources[before] = self._enter(stages[before.number - 1], reached)
-                    self._reached.append([each for each in members if each.vertex in reached])
-            inputs = [sources[before] for before in stage.vertex.inputs]
-            stage.member = sources[stage.vertex] = self._stepper.add(stage.operator, inputs)
+            vertex, readers[stage.vertex] = stage.vertex, stage.followers
+            for side, before in enumerate(vertex.inputs):
+                readers.setdefault(before, []).append((stage, side))
+                if before not in self._sources:
+                    self._sources[before] = self._entrance_at(before)
+            exit = self._entrance_at(vertex) if vertex.deferred else None
+            inputs = [self._sources[before] for before in vertex.inputs]
+            stage.member = self._stepper.add(stage.operator, inputs, exit)
             stage.member.leaving = [] if stage.outputs else None
+            stage.bell, stage.turn, self._sources[vertex] = (
+                self.bell,
+                self.turn,
+                exit or stage.member,
+            )
+        outside = [vertex for vertex in readers if not vertex.stepped]
+        self._inputs = [self._connect(stages[v.number - 1], readers[v], outside) for v in outside]
         self._loaders = [
             ReferenceLoader(stage.operator, shared, self.bell)
             for stage in members
@@ -90,6 +76,9 @@ class TableStage(Stage):
     @property
     def at_rest(self) -> bool:
         return super().at_rest and not any(loader.busy for loader in self._loaders)
+
+    def waits_on(self, queue: Queue) -> bool:
+        return any_held_up(self._inputs[self.inputs.index(queue)].readers)
 
     async def work(self) -> None:
         try:
@@ -102,6 +91,7 @@ class TableStage(Stage):
                 elif any(queue.open for queue in self.inputs):
                     await self.sleep()
                 else:
+                    await self._drive(self._stepper.stop())
                     return
         finally:
             for loader in self._loaders:
@@ -112,63 +102,97 @@ class TableStage(Stage):
         for queue in self.inputs:
             queue.stop_reading()
         for stage in self._members:
-            await stage.fail(error)
+            if not stage.done:
+                await stage.fail(error)
 
     def close(self) -> None:
         for stage in self._members:
             stage.close()
         super().close()
 
-    def _enter(self, writer: Stage, reached: list[Vertex]) -> Entrance:
-        queue = Queue(writer, self, self.shared.options.queue_size)
+    def _entrance_at(self, vertex: Vertex) -> Entrance:
+        reason = why_each_row(reached_from(vertex, self._vertices), self.shared.reporter.skips)
+        return Entrance(vertex.node, vertex.output, row_by_row=reason is not None)
+
+    def _connect(
+        self, writer: Stage, readers: list[tuple[MemberStage, int]], outside: list[Vertex]
+    ) -> _Input:
+        queue, entrance = (
+            Queue(writer, self, self.shared.options.queue_size),
+            self._sources[writer.vertex],
+        )
+        assert isinstance(entrance, Entrance)
         writer.outputs.append(queue)
         self.inputs.append(queue)
-        nodes = [node for vertex in reached for node in vertex.nodes]
-        row_by_row = why_row_by_row(nodes, self.shared.reporter.skips) is not None
         alone = len(writer.outputs) == 1 and writer.batch_size == Options.batch_size
-        if isinstance(writer, SourceStage) and writer.vertex.finite and alone and not row_by_row:
+        if (
+            isinstance(writer, SourceStage)
+            and writer.vertex.finite
+            and alone
+            and not entrance.row_by_row
+        ):
             writer.widen_batches(_ROWS_OF_A_WIDE_STEP)
-        self._entrances.append(Entrance(writer.vertex.node, writer.vertex.output, row_by_row))
-        return self._entrances[-1]
+        reached = {writer.vertex, *reached_from(writer.vertex, self._vertices)}
+        others = (
+            v for o in outside if o is not writer.vertex for v in reached_from(o, self._vertices)
+        )
+        own = reached.difference(others)
+        ports = [
+            port
+            for stage in self._members
+            for port, before in zip(stage.operator.ports, stage.vertex.inputs, strict=True)
+            if before in own
+        ]
+        lookups = [
+            stage
+            for stage in self._members
+            if isinstance(stage.vertex.node, TableLookup) and stage.vertex in reached
+        ]
+        feeds_table = any(stage.vertex.inputs[RIGHT] in reached for stage in lookups)
+        return _Input(entrance, readers, ports, [] if feeds_table else lookups)
 
     def _let_go_of_what_is_done(self) -> bool:
         """Close what has ended or is read by nothing, and tell whether anything is left."""
-        going: set[Member] = set()
         for stage in reversed(self._members):
             read = any(queue.wanted for queue in stage.outputs) or any(
-                reader in going for reader, _ in stage.member.readers
+                not follower.done for follower, _ in stage.followers
             )
-            if read and not stage.operator.ended:
-                going.add(stage.member)
-            elif not stage.done:
+            if not stage.done and (stage.operator.ended or not read):
                 stage.close()
-        for queue, entrance in zip(self.inputs, self._entrances, strict=True):
-            if queue.wanted and not any(reader in going for reader, _ in entrance.readers):
-                queue.stop_reading()
+        going = [stage.member for stage in self._members if not stage.done]
+        if len(going) < len(self._stepper.members):
+            self._stepper.keep_only(going)
+            for source in self._sources.values():
+                source.readers = [reader for reader in source.readers if reader[0] in going]
+            for queue, known in zip(self.inputs, self._inputs, strict=True):
+                if queue.wanted and not known.entrance.readers:
+                    queue.stop_reading()
         return bool(going)
 
     def _receive(self) -> tuple[int, Batch] | None:
-        """Take a batch from the inputs in turns."""
-        for turn in range(len(self.inputs)):
-            side = (self._last_side + 1 + turn) % len(self.inputs)
-            queue = self.inputs[side]
-            if queue.open and not self._is_paused(side) and (batch := queue.take()) is not None:
-                self._last_side = side
+        """Take the batch that has waited longest, of the inputs that may be read."""
+        while waiting := [side for side in self._readable() if self.inputs[side].tickets]:
+            side = min(waiting, key=lambda side: self.inputs[side].tickets[0])
+            if (batch := self.inputs[side].take()) is not None:
                 return side, batch
         return None
 
-    def _is_paused(self, side: int) -> bool:
-        """Tell whether an input's rows would only pile up in a lookup whose table is loading."""
-        if len(self.inputs) == 1 or self.shared.phase is not Phase.RUNNING:
-            return False
-        if not self.inputs[side].writer.vertex.exclusive:
-            return False
-        reached = self._reached[side]
-        return any(
-            stage.holds_rows_for_loading
-            and not any(each.vertex is stage.vertex.inputs[1] for each in reached)
-            and any(queue.open for queue in self.inputs if queue is not self.inputs[side])
-            for stage in reached
+    def _readable(self) -> list[int]:
+        sides = [side for side, queue in enumerate(self.inputs) if queue.open]
+        if len(sides) < 2:
+            return sides
+        going = [side for side in sides if not self._would_pile_up(side)]
+        return self.not_ahead(going or sides, self._position)
+
+    def _position(self, side: int) -> int:
+        return max([port.watermark for port in self._inputs[side].ports], default=START)
+
+    def _would_pile_up(self, side: int) -> bool:
+        """Tell whether an input may pause, as its rows would wait for a lookup's table to load."""
+        return (
+            self.shared.phase is Phase.RUNNING
+            and self.inputs[side].writer.vertex.exclusive
+            and any(stage.holds_rows_for_loading for stage in self._inputs[side].lookups)
         )
 
     async def _process(self, side: int, batch: Batch) -> None:
@@ -176,16 +200,18 @@ class TableStage(Stage):
             raise batch.error
         for loader in self._loaders:
             loader.refresh_if_due()
-        await self._drive(self._stepper.process(self._entrances[side], batch))
+        await self._drive(self._stepper.process(self._inputs[side].entrance, batch))
         if batch.watermark == END:
             self.inputs[side].stop_reading()
 
     async def _drive(self, work: Work) -> None:
         stepper, step, turn = self._stepper, self._stepper.step, self.turn
         for _ in work:
-            if step.request is not None:
-                request, step.request = step.request, None
-                await self._answer(request)
+            if (request := step.request) is not None:
+                request.answers, step.request = (
+                    await call_all(request.function, request.calls),
+                    None,
+                )
             elif stepper.between_steps and (step.bad or time.perf_counter() > turn.ends):
                 await self._pass_on()
             elif time.perf_counter() > turn.ends:
@@ -193,10 +219,11 @@ class TableStage(Stage):
         await self._pass_on()
 
     async def _pass_on(self) -> None:
-        step = self._stepper.step
-        if step.bad:  # after the rows before them, but before an end would hide them
+        bad = self._stepper.step.bad
+        if bad:  # after the rows before them, but before an end would hide them
             await self._deliver(may_end=False)
-            errors, step.bad = step.bad, []
+            errors = bad.copy()
+            bad.clear()
             for error in errors:
                 await self.shared.reporter.bad_row(error, error.place)
         await self._deliver(may_end=True)
@@ -206,41 +233,3 @@ class TableStage(Stage):
         for stage in self._members:
             if not stage.done:
                 await stage.pass_on(self._stepper.step.now, may_end)
-
-    async def _answer(self, request: Request) -> None:
-        assert request.function.concurrency is not None
-        request.answers = [(None, None)] * len(request.calls)
-        waiting = enumerate(request.calls)
-
-        async def make_calls() -> None:
-            for at, args in waiting:
-                try:
-                    request.answers[at] = await call(request.function, args), None
-                except (Exception, asyncio.CancelledError) as cause:
-                    if (task := asyncio.current_task()) and task.cancelling():
-                        raise
-                    request.answers[at] = None, cause
-
-        count = min(len(request.calls), request.function.concurrency.calls)
-        callers: list[asyncio.Task[Any]] = [asyncio.create_task(make_calls()) for _ in range(count)]
-        try:
-            await asyncio.gather(*callers)
-        finally:
-            await cancel_and_wait(callers)
-
-
-def _merged(batches: deque[Batch], size: int) -> Iterator[Batch]:
-    """Take out batches, joining those of small steps. Early results stay apart from others."""
-    while batches:
-        joined = batches.popleft()
-        joined = replace(joined, rows=joined.rows.copy())
-        while batches and not (batches[0].rows and len(joined.rows) >= size):
-            if batches[0].rows and batches[0].provisional != joined.provisional:
-                break
-            batch = batches.popleft()
-            joined.rows += batch.rows
-            if not batch.rows:
-                joined.watermark, joined.idle = max(joined.watermark, batch.watermark), batch.idle
-                joined.now, joined.loaded = batch.now, batch.loaded
-                joined.quiet += batch.quiet
-        yield joined

@@ -1,6 +1,7 @@
 """Small tools for tasks: taking turns, waking, ending, and finding what they failed with."""
 
 import asyncio
+import itertools
 import time
 from collections.abc import Collection
 from typing import Any
@@ -9,6 +10,9 @@ from typing import Any
 TURN_SECONDS = 0.003
 
 _CANCEL_AGAIN_SECONDS = 3.0
+
+# Gives ever greater numbers, by which to tell which of two things came first.
+next_ticket = itertools.count().__next__
 
 
 class Turn:

@@ -6,10 +6,11 @@ from streamtable.plan import flow, joins
 from streamtable.plan.base import Node
 from streamtable.runtime.awaiting_stages import CallStage, LookupStage
 from streamtable.runtime.graph import build_graph
+from streamtable.runtime.member_stage import MemberStage
 from streamtable.runtime.operator_stage import OperatorStage, SinkStage
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Queue, Shared, Stage
-from streamtable.runtime.table_stage import MemberStage, TableStage
+from streamtable.runtime.table_stage import TableStage
 
 _STAGES: dict[type[Node], type[Stage]] = {
     flow.Scan: SourceStage,
@@ -35,6 +36,6 @@ def connect_stages(
             stage.inputs.append(queue)
         stages.append(stage)
     workers = [stage for stage in stages if not isinstance(stage, MemberStage)]
-    if members := [stage for stage in stages if isinstance(stage, MemberStage)]:
-        workers.append(TableStage(members, stages, shared))
+    if len(workers) < len(stages):
+        workers.append(TableStage(stages, shared))
     return stages, workers

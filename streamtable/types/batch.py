@@ -30,6 +30,7 @@ class Batch:
         idle: The input has never had a row and holds nothing up.
         provisional: The rows are early results of `emit_every`.
         loaded: Its sources have sent their initial contents. It need be said only once.
+        after_end: The rows are results that only the end of the input has brought out.
         error: A stage before has failed, and nothing follows.
     """
 
@@ -40,6 +41,7 @@ class Batch:
     idle: bool = False
     provisional: bool = False
     loaded: bool = False
+    after_end: bool = False
     error: BaseException | None = None
 
     def split(self, size: int) -> list["Batch"]:
@@ -47,7 +49,13 @@ class Batch:
         if len(self.rows) <= size or isinstance(self.rows, Columnar):
             return [self]
         parts = [
-            Batch(self.rows[at : at + size], START, self.now, provisional=self.provisional)
+            Batch(
+                self.rows[at : at + size],
+                START,
+                self.now,
+                provisional=self.provisional,
+                after_end=self.after_end,
+            )
             for at in range(0, len(self.rows), size)
         ]
         parts[0].quiet = self.quiet

@@ -171,3 +171,8 @@ async def test_distinct_has_the_values_that_are_there_now():
     states = orders.distinct("state")
     assert states.key == ("state",)
     assert await changes_of(states) == [("insert", "new"), ("insert", "paid"), ("delete", "new")]
+
+
+async def test_a_change_in_a_column_that_nothing_reads_keeps_a_group_alive_too():
+    sums = events(("a", 1, 0), ("a", 1, 8), ("a", 1, 16)).group_by("k").agg(v.sum())
+    assert await sums.group_by("k", ttl="10ms").agg(st.count()) == [{"k": "a", "count": 1}]

@@ -86,3 +86,47 @@ async def test_a_function_that_cannot_take_the_aggregate_of_no_rows_fails_only_i
     assert await doubled(1, 2) == [{"v": 6}]
     with pytest.raises(st.RowError, match="NoneType"):
         await doubled(0)
+
+
+@SIZES
+async def test_a_window_between_tables_never_hears_of_a_bad_row(batch_size):
+    rows = table_of("v ts", ("1", 0), ("2", 1), ("oops", 50), ("4", 2)).event_time("ts", unit="s")
+    sums = rows.latest("ts").changes().time_window("10s").select(n=st.count()).agg(col("n").sum())
+    table = sums.join(rows.agg(v.cast(int).sum()))
+    assert await table.collect("tuples", on_error="skip", batch_size=batch_size) == [(3, 7)]
+
+
+async def test_a_sink_on_the_stream_does_not_let_a_bad_rows_time_through():
+    rows = table_of("v ts", ("1", 0), ("oops", 100), ("2", 1)).event_time("ts", unit="s")
+    view, total = st.view(), rows.recent("10s").agg(v.cast(int).sum())
+    await st.run(total.into(view), rows.into([].append), on_error="skip")
+    assert view.rows() == [{"v_sum": 3}]
+
+
+async def test_an_error_is_raised_though_another_table_has_ended():
+    done = table_of("v", (1,)).latest("v")
+    failing = table_of("v", *[("1",)] * 50, ("oops",)).agg(v.cast(int).sum())
+    with pytest.raises(st.RowError, match="oops"):
+        await st.run(done.into(st.view()), failing.into(st.view()), batch_size=1)
+
+
+async def test_a_users_aggregate_recovers_when_a_value_that_a_timer_brought_has_gone():
+    class Inverses(st.Aggregate):
+        def create(self):
+            return 0
+
+        def add(self, state, value):
+            return state + 12 // (value - 1)
+
+        def remove(self, state, value):
+            return state - 12 // (value - 1)
+
+        def result(self, state):
+            return state
+
+    rows = table_of("ts copies", (0, [1, 2]), (1, [1]), (10, [1, 2, 3])).event_time("ts", unit="s")
+    counts = rows.explode("copies").recent("10s").group_by(all=st.lit(0)).agg(n=st.count())
+    bad = []
+    changes = await changes_of(counts.agg(Inverses()(col("n"))), on_error=bad.append)
+    assert changes == [("insert", 12), ("update", 6), ("delete", 6), ("insert", 4)]
+    assert len(bad) == 1

@@ -85,3 +85,30 @@ async def test_an_open_tables_own_column_is_never_overwritten():
     table = st.from_rows(iter([{"k": 1, "change": 0.5}])).latest("k")
     with pytest.raises(st.RowError, match=r'changes\(column="op"\)'):
         await table.changes()
+
+
+async def test_stopping_gives_the_changes_that_wait_for_the_clock():
+    inbox, seen = st.inbox({"k": str}), []
+    async with st.start(inbox.table.latest("k").changes(every="1h").into(seen.append)):
+        await inbox.send({"k": "a"})
+    assert seen == [{"k": "a", "change": "insert"}]
+
+
+async def test_silence_before_a_row_does_not_count_after_it():
+    clock, inbox, view = ManualClock("2024-01-01"), st.inbox({"ts": int}), st.view()
+    table = inbox.table.event_time("ts", unit="ms", idle="1s").recent("500ms")
+    async with st.start(table.into(view), clock=clock):
+        for ts in range(4):
+            await inbox.send({"ts": ts})
+            await clock.advance("900ms")
+        assert len(view) == 4
+
+
+async def test_a_silent_feed_is_warned_of_when_a_window_waits_behind_a_table(caplog):
+    clock, inbox = ManualClock("2024-01-01"), st.inbox({"ts": int})
+    changes = inbox.table.event_time("ts", unit="s").latest("ts").changes()
+    async with st.start(changes.time_window("1s").select(st.count()).into(print), clock=clock):
+        await inbox.send({"ts": 0})
+        for _ in range(3):
+            await clock.advance("30s")
+    assert 'pass idle="5s"' in caplog.text

@@ -144,3 +144,30 @@ async def test_a_stream_that_feeds_a_table_and_a_window_feeds_both_in_full():
     windows = rows.group_by("k").time_window("10s").select("k", n=st.count())
     table = rows.latest("k").join(windows.group_by("k").agg(col("n").sum()), "k").sort("k")
     assert await table.collect("tuples", batch_size=1, queue_size=1) == [(0, 38, 20), (1, 39, 20)]
+
+
+async def test_a_window_on_one_arm_of_a_fork_gives_the_same_changes_at_any_batch_size():
+    rows = table_of("k ts", *[(0, ts) for ts in (0, 1, 10, 11, 12, 20)]).event_time("ts", unit="s")
+    windows = rows.group_by("k").time_window("10s").select("k", last=st.count()).latest("k")
+    table = rows.group_by("k").agg(n=st.count()).join(windows, "k")
+    for batch_size in (1, 2, 1024):
+        changes = await changes_of(table, batch_size=batch_size)
+        assert [row[2:] for row in changes] == [(3, 2), (4, 2), (5, 2), (6, 2), (6, 3), (6, 1)]
+
+
+async def test_the_changes_of_two_finite_tables_can_meet_in_a_later_stage():
+    first, second = (table_of("k", *[(n,) for n in range(99)]).latest("k") for _ in range(2))
+    both = first.changes().union(second.changes())
+    assert len(await both.collect(batch_size=1, queue_size=1)) == 198
+
+
+async def test_a_flow_that_has_ended_takes_no_more_of_the_others_rows():
+    table, view = table_of("k", *[(n,) for n in range(99)]).latest("k"), st.view()
+    stats = await st.run(table.changes().limit(1).into(print), table.into(view), batch_size=1)
+    [changes] = [stage for stage in stats.stages if stage.name == "changes()"]
+    assert (len(view), changes.rows_in < 20) == (99, True)
+
+
+async def test_an_input_that_has_ended_from_the_start_still_ends_its_tables():
+    nothing = table_of("v", ([1, 2],)).explode("v").limit(0)
+    assert await nothing.agg(st.count()) == [{"count": 0}]

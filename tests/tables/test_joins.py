@@ -5,7 +5,7 @@ import pytest
 
 import streamtable as st
 from streamtable import col
-from tests.support import events
+from tests.support import at, events, eventually
 from tests.tables.helpers import changes_of, table_of
 
 ORDERS = table_of("id user", (1, "a"), (2, "b"), (3, None))
@@ -74,8 +74,8 @@ async def test_a_delete_removes_what_the_insert_gave_though_a_function_now_answe
         rows.group_by(x=fickle(k)).agg(fickle(k).max()),
         rows.top(2, by=fickle(k), per=fickle(k)),
         rows.sort(fickle(k)),
-        rows.join(others).where(fickle(k) == col("j")).unbounded(),
-        rows.join(others).where(fickle(k + col("j")) > 0).unbounded(),
+        others.join(rows).where(fickle(k) == col("j")).unbounded(),
+        others.join(rows).where(fickle(k + col("j")) > 0).unbounded(),
     ]
     for table in tables:
         assert len(await table.changes()) > 3
@@ -132,3 +132,45 @@ async def test_a_lookup_waits_for_a_sources_initial_contents():
         source.go_on.set()
         await job
     assert [row["name"] for row in seen] == ["Ann", "Bo", None]
+
+
+async def test_a_lookup_takes_its_inputs_in_the_order_in_which_they_came():
+    prices, trades, seen = st.inbox({"s": str, "price": int}), st.inbox({"s": str}), []
+    priced = trades.table.lookup(prices.table.latest("s"), "s")
+    async with st.start(priced.into(lambda row: seen.append(row["price"]))) as job:
+        for price in range(5):
+            await prices.send({"s": "x", "price": price})
+            await trades.send({"s": "x"})
+            await job.flush()
+    assert seen == [0, 1, 2, 3, 4]
+
+
+async def test_a_lookup_waits_for_the_finite_part_of_its_table_and_not_again_after_a_restart(
+    tmp_path,
+):
+    for _ in range(2):
+        live, trades, seen = st.inbox({"s": int, "price": int}), st.inbox({"s": int}), []
+        prices = table_of("s price", *[(n, n) for n in range(500)]).union(live.table).latest("s")
+        await trades.send({"s": 499})
+        flow = trades.table.lookup(prices, "s").into(seen.append)
+        async with st.start(flow, checkpoint=tmp_path / "state.db", batch_size=7):
+            await eventually(seen.__len__)
+        assert seen == [{"s": 499, "price": 499}]
+
+
+async def test_a_job_stops_while_a_lookup_waits(caplog):
+    users = st.from_source(Snapshot(), {"user": str, "name": str}).latest("user")
+    orders = st.inbox({"user": str})
+    async with st.start(orders.table.lookup(users, "user").into(print)) as job:
+        await orders.send({"user": "a"})
+        await job.flush()
+    assert not caplog.messages
+
+
+async def test_a_join_with_a_table_that_has_no_time_keeps_the_others():
+    table = (
+        events(("a", 1, 5), ("b", 2, 25)).latest("k").join(table_of("k name", ("a", "Ann")), "k")
+    )
+    assert await table.changes().select("name", st.row_time()).collect("tuples") == [
+        ("Ann", at(25))
+    ]

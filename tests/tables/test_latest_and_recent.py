@@ -159,3 +159,22 @@ async def test_the_books_of_a_coinbase_recording_equal_a_replay_into_dicts(plays
     assert list(best_bids) == [
         max(k for k in expected if k[:2] == (name, "buy")) for name in sorted(books)
     ]
+
+
+@pytest.mark.parametrize("batch_size", [1, 1024])
+@pytest.mark.parametrize("order", [1, -1])
+async def test_what_has_expired_does_not_depend_on_which_input_ends_last(order, batch_size):
+    first, second = [events(("a", 1, 0), ("a", 2, 95)), events(("b", 4, 100))][::order]
+    table = first.union(second).recent("10ms").agg(v.sum())
+    assert await table.collect("tuples", batch_size=batch_size) == [(6,)]
+
+
+async def test_windows_that_only_the_end_closes_expire_nothing():
+    windows = events(("a", 1, 0)).time_window("60ms", "10ms").select(v.sum())
+    assert len(await windows.recent("20ms")) == 6
+
+
+async def test_finite_inputs_are_read_level_in_time_so_that_ttl_bounds_the_state():
+    left, right = (events(*[("a", n, n) for n in range(2000)]) for _ in range(2))
+    pairs = left.join(right, "v").unbounded(ttl="5ms").agg(st.count())
+    assert await pairs.collect("tuples", batch_size=10, max_state_rows=200) == [(6,)]

@@ -61,6 +61,7 @@ def test_a_stream_has_no_key(stream):
         (lambda: ROWS.latest("k", reset_per="k"), r"Pass reset="),
         (lambda: ROWS.latest("k", delete="v"), r"delete= needs a condition"),
         (lambda: ROWS.latest("key"), r"no column 'key'"),
+        (lambda: ROWS.agg(st.row_time()), r"row_time\(\)\.max\(\)"),
         (lambda: ROWS.changes(), r"\.latest\(key\)"),
         (lambda: ROWS.into(st.view()), r"\.latest\(key\)"),
         (lambda: TABLE.changes("v"), r'column="op"'),
@@ -125,6 +126,8 @@ RUNNING = ROWS.group_by("k").select("k", v=v.sum())
         RUNNING.select(v.sum()),
         RUNNING.where(v > 0).agg(st.count()),
         RUNNING.time_window("1s").select(v.mean()),
+        RUNNING.recent("1s").agg(v.sum()),
+        TABLE.join(RUNNING, "k").agg(st.count()),
         RUNNING.sort("v").select(v.sum()),
     ],
 )

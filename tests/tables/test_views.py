@@ -101,3 +101,27 @@ async def test_a_view_takes_one_table_at_a_time():
 async def test_a_subscription_must_be_entered():
     with pytest.raises(st.Error, match="async with"):
         aiter(st.view().subscribe())
+
+
+async def test_changing_a_list_that_a_view_gave_changes_no_table():
+    view = st.view()
+    await table_of("k items", (1, [2, 3])).latest("k").into(view)
+    view[1]["items"].clear()
+    assert view[1]["items"] == [2, 3]
+
+
+async def test_a_job_that_is_refused_leaves_a_view_as_it_was():
+    view, table = st.view(), table_of("k", (1,)).latest("k")
+    await table.into(view)
+    with pytest.raises(st.PlanError):
+        st.start(table.into(view), table.into(view))
+    assert list(view) == [1]
+
+
+async def test_a_sorted_row_with_a_set_goes_after_a_restart(tmp_path):
+    for tags in (set("abcdefgh"), None):
+        inbox, view = st.inbox({"k": int, "tags": object}), st.view()
+        table = inbox.table.latest("k").select("tags", one=st.lit(1)).sort("one")
+        async with st.start(table.into(view), checkpoint=tmp_path / "state.db"):
+            await inbox.send({"k": 1, "tags": tags})
+    assert view.rows() == [{"tags": None, "one": 1}]

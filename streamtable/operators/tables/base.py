@@ -63,6 +63,10 @@ class TableOperator(Operator[NodeT]):
         going = [port.watermark for port in self.ports if not port.ended]
         return min(going) if going else max(port.reached for port in self.ports)
 
+    @property
+    def ended(self) -> bool:
+        return self.watermark == END and self.next_due() == END
+
     def write_gone(self, side: int, row: Scope) -> None:
         """Write what is done with a row that has gone from an updating input."""
         self.write_row(side, row)

@@ -20,10 +20,10 @@ class Changes(Reader[readers.Changes]):
     """Notes each key's row before and after a step, and gives those that differ.
 
     Attributes:
-        merged: Changes that wait for the clock or, if no step has made them, for the first.
-        cause: The time of the last of them.
+        merged: Changes that wait: for the clock, for the first step, or for any row with a time.
+        cause: The latest time that a step has had.
         opening: It is being given the rows that the table has before any step.
-        started: The job has had a step.
+        started: It holds no rows for the first step any more.
     """
 
     @property
@@ -34,7 +34,7 @@ class Changes(Reader[readers.Changes]):
         self.merged = self.state.declare("merged", Revised[Any](ROW))
         self.cause = self.state.cell("cause", START)
         self.pairs: Pairs = {}
-        self.opening, self.started = True, False
+        self.opening, self.started, self._passed = True, False, START
 
     def write_row(self, side: int, row: Scope) -> None:
         key, pairs = self.write_key(row), self.code.hoist("self.pairs", "pairs")
@@ -58,7 +58,11 @@ class Changes(Reader[readers.Changes]):
 
     def finish(self) -> Work:
         pairs, self.pairs = self.pairs, {}
-        if self.merged.data or self.node.every is not None or self.opening:
+        if self.output.timed and self.time > self.cause.data:
+            self.journal.append((self.cause.load, self.cause.data))
+            self.cause.data = self.time
+        untimed = self.output.timed and self.time == START
+        if self.merged.data or self.node.every is not None or self.opening or (untimed and pairs):
             yield from self._merge(pairs)
             if not self._is_due():
                 return
@@ -80,7 +84,10 @@ class Changes(Reader[readers.Changes]):
         self.pairs = {}
 
     def output_watermark(self) -> int:
-        return min(self.watermark, self.cause.data) if self.merged.data else self.watermark
+        if not self.merged.data:
+            self._passed = self.ports[0].reached
+            return self.watermark
+        return max(self._passed, min(self.watermark, self.cause.data))
 
     def _merge(self, pairs: Pairs) -> Work:
         for part in in_parts(pairs.items()):
@@ -89,25 +96,22 @@ class Changes(Reader[readers.Changes]):
                 self.merged.pending[key] = None if old is None and new is None else (old, new)
             yield from pause_after(part)
         yield from self.merged.save(self.journal)
-        if pairs:
-            self.journal.append((self.cause.load, self.cause.data))
-            self.cause.data = max(self.cause.data, self.time)
 
     def _is_due(self) -> bool:
+        """Tell whether to give what has been merged, and set the alarm for it if not."""
         every, alarm = self.node.every, self.alarm
-        if self.watermark == END or not self.merged.data:
-            return bool(self.merged.data)
         if every is None:
-            return self.started and (not self.output.timed or self._time_of_merged() > START)
-        if alarm.data is None:
-            alarm.data = (self.now // every + 1) * every
-        if self.now < alarm.data:
-            return False
-        self.journal.append((alarm.load, alarm.data))
-        alarm.data = None
-        return not self.output.timed or self._time_of_merged() > START
+            due = self.started
+        else:
+            self.journal.append((alarm.load, alarm.data))
+            time = (self.now // every + 1) * every if alarm.data is None else alarm.data
+            due = self.now >= time and not self.opening
+            alarm.data = time if self.merged.data and not (due or self.opening) else None
+        has_time = not self.output.timed or self._time_of_merged() > START
+        return bool(self.merged.data) and ((due and has_time) or self.watermark == END)
 
     def _time_of_merged(self) -> int:
-        """Return the time of the last cause or, with none, the watermark or at last the clock."""
-        time = self.cause.data if self.cause.data > START else self.ports[0].reached
+        """Return the time of the last cause, unless time has moved on without it."""
+        time = max(self.cause.data, self._passed)
+        time = time if time > START else self.ports[0].reached
         return self.now if time == START and self.watermark == END else time

@@ -10,8 +10,8 @@ from streamtable.expr import tree
 from streamtable.expr.multisets import Journal
 from streamtable.operators.base import Operator
 from streamtable.operators.calls import Calls
-from streamtable.operators.tables.base import TableOperator
-from streamtable.plan.base import Time, Unary
+from streamtable.plan.base import Unary
+from streamtable.plan.flow import Union
 from streamtable.state.contents import ROWS
 from streamtable.state.pauses import PAUSE_ROWS, Work
 from streamtable.state.revised import Revised
@@ -22,7 +22,6 @@ from streamtable.types.timestamps import END, START
 Inbox: TypeAlias = list[tuple[int, Any]]  # batches, each after the input that it is for
 
 _ROWS_BETWEEN_USERS_CALLS = 8  # they may be slow
-_FEW_ROWS = 16  # not worth a pause
 
 
 class BadStepError(Exception):
@@ -69,6 +68,7 @@ class Member:
         came: The rows that it has yet to take.
         gone: Likewise, those that have gone from an updating input.
         times: Likewise, batches that only say how far time has come.
+        follows_table: It runs after the step's timers, as it is a table or reads what one gives.
         readers: The members that read it, each with which of their inputs it is.
         leaving: If another stage reads it, what it has given in this step.
         results: What that stage is yet to be sent, of the steps that are over.
@@ -83,17 +83,32 @@ class Member:
         self.leaving: list[Batch] | None = None
         self.results: deque[Batch] = deque()
         self.rows_in = self.rows_out = 0
+        self.follows_table = False
         self.time = self.mark = START
         operator.types.journal = step.journal
 
     def run(self) -> Work:
         """Take all that is waiting."""
-        operator, batches = self.operator, self._take_came()
         times, self.times = self.times, []
-        for side, batch in (*batches, *times):
+        return self._process([*self._take_came(), *times])
+
+    def recount(self, rows_in: int, rows_out: int) -> None:
+        """Go back to earlier counts."""
+        self.rows_in, self.rows_out = rows_in, rows_out
+
+    def abandon(self) -> None:
+        """Forget the step that was under way."""
+        self.came, self.gone, self.times = [], [], []
+        self.operator.out.clear()
+        if self.leaving:
+            self.leaving.clear()
+
+    def _process(self, batches: Inbox) -> Work:
+        operator = self.operator
+        for side, batch in batches:
             if operator.finished.data:
                 break
-            if self._is_waiting_to_give(batch):
+            if self._is_waiting_to_give(batch) or (batch.watermark == END and operator.out):
                 yield from self._give()
             for _ in operator.process(side, batch):
                 self._check()
@@ -105,13 +120,6 @@ class Member:
         yield from self._give()
         if self.step.timing:
             self._pass_time()
-
-    def abandon(self) -> None:
-        """Forget the step that was under way."""
-        self.came, self.gone, self.times = [], [], []
-        self.operator.out.clear()
-        if self.leaving:
-            self.leaving.clear()
 
     @property
     def _can_give_early(self) -> bool:
@@ -171,9 +179,14 @@ class Member:
         if operator.output.identified:
             batch: Batch = Delta(rows, START, now, time=self.time, mark=self.mark)
         else:
-            batch = Batch(rows, START, now, provisional=operator.provisional)
+            batch = Batch(
+                rows, START, now, 0, False, operator.provisional, False, operator.after_end
+            )
+        self._deliver(batch, "gone" if gone else "came")
+
+    def _deliver(self, batch: Batch, inbox: str) -> None:
         for reader, side in self.readers:
-            (reader.gone if gone else reader.came).append((side, batch))
+            getattr(reader, inbox).append((side, batch))
         if self.leaving is not None:
             self.leaving.append(batch)
 
@@ -181,11 +194,12 @@ class Member:
         operator = self.operator
         quiet, operator.quiet = operator.quiet, 0
         watermark = END if operator.ended else operator.output_watermark()
+        if watermark == END and isinstance(operator.node, Union) and operator.node.shape.timed:
+            # So that what has expired does not depend on which input ended last.
+            reached = max(port.reached for port in operator.ports)
+            self._deliver(Batch([], reached, self.step.now), "times")
         batch = Batch([], watermark, self.step.now, quiet, operator.idle, loaded=operator.loaded)
-        for reader, side in self.readers:
-            reader.times.append((side, batch))
-        if self.leaving is not None:
-            self.leaving.append(batch)
+        self._deliver(batch, "times")
 
 
 class Remembering(Member):
@@ -224,98 +238,3 @@ class Remembering(Member):
             else:
                 siblings.append(row)
         super()._send(rows)
-
-
-class TableMember(Member):
-    """A `TableOperator`, which takes a step as a whole.
-
-    Attributes:
-        firing: The time up to which its timers are to fire in this step, if they are.
-    """
-
-    operator: TableOperator[Any]
-
-    def __init__(self, operator: TableOperator[Any], step: Step) -> None:
-        super().__init__(operator, step)
-        operator.journal = step.journal
-        self.firing: int | None = None
-        self._timed = any(port.shape.timed for port in operator.ports)
-
-    def run(self) -> Work:
-        operator = self.operator
-        operator.now, operator.time, operator.mark = self.step.now, START, START
-        if self.firing is not None:
-            until, self.firing = self.firing, None
-            for _ in operator.fire(until):
-                self._at_pause()
-                yield
-        if self.gone:
-            gone, self.gone = self.gone, []
-            for side, batch in gone:
-                self.rows_in += len(batch.rows)
-                if self._timed:
-                    self._note_cause(side, batch)
-                for _ in operator.drop(side, batch):
-                    operator.bad.clear()  # it failed when it came too, and so was never there
-                    self._at_pause()
-                    yield
-                if len(batch.rows) > _FEW_ROWS:
-                    self._at_pause()
-                    yield
-        for side, batch in self._take_came() if self.came else ():
-            if not batch.provisional or operator.takes_early_results:
-                operator.provisional = batch.provisional
-                if self._timed:
-                    self._note_cause(side, batch)
-                for _ in operator.take(side, batch):
-                    self._at_pause()
-                    yield
-                if len(batch.rows) > _FEW_ROWS or operator.code.calls_user_code:
-                    self._at_pause()
-                    yield
-        if self.times:
-            times, self.times = self.times, []
-            for side, batch in times:
-                operator.observe(side, batch)
-        for _ in operator.finish():
-            self._at_pause()
-            yield
-        self._give_all()
-        if self.step.timing:
-            self._pass_time()
-
-    def abandon(self) -> None:
-        super().abandon()
-        self.firing = None
-        self.operator.gone.clear()
-        self.operator.abandon()
-
-    def _at_pause(self) -> None:
-        self._check()
-        if len(self.operator.out) >= PAUSE_ROWS or len(self.operator.gone) >= PAUSE_ROWS:
-            self._give_all()
-
-    def _give_all(self) -> None:
-        operator = self.operator
-        self.time, self.mark = operator.time, operator.mark
-        if operator.gone:
-            self._send(operator.gone.copy(), gone=True)
-            operator.gone.clear()
-        if operator.out:
-            self._send(operator.out.copy())
-            operator.out.clear()
-
-    def _note_cause(self, side: int, batch: Batch) -> None:
-        """Give the step the time of the latest row that has reached the operator."""
-        operator, port = self.operator, self.operator.ports[side]
-        if port.progress:
-            assert port.shape.time is Time.ARRIVAL
-            time, mark = max(port.watermark, batch.now), START
-        elif isinstance(batch, Delta):
-            time, mark = batch.time, batch.mark
-        elif port.layout.timed:
-            time, mark = max(map(itemgetter(-2, -1), batch.rows))
-        else:
-            return
-        if time >= operator.time:
-            operator.time, operator.mark = time, mark

@@ -1,0 +1,78 @@
+"""Where steps begin: at a stream from another stage, or at the results of a deferred member."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Any
+
+from streamtable.codegen.scope import Layout
+from streamtable.operators.base import Operator
+from streamtable.operators.tables.members import Inbox, Member, Step
+from streamtable.plan.base import Node
+from streamtable.plan.regions import implies_watermark
+from streamtable.types.batch import Batch
+from streamtable.types.timestamps import START
+
+
+@dataclass(eq=False)
+class Entrance:
+    """A stream each of whose rows is a step.
+
+    Attributes:
+        row_by_row: Something that it leads to needs each step by itself, not a batch as one.
+    """
+
+    node: Node
+    layout: Layout
+    row_by_row: bool
+    readers: list[tuple[Member, int]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._implies = self.layout.timed and implies_watermark(self.node)
+
+    def watermark(self, batch: Batch, rows: list[Any]) -> int:
+        """Return the watermark that some of a batch's rows show, whatever the batch size."""
+        if not self._implies or batch.provisional or batch.after_end:
+            return START
+        return int(max(max(map(itemgetter(-2), rows)) - self.node.shape.delay, rows[-1][-1]))
+
+
+class Deferred(Member):
+    """A stream's operator that cannot be undone, such as a window, and so runs between steps.
+
+    It takes what the steps that are over have given it. Each of its results is a new step.
+    """
+
+    def __init__(self, operator: Operator[Any], step: Step, exit: Entrance) -> None:
+        super().__init__(operator, Step(bad=step.bad, timing=True, blameless=True))
+        operator.types.journal = None
+        self.exit, self._shared_step = exit, step
+        self._committed: Inbox = []
+        self._given: list[Batch] = []
+
+    def commit(self) -> None:
+        """Accept what the step has sent it."""
+        self._committed += self.came + self.times
+        self.came, self.times = [], []
+
+    def abandon(self) -> None:
+        self.came, self.times = [], []
+
+    def results_in_turn(self) -> Iterator[Batch | None]:
+        """Take what has been accepted. At each pause, yield the batches that it gave, or None."""
+        if not self._committed:
+            return
+        batches, self._committed = self._committed, []
+        self.step.now = self._shared_step.now
+        self.rows_in += sum(len(batch.rows) for _, batch in batches)
+        for _ in self._process(batches):
+            given, self._given = self._given, []
+            yield from given
+            yield None
+        given, self._given = self._given, []
+        yield from given
+
+    def _deliver(self, batch: Batch, inbox: str) -> None:
+        self._given.append(batch)
+        if self.leaving is not None:
+            self.results.append(batch)

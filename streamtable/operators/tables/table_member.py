@@ -1,0 +1,111 @@
+"""Drives the operator of an updating table through one step."""
+
+from operator import itemgetter
+from typing import Any
+
+from streamtable.operators.tables.base import TableOperator
+from streamtable.operators.tables.members import Member, Step
+from streamtable.plan.base import Time
+from streamtable.state.pauses import PAUSE_ROWS, Work
+from streamtable.types.batch import Batch, Delta
+from streamtable.types.timestamps import START
+
+_FEW_ROWS = 16  # not worth a pause
+
+
+class TableMember(Member):
+    """A `TableOperator`, which takes a step as a whole.
+
+    Attributes:
+        firing: The time up to which its timers are to fire in this step, if they are.
+    """
+
+    operator: TableOperator[Any]
+
+    def __init__(self, operator: TableOperator[Any], step: Step) -> None:
+        super().__init__(operator, step)
+        operator.journal = step.journal
+        self.follows_table = True
+        self.firing: int | None = None
+        self._timed = any(port.shape.timed for port in operator.ports)
+
+    def run(self) -> Work:
+        operator = self.operator
+        operator.now, operator.time, operator.mark = self.step.now, START, START
+        if self.firing is not None:
+            until, self.firing = self.firing, None
+            for _ in operator.fire(until):
+                self._at_pause()
+                yield
+        if self.gone:
+            gone, self.gone = self.gone, []
+            for side, batch in gone:
+                self.rows_in += len(batch.rows)
+                if self._timed:
+                    self._note_cause(side, batch)
+                for _ in operator.drop(side, batch):
+                    operator.bad.clear()  # it failed when it came too, and so was never there
+                    self._at_pause()
+                    yield
+                if len(batch.rows) > _FEW_ROWS:
+                    self._at_pause()
+                    yield
+        for side, batch in self._take_came() if self.came else ():
+            if not batch.provisional or operator.takes_early_results:
+                operator.provisional = batch.provisional
+                if self._timed:
+                    self._note_cause(side, batch)
+                for _ in operator.take(side, batch):
+                    self._at_pause()
+                    yield
+                if len(batch.rows) > _FEW_ROWS or operator.code.calls_user_code:
+                    self._at_pause()
+                    yield
+        if self.times:
+            times, self.times = self.times, []
+            for side, batch in times:
+                operator.observe(side, batch)
+        for _ in operator.finish():
+            self._at_pause()
+            yield
+        self._give_all()
+        if self.step.timing:
+            self._pass_time()
+
+    def abandon(self) -> None:
+        super().abandon()
+        self.firing = None
+        self.operator.gone.clear()
+        self.operator.abandon()
+
+    def _at_pause(self) -> None:
+        self._check()
+        if len(self.operator.out) >= PAUSE_ROWS or len(self.operator.gone) >= PAUSE_ROWS:
+            self._give_all()
+
+    def _give_all(self) -> None:
+        operator = self.operator
+        self.time, self.mark = operator.time, operator.mark
+        if self._timed and self.time == START:  # the cause is a row of a table with no time
+            self.time = max(port.reached for port in operator.ports)
+        if operator.gone:
+            self._send(operator.gone.copy(), gone=True)
+            operator.gone.clear()
+        if operator.out:
+            self._send(operator.out.copy())
+            operator.out.clear()
+
+    def _note_cause(self, side: int, batch: Batch) -> None:
+        """Give the step the time of the latest row that has reached the operator."""
+        operator, port = self.operator, self.operator.ports[side]
+        if port.progress:
+            assert port.shape.time is Time.ARRIVAL
+            time, mark = max(port.watermark, batch.now), START
+        elif isinstance(batch, Delta):
+            time, mark = batch.time, batch.mark
+        elif port.layout.timed:
+            time, mark = max(map(itemgetter(-2, -1), batch.rows))
+        else:
+            return
+        if time >= operator.time:
+            operator.time, operator.mark = time, mark
