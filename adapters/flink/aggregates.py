@@ -55,6 +55,11 @@ class Aggregator:
     def write(self, term: tree.Aggregation) -> Sql:
         """Write one aggregation."""
         fold, apply = term.fold, self.apply
+        if fold.by:
+            raise UnsupportedError(
+                f"{fold.name}(by=) is not translated",
+                "Leave by= out to go by time or arrival, or run this step without Flink",
+            )
         if fold is folds.COUNT:
             plain = not term.inputs and term.where == tree.TRUE
             return Sql(apply("COUNT", "*" if plain else self._input(term, any_kind=True)), int)

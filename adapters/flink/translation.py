@@ -8,7 +8,7 @@ from typing import Any
 from streamtable import PlanError
 from streamtable.adapters.flink import arrival, inputs, joins, steps, windows
 from streamtable.adapters.flink.aggregates import BY_PLACE
-from streamtable.adapters.flink.dialect import UnsupportedError
+from streamtable.adapters.flink.dialect import RUN_IT_HERE, UnsupportedError
 from streamtable.adapters.flink.layouts import Layout, layout_of
 from streamtable.adapters.flink.script import Relation, Script
 from streamtable.adapters.flink.times import FOUR_CENTURIES
@@ -52,7 +52,7 @@ _UNDERSTOOD = {
     *("origin", "input", "left", "right", "tables", "source", "name", "schema", "kind"),
     *("outputs", "keep", "condition", "names", "column", "unit", "zone", "format", "delay"),
     *("idle", "max_ahead", "keys", "size", "slide", "grid", "labels", "gap", "rows", "by", "rank"),
-    *("pairing", "lower", "upper", "timestamp", "whole_rows", "columnar"),
+    *("pairing", "lower", "upper", "timestamp", "whole_rows", "columnar", "descending"),
 }
 _OPTIONS = {
     "on_late": ("Flink SQL has no output for late rows", "Leave on_late= out"),
@@ -68,7 +68,8 @@ class Translation:
 
     def __init__(self, roots: Sequence[Node]) -> None:
         nodes = upstream_first(roots)
-        for node in reversed(nodes):
+        # The first updating step is the cause, though all that follow it are refused too.
+        for node in (*(node for node in nodes if node.shape.updating), *reversed(nodes)):
             with refusing(node):
                 _check(node)
         self.script = _script_for(nodes)
@@ -133,6 +134,11 @@ def refusing(node: Node) -> Iterator[None]:
 
 
 def _check(node: Node) -> None:
+    if node.shape.updating:
+        raise UnsupportedError(
+            "it makes an updating table, and only streams are translated",
+            f"{RUN_IT_HERE}, or use a time window",
+        )
     if type(node) not in (*_RULES, flow.Scan, step_nodes.EventTime):
         raise UnsupportedError(*_REFUSED.get(type(node), ["Flink SQL has no exact equivalent"]))
     for field in fields(node):

@@ -84,7 +84,8 @@ def top(script: Script, node: groups.Top, rows: Relation) -> Relation:
     scored = {"*": "*", **per, "`_by`": scope.value(node.by).typed}
     source = script.view("scored", select(scored, f"FROM {rows}"))
     partition = ", ".join(["window_start", "window_end", *per])
-    order = ", ".join(["`_by` DESC", *(f"{key} IS NULL, {key}" for key in rows.ties)])
+    best_first = "`_by` DESC" if node.descending else "`_by` IS NULL, `_by`"  # nulls are low there
+    order = ", ".join([best_first, *(f"{key} IS NULL, {key}" for key in rows.ties)])
     rank = f"ROW_NUMBER() OVER (PARTITION BY {partition} ORDER BY {order})"
     ranks = select({"*": "*", "`_rank`": rank}, f"FROM {windowed(script, source, _MILLISECONDS)}")
     values = rows.values | ({} if node.rank is None else {node.rank: Sql("`_rank`", int)})

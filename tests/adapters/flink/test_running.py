@@ -30,6 +30,7 @@ def table(tmp_path, monkeypatch):
         (lambda t: flink.run(t.into(print), cluster="ws://me:pw@localhost"), "'ws://localhost'"),
         (lambda t: flink.run(t.into(files.write("in.jsonl"))), "both read and written"),
         (lambda t: flink.run(t.limit(1).into(files.write("out.csv"))), "cannot run on Flink"),
+        (lambda t: flink.run(t.latest("n").into(files.write("out.csv"))), "updating table"),
     ],
 )
 async def test_a_wrong_job_is_refused_before_anything_is_written(table, tmp_path, attempt, message):

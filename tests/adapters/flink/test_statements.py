@@ -97,6 +97,18 @@ REFUSED = [
     ("rolling", "without Flink", lambda t: t.rolling("1s").select(v.sum())),
     ("asof_join", "without Flink", lambda t: t.asof_join(t, on="k")),
     ("lookup", "without Flink", lambda t: t.lookup({"a": {"name": "A"}}, on="k")),
+    ("agg(", "updating table", lambda t: t.group_by("k").agg(v.sum())),
+    ("agg(", "updating table", lambda t: t.agg(n=v.sum()).top(1, by="n").select("n").final()),
+    ("latest(k)", "updating table", lambda t: t.latest("k").changes().where(v > 0)),
+    ("latest(k)", "updating table", lambda t: t.lookup(t.latest("k"), on="k")),
+    ("latest(k)", "updating table", lambda t: t.union(t.latest("k")).into(files.write("o.csv"))),
+    ("latest(k)", "updating table", lambda t: t.latest("k").into(st.view())),
+    ("recent(1s)", "updating table", lambda t: TOPIC.recent("1s")),
+    ("distinct(k)", "updating table", lambda t: t.distinct("k")),
+    ("unbounded()", "updating table", lambda t: t.join(t, on="k").unbounded().select("k")),
+    ("time_window", "first(by=)", lambda t: t.time_window("1s").select(v.first(by="ts"))),
+    ("session_window", "last(by=)", lambda t: t.session_window("1s").select(v.last(by="ts"))),
+    ("collect(v, by=ts)", "collect(by=)", lambda t: t.select(v.collect(by="ts"))),
     ("ewm_mean", "without Flink", lambda t: t.with_columns(m=v.ewm_mean(alpha=0.5))),
     ("product", "without Flink", lambda t: t.select(Product()(v))),
     ("untyped(v)", "annotation", lambda t: t.select(untyped(v) + 1)),
@@ -184,6 +196,14 @@ def test_each_view_reads_only_what_is_defined_before_it(tmp_path, group):
 )
 def test_names_and_constants_stay_what_they_are(expression, sql):
     assert sql in flink.to_sql(TOPIC.select(expression))
+
+
+@pytest.mark.parametrize(
+    ("descending", "order"), [(True, "`_by` DESC"), (False, "`_by` IS NULL, `_by`")]
+)
+def test_top_puts_nulls_last_either_way_though_flink_sorts_them_low(table, descending, order):
+    sums = table.time_window("1s").select(total=v.sum())
+    assert f"ORDER BY {order})" in flink.to_sql(sums.top(1, by="total", descending=descending))
 
 
 def test_a_connectors_watermark_closes_a_window_when_ours_would():
