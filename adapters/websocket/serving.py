@@ -8,16 +8,19 @@ from ssl import SSLContext
 from typing import Literal
 
 from websockets.asyncio.server import ServerConnection
+from websockets.frames import CloseCode
 
-from streamtable import Sink, SinkContext, outbox, to_json
+from streamtable import PlanError, Sink, SinkContext, View, outbox, to_json
 from streamtable.adapters.websocket.hosting import (
     LOOPBACK,
     MAX_CLIENTS,
     Host,
     Request,
+    Server,
     send_while_connected,
 )
 from streamtable.connect import Row, Write, one_of, whole_number
+from streamtable.connect.tasks import Turn
 
 FAREWELL_SECONDS = 2.0
 
@@ -39,6 +42,8 @@ def serve(
     """Make a sink that sends each row, as a JSON object, to every client connected at the time.
 
     No client can hold up the job or another client: each has its own queue, and drops are counted.
+    Of an updating table, a client gets the current rows as inserts and then the changes. It has no
+    queue and misses nothing: while it is behind, its changes are merged.
 
     Args:
         port: 0 takes any that is free.
@@ -87,15 +92,51 @@ class _Broadcast:
                         await publish([{"text": to_json(row)} for row in rows])
 
                 yield write
-            if server.handlers:
-                _, behind = await asyncio.wait(server.handlers, timeout=FAREWELL_SECONDS)
-                if behind:
-                    context.counters["cut_off"] += len(behind)
-                    context.warn(
-                        "cut off",
-                        f"{self} has ended, and cut off clients that had not read to the end "
-                        f"within {FAREWELL_SECONDS:g} s: {len(behind):,}.",
-                    )
+            await self._see_off(server, context)
+
+    @contextlib.asynccontextmanager
+    async def open_view(self, view: View, context: SinkContext) -> AsyncIterator[None]:
+        if "change" in (context.columns or ()):
+            raise PlanError(
+                f"The table has a column 'change', which is where {self} would say what each "
+                'change is. Rename it first, as in .rename({"change": "delta"}).'
+            )
+
+        ended = asyncio.Event()
+
+        async def send_changes(client: ServerConnection) -> None:
+            turn = Turn()
+            async with view.subscribe() as changes:
+                async for change in changes:
+                    await client.send(to_json(change))
+                    context.counters["sent"] += 1
+                    await turn.yield_if_over()
+            await client.close()
+
+        async def handle(client: ServerConnection) -> None:
+            context.counters["connections"] += 1
+            # Clients that kept coming back for the last rows would put off the end for ever.
+            sending = client.close(CloseCode.GOING_AWAY) if ended.is_set() else send_changes(client)
+            await send_while_connected(client, sending)
+
+        async with self.host.serving(handle, context.warn) as server:
+            yield
+            ended.set()
+            await self._see_off(server, context)
+
+    async def _see_off(self, server: Server, context: SinkContext) -> None:
+        """Let clients read the rest: for a moment, or as long as a table's rows are being sent."""
+        behind, sent = server.handlers, None
+        while behind and sent != context.counters["sent"]:
+            sent = context.counters["sent"]
+            _, behind = await asyncio.wait(behind, timeout=FAREWELL_SECONDS)
+        if behind:
+            context.counters["cut_off"] += len(behind)
+            context.warn(
+                "cut off",
+                f"{self} has ended, and cut off clients that had not read to the end "
+                f"within {FAREWELL_SECONDS:g} s: {len(behind):,}.",
+            )
 
 
 async def _send_all(texts: AsyncIterator[Row], client: ServerConnection) -> None:
