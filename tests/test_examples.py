@@ -1,4 +1,4 @@
-"""The FastAPI service in examples/, served by uvicorn to real clients on loopback."""
+"""The FastAPI services in examples/, served by uvicorn to real clients on loopback."""
 
 import asyncio
 import json
@@ -10,16 +10,33 @@ import pytest
 import uvicorn
 from websockets.asyncio.client import connect
 
-from examples.unpaid_orders import create_app
+from examples import leaderboard, unpaid_orders
 from streamtable.testing import ManualClock
 from tests.support import eventually
 
 pytestmark = pytest.mark.usefixtures("no_leaks")
 
 
-class Shop:
+class Service:
     def __init__(self, app, http, address):
         self.app, self.http, self._address = app, http, address
+
+
+class Game(Service):
+    create_app = staticmethod(leaderboard.create_app)
+
+    async def score(self, player, points):
+        answer = await self.http.post("/scores", json={"player": player, "points": points})
+        assert answer.status_code == 202
+        await self.app.state.job.flush()
+
+    async def leaders(self):
+        rows = (await self.http.get("/leaders")).json()
+        return [(row["place"], row["player"], row["points"]) for row in rows]
+
+
+class Shop(Service):
+    create_app = staticmethod(unpaid_orders.create_app)
 
     def browser(self):
         return connect(f"ws://{self._address}/alerts", proxy=None)
@@ -37,8 +54,8 @@ class Shop:
 
 
 @asynccontextmanager
-async def serve(clock, **options):
-    app = create_app(clock=clock, **options)
+async def serve(clock, service=Shop, **options):
+    app = service.create_app(clock=clock, **options)
     server = uvicorn.Server(uvicorn.Config(app, ws="websockets-sansio", log_config=None))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         address = f"127.0.0.1:{listener.getsockname()[1]}"
@@ -46,7 +63,7 @@ async def serve(clock, **options):
         try:
             await eventually(lambda: server.started)
             async with httpx.AsyncClient(base_url=f"http://{address}", trust_env=False) as http:
-                yield Shop(app, http, address)
+                yield service(app, http, address)
         finally:
             server.should_exit = True
             await serving
@@ -130,3 +147,32 @@ async def test_with_a_checkpoint_open_orders_survive_a_restart(clock, tmp_path):
         await clock.advance("16m")
         assert json.loads(await browser.recv())["order_id"] == "unpaid"
         assert shop.alerts_raised == 1
+
+
+async def test_the_leaders_follow_the_scores_and_the_clock(clock):
+    async with serve(clock, Game) as game:
+        assert await game.leaders() == []
+        await game.score("early", 100)
+        await clock.advance("30m")
+        for n in range(1, 11):
+            await game.score(f"p{n}", n)
+        await game.score("p2", 20)
+        others = [("p2", 22), *((f"p{n}", n) for n in range(10, 2, -1))]
+        ranked = enumerate([("early", 100), *others], 1)
+        assert await game.leaders() == [(place, *row) for place, row in ranked]
+        assert (await game.http.get("/players/p1")).json() == {"player": "p1", "points": 1}
+        await clock.advance("31m")
+        ranked = enumerate([*others, ("p1", 1)], 1)
+        assert await game.leaders() == [(place, *row) for place, row in ranked]
+        assert (await game.http.get("/players/early")).status_code == 404
+
+
+async def test_the_leaders_survive_a_bad_post_and_a_restart(clock, tmp_path):
+    async with serve(clock, Game, checkpoint=tmp_path / "scores.db") as game:
+        await game.score("a", 5)
+        body, headers = b'{"player": "a", "points": NaN}', {"content-type": "application/json"}
+        assert (await game.http.post("/scores", content=body, headers=headers)).status_code == 422
+    async with serve(clock, Game, checkpoint=tmp_path / "scores.db") as game:
+        assert await game.leaders() == [(1, "a", 5)]
+        await game.score("a", 2)
+        assert await game.leaders() == [(1, "a", 7)]
