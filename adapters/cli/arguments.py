@@ -83,6 +83,7 @@ def _sql(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("query", metavar="QUERY")
     add("--table", action="append", required=True, metavar="NAME=SOURCE", help="may be repeated")
+    add("--updating", action="store_true", help="GROUP BY keeps one current row for each group")
     _reading(command)
 
     add = command.add_argument_group("event time").add_argument

@@ -1,4 +1,4 @@
-"""Rows as a table that grows downwards, so that all of them stay in the terminal's history."""
+"""Rows as the lines of a table, which may grow downwards or be drawn afresh."""
 
 from decimal import Decimal
 from typing import Any
@@ -39,6 +39,11 @@ class Grid:
             segments += self._line(cells)
         self.rows_since_heading += len(rows)
         return segments
+
+    def page(self, rows: list[Row], width: int) -> list[Segment]:
+        """Return the lines of these rows, always after a heading."""
+        self._widths = {}
+        return self.lines(rows, width)
 
     def heading(self) -> list[Segment]:
         """Return the line of the columns' names, and a rule."""

@@ -2,30 +2,38 @@
 
 import sys
 from argparse import Namespace
+from typing import Any
 
 import streamtable as st
 from streamtable.adapters import files
 from streamtable.adapters.cli import display, sources
+from streamtable.adapters.cli.redrawing import RedrawnTable
 from streamtable.adapters.cli.text import printable
 from streamtable.connect import brief
+
+OnScreen = display.LiveTable | RedrawnTable
 
 _TIME_FLAGS = ("unit", "delay", "idle", "tz", "time_format")
 
 
 async def run(options: Namespace) -> None:
     """Run the command."""
-    result = st.sql(options.query, params=None, functions=None, **_tables(options))
+    arguments: dict[str, Any] = {"params": None, "functions": None}
+    if options.updating:  # without the flag, a table may have that name
+        arguments["updating"] = True
+    arguments |= _tables(options, taken=list(arguments))
+    result = st.sql(options.query, **arguments)
     if options.flink is not None:
         from streamtable.adapters import flink  # large, and seldom needed
     if options.explain:
         plan = result.explain() if options.flink is None else flink.to_sql(result)
         print("\n".join(map(printable, plan.split("\n"))))
         return
-    table = None
+    table: OnScreen | None = None
     if options.output in (None, "-") and sys.stdout.isatty():
         if options.output_format:
             raise st.PlanError("--output-format is for a file or a pipe. Add --output PATH.")
-        table = display.LiveTable(result.columns)
+        table = (RedrawnTable if result.updating else display.LiveTable)(result.columns)
     flow = result.into(table or _file_sink(options))
     if options.flink is None:
         await _run_here(flow, table, options)
@@ -35,7 +43,7 @@ async def run(options: Namespace) -> None:
         await flink.run(flow, cluster=options.flink, checkpoint=options.checkpoint)
 
 
-async def _run_here(flow: st.Flow, table: display.LiveTable | None, options: Namespace) -> None:
+async def _run_here(flow: st.Flow, table: OnScreen | None, options: Namespace) -> None:
     job = st.start(flow, on_error=options.on_error, checkpoint=options.checkpoint)
     # The next program in a pipe may be printing on the same terminal, and never end.
     endless = options.follow or any("://" in spec for spec in options.table)
@@ -46,6 +54,8 @@ async def _run_here(flow: st.Flow, table: display.LiveTable | None, options: Nam
             console = None if endless and not options.output else display.status_terminal()
             await display.watch(job, console, display.Status())
     finally:
+        if isinstance(table, RedrawnTable):
+            await table.print_last()
         display.sum_up(job.stats())
 
 
@@ -54,13 +64,13 @@ def _file_sink(options: Namespace) -> st.Sink:
     return files.write(path, format=options.output_format or ("jsonl" if path == "-" else None))
 
 
-def _tables(options: Namespace) -> dict[str, st.Table]:
+def _tables(options: Namespace, taken: list[str]) -> dict[str, st.Table]:
     named: dict[str, str] = {}
     for spec in options.table:
         name, _, source = spec.partition("=")
         if not (name.isidentifier() and source):
             raise st.PlanError(f"--table takes NAME=SOURCE, as in t=trades.csv, not {spec!r}.")
-        if name in (*named, "params", "functions"):  # the last two are arguments of st.sql
+        if name in (*named, *taken):
             raise st.PlanError(f"The name {name!r} is taken. Give the table another.")
         named[name] = source
     tables = dict(zip(named, sources.read(list(named.values()), options), strict=True))

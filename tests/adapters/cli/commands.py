@@ -18,6 +18,7 @@ SCRIPTS = Path(sysconfig.get_path("scripts"))
 BINANCE = "binance-futures-ws-2021-07-22.log.gz"
 FLIGHTS = "nyc-flights-2013-01.csv.gz"
 PATIENCE = 60
+HEIGHT = 24
 
 _STYLING = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # Unbuffered output would hide a missing flush, and without bytecode each start is slow.
@@ -78,6 +79,31 @@ class Terminal:
         while not re.search(pattern, self.text):
             assert self._read(), f"it ended without {pattern!r}:\n{self.text}"
 
+    @property
+    def lines(self):
+        """What a person would find, history included, after the cursor's moves and erasures."""
+        lines, row, column, top = [""], 0, 0, 0
+        for piece in re.findall(rf"{_STYLING.pattern}|[\r\n]|[^\x1b\r\n]+", self.raw):
+            if piece == "\r":
+                column = 0
+            elif piece == "\n":
+                row += 1
+                lines += [""] * (row == len(lines))
+                top = max(top, row - HEIGHT + 1)
+            elif piece == "\x1b[1A":
+                row = max(top, row - 1)
+            elif piece == "\x1b[2K":
+                lines[row] = ""
+            elif not piece.startswith("\x1b"):
+                line, end = lines[row].ljust(column), column + len(piece)
+                lines[row], column = line[:column] + piece + line[end:], end
+        return [" ".join(line.split()) for line in lines if line.strip("─ ")]
+
+    def wait_for_rows(self, *expected):
+        """Wait until there are just these lines, and below them the job's counts."""
+        while not (self.lines[:-1] == list(expected) and " in, " in self.lines[-1]):
+            assert self._read(), self.lines
+
     def press(self, keys):
         os.write(self._descriptor, keys)
 
@@ -87,7 +113,7 @@ class Terminal:
         return self.process.wait(PATIENCE)
 
     def _read(self):
-        assert select.select([self._descriptor], [], [], PATIENCE)[0], self.text
+        assert select.select([self._descriptor], [], [], PATIENCE)[0], self.lines
         try:
             self._received += (data := os.read(self._descriptor, 65536))
         except OSError:  # how Linux says that the other side has closed
@@ -99,7 +125,7 @@ class Terminal:
 def on_terminal(*arguments, columns=80, **options):
     """Run a command with a controlling terminal, so that Ctrl-C is a key."""
     ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 24, columns, 0, 0))
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", HEIGHT, columns, 0, 0))
     options = {"stdin": theirs, "stdout": theirs, "stderr": theirs, **options}
     try:
         with started(
