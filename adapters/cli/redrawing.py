@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator
-from itertools import islice
 
 from rich.console import Group, RenderableType
 from rich.segment import Segments
@@ -19,7 +18,7 @@ from streamtable.connect import Row
 _MOST_FINAL_ROWS = 1000
 # The heading's two, the notes and the counts; and one more, or the top would scroll out of reach.
 _OTHER_LINES = 5
-_REST_FACTOR = 9  # a large table is slow to sort, so drawing takes at most a tenth of the time
+_REST_FACTOR = 9  # drawing takes at most a tenth of the time, however large the table
 
 
 class RedrawnTable:
@@ -48,7 +47,7 @@ class RedrawnTable:
         state = (stats.rows_out, len(self._table), self.console.size, status)
         if state == self._drawn or began < self._due:
             return None
-        rows = self._first(max(0, self.console.height - _OTHER_LINES))
+        rows = self._table.rows(max(0, self.console.height - _OTHER_LINES))
         parts: list[RenderableType] = [Segments(self._grid.page(rows, self.console.width))]
         if left_out := self._left_out(self._grid, rows):
             parts.append(Text(left_out, "dim", no_wrap=True, overflow="ellipsis"))
@@ -60,14 +59,11 @@ class RedrawnTable:
         """Print the rows that the job has left, once the picture has been taken down."""
         if not (self._finished or self._table):
             return
-        grid, rows = Grid(self._columns), self._first(_MOST_FINAL_ROWS)
+        grid, rows = Grid(self._columns), self._table.rows(_MOST_FINAL_ROWS)
         page = Segments(grid.page(rows, self.console.width))
         await asyncio.to_thread(self.console.print, page, crop=False)
         if left_out := self._left_out(grid, rows):
             say(f"{left_out} Select fewer, or use --output or a pipe.")
-
-    def _first(self, count: int) -> list[Row]:
-        return [self._table[key] for key in islice(self._table, count)]
 
     def _left_out(self, grid: Grid, shown: list[Row]) -> str:
         more = len(self._table) - len(shown)

@@ -8,6 +8,7 @@ from ssl import SSLContext
 from typing import Literal
 
 from websockets.asyncio.server import ServerConnection
+from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 
 from streamtable import PlanError, Sink, SinkContext, View, outbox, to_json
@@ -117,7 +118,12 @@ class _Broadcast:
             context.counters["connections"] += 1
             # Clients that kept coming back for the last rows would put off the end for ever.
             sending = client.close(CloseCode.GOING_AWAY) if ended.is_set() else send_changes(client)
-            await send_while_connected(client, sending)
+            try:
+                await send_while_connected(client, sending)
+            except Exception as error:
+                if not isinstance(error, ConnectionClosed):
+                    context.warn("unsent", f"{self} cannot send a row to a client: {error}")
+                raise
 
         async with self.host.serving(handle, context.warn) as server:
             yield

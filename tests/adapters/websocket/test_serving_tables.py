@@ -120,3 +120,13 @@ async def test_a_column_named_change_is_refused_before_any_client_comes():
     prices = st.from_rows([{"k": "a", "change": 0.5}], {"k": str, "change": float}).latest("k")
     with pytest.raises(st.PlanError, match="Rename it first"):
         await prices.into(websocket.serve(0))
+
+
+async def test_a_row_that_cannot_be_sent_is_warned_of_and_closes_the_connection(caplog):
+    inbox = st.inbox()
+    async with served(current(inbox)) as (job, url), connect(url) as client:
+        await send(job, inbox, ("a", 1), change=0.5)
+        await client.wait_closed()
+    assert client.close_code == 1011
+    assert "cannot send a row" in caplog.text
+    assert "'change'" in caplog.text
