@@ -28,7 +28,7 @@ _PHRASES = {
     ".cast(str)": "CAST(... AS STRING)",
     ".cast(datetime)": "CAST(... AS TIMESTAMP)",
     ".cast(...)": "CAST",
-    'Name another, as in .changes(column="op").': "Give it another name with AS.",
+    'Rename it, or name another, as in .changes(column="op")': "Give it another name with AS",
 }
 _LINE_OF_CODE = re.compile(r"(?<=\)) at \w+\.py:\d+")
 

@@ -61,6 +61,13 @@ def test_a_very_long_result_says_how_many_rows_are_left_out(here):
     assert note.startswith("No room for 200 more rows.")
 
 
+def test_a_query_that_must_revise_its_rows_needs_no_flag():
+    query = "SELECT k, v FROM t WHERE -v NOT IN (SELECT v FROM t) ORDER BY v DESC"
+    with on_terminal("sql", query, "--table", "t=t.jsonl") as terminal:
+        assert terminal.exit_code() == 0
+    assert terminal.lines[:-1] == ["k v", "a 2", "a 1"]
+
+
 def test_control_characters_and_markup_stay_text(server):
     listener, table = server
     shown = r"\x1b]0;t\x07\x9b2J\n[red] 1"
