@@ -210,6 +210,7 @@ def windows(folder):
         "running after a window": bars.group_by("k").with_columns(before=col("v_sum").shift()),
         "window of a union": table.union(other).time_window("5s").select(*bounds, total),
         "top": counts.top(2, by="count", rank="place"),
+        "top from the smallest": counts.top(2, by="count", rank="place", descending=False),
         "top of each": bars.top(1, by="v_sum", per=col("k") > "b"),
     }
     for how in ("inner", "left", "right", "full"):
