@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from benchmarks import data
+from benchmarks import data, scaling
 from benchmarks.common import UPDATING_WORKLOADS, Job, Result
 from benchmarks.peers import environments
 from benchmarks.targets import LOOP, Row, at_least, at_most, ratio, seconds_table, targets_table
@@ -47,7 +47,8 @@ def speed_report(with_pathway: bool) -> str:
 
 
 def growth_targets() -> Iterator[Row]:
-    what = "`top` over a million keys against a thousand: cost per row"
+    bare = f"a bare dict loop's is {ratio(scaling.keyed_loop, 1000, 1_000_000):.3g}x"
+    what = f"`top` over a million keys against a thousand ({bare}): cost per row"
     yield at_most(what, ratio(growth.leaders, 1000, 1_000_000), 3)
     for name in growth.BOUNDED:
         short, long = (growth.peak_memory(name, data.ensure(n)) for n in (SHORT_ROWS, LONG_ROWS))

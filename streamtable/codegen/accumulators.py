@@ -15,6 +15,8 @@ from streamtable.expr import tree
 from streamtable.expr.code import Code, tuple_of
 from streamtable.expr.compiler import Value
 from streamtable.expr.folds import Bag, Fold
+from streamtable.expr.journal import new_log
+from streamtable.expr.multisets import undo
 from streamtable.expr.signatures import ORDERED
 from streamtable.plan.groups import Aggregating
 from streamtable.state.contents import Content
@@ -103,7 +105,10 @@ class Accumulators:
 
     def write_change(self, row: Scope, state: str, target: str, removing: bool) -> None:
         """As `write_add`, for a row that has come to an updating table or gone from it."""
-        names = {"id": f"{row.id}", "journal": self.code.hoist("self.journal", "journal")}
+        names = {"id": f"{row.id}"}
+        if self._bags:
+            new, undoing = self.code.bind(new_log, "new_log"), self.code.bind(undo, "undo")
+            names["log"] = self.code.hoist(f"{new}(self.journal, {undoing})", "log")
         with self._adding(row, f"{target} = {state}", False, False, removing, **names):
             pass
 

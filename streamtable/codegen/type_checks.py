@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from streamtable.expr.code import Code
 from streamtable.expr.compiler import Value
-from streamtable.expr.multisets import Journal
+from streamtable.expr.journal import Journal
 from streamtable.state.containers import Container
 from streamtable.types.errors import UnfitValueError, brief
 

@@ -3,16 +3,20 @@
 import copy
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from sortedcontainers import SortedKeyList, SortedList
 
+from streamtable.expr.folds import Items
+from streamtable.expr.journal import Log
 from streamtable.expr.ordering import any_order
 
-# Calls that undo what has been done, each as a function and its arguments, to be made last first.
-Journal: TypeAlias = list[tuple[Any, ...]]
-
 _CALLS_BETWEEN_COPIES = 256
+
+
+def undo(bag: Any, first: Any, second: Any) -> None:
+    """Undo the change that a bag has noted in a log."""
+    bag.apply(first, second)
 
 
 class Multiset:
@@ -20,14 +24,15 @@ class Multiset:
 
     def __init__(self, values: Iterable[Any] = ()) -> None:
         for value in values:
-            self._change(value, 1)
+            self.apply(value, 1)
 
-    def change(self, value: Any, weight: int, journal: Journal) -> None:
+    def change(self, value: Any, weight: int, log: Log) -> None:
         """Add a value or, with a `weight` of -1, take it out."""
-        self._change(value, weight)
-        journal.append((self._change, value, -weight))
+        self.apply(value, weight)
+        log += (self, value, -weight)
 
-    def _change(self, value: Any, weight: int) -> None:
+    def apply(self, value: Any, weight: int) -> None:
+        """Make a change with no note of it."""
         raise NotImplementedError
 
 
@@ -44,7 +49,8 @@ class Counted(Multiset):
     def __iter__(self) -> Iterator[Any]:
         return (value for value, count in self._counts.items() for _ in range(count))
 
-    def _change(self, value: Any, weight: int) -> None:
+    def apply(self, value: Any, weight: int) -> None:
+        """Make a change with no note of it."""
         value = value if value == value else math.nan
         if count := self._counts.get(value, 0) + weight:
             self._counts[value] = count
@@ -69,7 +75,8 @@ class Sorted(Multiset, Sequence[Any]):
         yield from self._values
         yield from [math.nan] * self._nans
 
-    def _change(self, value: Any, weight: int) -> None:
+    def apply(self, value: Any, weight: int) -> None:
+        """Make a change with no note of it."""
         if value != value:
             self._nans += weight
         elif weight > 0:
@@ -96,11 +103,25 @@ class Placed(Multiset):
     def __iter__(self) -> Iterator[Any]:
         yield from self.pairs
 
-    def _change(self, value: Any, weight: int) -> None:
+    def apply(self, value: Any, weight: int) -> None:
+        """Make a change with no note of it."""
         if weight > 0:
             self.pairs.add(value)
         else:
             del self.pairs[self.pairs.bisect_left(value)]
+
+
+class Arrived(Items):
+    """A stream's values, in the order in which they came."""
+
+    def change(self, value: Any, weight: int, log: Log) -> None:
+        """Add a value."""
+        log += (self, None, len(self))
+        self.append(value)
+
+    def apply(self, _: None, length: int) -> None:
+        """Go back to an earlier length."""
+        self.truncate(length)
 
 
 class Replayed:
@@ -121,18 +142,18 @@ class Replayed:
     def __iter__(self) -> Iterator[Any]:
         return iter([self._copy, *self._calls])
 
-    def change(self, values: tuple[Any, ...], weight: int, journal: Journal) -> None:
+    def change(self, values: tuple[Any, ...], weight: int, log: Log) -> None:
         """Note a call of `add` or, with a `weight` of -1, of `remove`."""
         if weight < 0 and self._made is None:  # a call may have raised: spare it if it is this one
             same = [at for at, (_, earlier) in enumerate(self._calls) if earlier == values]
             if same and self._calls[same[-1]][0] > 0:
-                journal.append((self._go_back, self._copy, self._calls, len(self._calls)))
+                log += (self, self._copy, (self._calls, len(self._calls)))
                 self._calls = self._calls[: same[-1]] + self._calls[same[-1] + 1 :]
                 return
         if self._made == len(self._calls) >= _CALLS_BETWEEN_COPIES:
-            journal.append((self._go_back, self._copy, self._calls, self._made))
+            log += (self, self._copy, (self._calls, self._made))
             self._copy, self._calls, self._made = copy.deepcopy(self._box), [], 0
-        journal.append((self._go_back, self._copy, self._calls, len(self._calls)))
+        log += (self, self._copy, (self._calls, len(self._calls)))
         self._calls.append((weight, values))
 
     def box(self, states: Any) -> tuple[Any] | None:
@@ -145,7 +166,9 @@ class Replayed:
         self._made = len(self._calls)
         return self._box
 
-    def _go_back(self, earlier: Any, calls: list[Any], length: int) -> None:
+    def apply(self, earlier: Any, since: tuple[list[Any], int]) -> None:
+        """Go back to an earlier copy, and so many of the calls since."""
+        calls, length = since
         del calls[length:]
         self._copy, self._calls, self._made = earlier, calls, None
 
@@ -164,11 +187,11 @@ class Recomputed:
     def __iter__(self) -> Iterator[Any]:
         return iter(self._inputs.items())
 
-    def change(self, row: Any, values: tuple[Any, ...] | None, journal: Journal) -> None:
+    def change(self, row: Any, values: tuple[Any, ...] | None, log: Log) -> None:
         """Set a row's inputs, or with None take them out."""
-        journal.append((self._set, row, self._inputs.get(row)))
+        log += (self, row, self._inputs.get(row))
         new = self._new
-        self._set(row, values)
+        self.apply(row, values)
         if values is not None and new is not None:
             new.append(values)
             self._new = new
@@ -183,7 +206,8 @@ class Recomputed:
         self._new = []
         return self._box
 
-    def _set(self, row: Any, values: tuple[Any, ...] | None) -> None:
+    def apply(self, row: Any, values: tuple[Any, ...] | None) -> None:
+        """Make a change with no note of it."""
         self._new = None
         if values is None:
             del self._inputs[row]

@@ -1,6 +1,6 @@
 """The aggregates of updating tables, whose steps can be undone and whose rows may go again.
 
-Their templates may also use `{id}`, the row's, and `{journal}`, in which bags note their changes.
+Their templates may also use `{id}`, the row's, and `{log}`, in which bags note their changes.
 """
 
 from dataclasses import replace
@@ -8,7 +8,7 @@ from typing import Any
 
 from streamtable.expr import exact, folds
 from streamtable.expr.folds import Fold
-from streamtable.expr.multisets import Counted, Placed, Recomputed, Replayed, Sorted
+from streamtable.expr.multisets import Arrived, Counted, Placed, Recomputed, Replayed, Sorted
 
 
 def fold_for_table(fold: Fold, kind: type, rows_go: bool) -> Fold:
@@ -27,7 +27,8 @@ def fold_for_table(fold: Fold, kind: type, rows_go: bool) -> Fold:
         result = "{at_share}({bag}, {share}) if {bag} else None"
         return _in_bag(fold, Sorted, result, at_share=folds.at_share)
     if not rows_go and fold.bag is not None:
-        return replace(fold, add=fold.add + "\n{journal}.append(({items}.pop,))")
+        item = "({by}, {x})" if fold.by else "(0, {x})"
+        return _in_bag(fold, Arrived, fold.result.replace("{items}", "{bag}"), item)
     if not rows_go:
         return fold
     if fold in (folds.SUM, folds.MEAN):
@@ -43,7 +44,7 @@ def _either_way(fold: Fold, change: str, **changed: Any) -> Fold:
 
 
 def _in_bag(fold: Fold, bag: Any, result: str, value: str = "{x}", **helpers: Any) -> Fold:
-    change = f"{{bag}}.change({value}, WEIGHT, {{journal}})"
+    change = f"{{bag}}.change({value}, WEIGHT, {{log}})"
     helpers = {**fold.helpers, **helpers}
     return _either_way(fold, change, start={"bag": None}, bag=bag, result=result, helpers=helpers)
 
@@ -81,7 +82,7 @@ def _of_user(fold: Fold, rows_go: bool) -> Fold:
     result = "{states}.result(None if {bag} is None else {bag}.box({states}))"
     if not rows_go or hasattr(fold.helpers["states"].definition, "remove"):
         return _in_bag(fold, Replayed, result, "({x},)")
-    add, remove = (f"{{bag}}.change({{id}}, {x}, {{journal}})" for x in ("({x},)", "None"))
+    add, remove = (f"{{bag}}.change({{id}}, {x}, {{log}})" for x in ("({x},)", "None"))
     return replace(_in_bag(fold, Recomputed, result), add=add, remove=remove)
 
 

@@ -43,8 +43,8 @@ class SourceStage(Stage):
         self._unseen = set(vertex.usage.names) if schema is None else set()
         shared.ticker.listeners.append(self._tick)
 
-    def widen_batches(self, rows: int) -> None:
-        """Before it runs, let it gather this many rows for a batch."""
+    def resize_batches(self, rows: int) -> None:
+        """Let it gather this many rows for a batch."""
         self.batch_size = self.buffer.batch_size = self.buffer.capacity = self.feed.batch_size = (
             rows
         )

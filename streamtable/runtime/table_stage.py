@@ -22,6 +22,7 @@ from streamtable.types.batch import Batch
 from streamtable.types.timestamps import END, START
 
 # A step costs by the keys that it changes, so rows that are all at hand are taken in long ones.
+# That lasts until a step changes as many rows as it took: then it only overflows the cache.
 _ROWS_OF_A_WIDE_STEP = 8192
 
 
@@ -131,7 +132,7 @@ class TableStage(Stage):
             and alone
             and not entrance.row_by_row
         ):
-            writer.widen_batches(_ROWS_OF_A_WIDE_STEP)
+            writer.resize_batches(_ROWS_OF_A_WIDE_STEP)
         reached = {writer.vertex, *reached_from(writer.vertex, self._vertices)}
         others = (
             v for o in outside if o is not writer.vertex for v in reached_from(o, self._vertices)
@@ -200,7 +201,13 @@ class TableStage(Stage):
             raise batch.error
         for loader in self._loaders:
             loader.refresh_if_due()
+        tables = [stage.member for stage in self._members if stage.vertex.node.shape.updating]
+        given, writer = [table.rows_out for table in tables], self.inputs[side].writer
         await self._drive(self._stepper.process(self._inputs[side].entrance, batch))
+        if len(batch.rows) > 4 * self.batch_size and isinstance(writer, SourceStage):
+            changes = (table.rows_out - before for table, before in zip(tables, given, strict=True))
+            if max(changes) >= len(batch.rows):
+                writer.resize_batches(self.batch_size)
         if batch.watermark == END:
             self.inputs[side].stop_reading()
 

@@ -20,7 +20,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from streamtable.expr.folds import Items, Tally
-from streamtable.expr.multisets import Counted, Placed, Recomputed, Replayed, Sorted
+from streamtable.expr.multisets import Arrived, Counted, Placed, Recomputed, Replayed, Sorted
 from streamtable.expr.ordering import Reversed
 from streamtable.state.pauses import in_parts
 from streamtable.types.errors import Error, brief
@@ -86,7 +86,7 @@ _KINDS: dict[type, Kind] = {
     Tally: _mapping("tally", Tally),
     **{
         cls: Kind(cls.__name__.lower(), iter, cls)
-        for cls in (Counted, Placed, Recomputed, Replayed, Sorted)
+        for cls in (Arrived, Counted, Placed, Recomputed, Replayed, Sorted)
     },
     Reversed: Kind("reversed", lambda each: [each.value], lambda items: Reversed(*items)),
     Decimal: _spelled("decimal", Decimal),

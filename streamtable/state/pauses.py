@@ -1,6 +1,6 @@
 """Keeps large state from stalling the host, by our own loops or by the garbage collector's."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from itertools import islice
 from typing import Any, TypeAlias, TypeVar
 
@@ -21,9 +21,17 @@ def in_parts(items: Iterable[T], size: int = PAUSE_ROWS) -> Iterator[list[T]]:
         yield part
 
 
-def pause_after(part: list[Any]) -> Iterable[None]:
+def pause_after(part: Sized) -> Iterable[None]:
     """Return the pause to yield, unless the part was too short to need one."""
     return [None] if len(part) == PAUSE_ROWS else []
+
+
+def used_up(items: list[T]) -> Iterable[T]:
+    """Return a list's items. It lets go of each in turn, and not of all at once at the end."""
+    if len(items) <= 1:
+        return items
+    items.reverse()
+    return (items.pop() for _ in range(len(items)))
 
 
 def spliced(items: Any, start: int, stop: int, *new: object) -> Any:

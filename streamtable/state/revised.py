@@ -1,17 +1,15 @@
 """The containers of updating tables, whose changes can be undone if a step has a bad row."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
-from streamtable.expr.multisets import Journal
+from streamtable.expr.journal import Journal, Log, new_log
 from streamtable.state.containers import KeyedTable
 from streamtable.state.contents import UNCOUNTED, Content, by_key
 from streamtable.state.pauses import PAUSE_ROWS, Work, in_parts
 from streamtable.state.timers import Timers, Watermark
 
 T = TypeVar("T")
-# Changes to an `Index`: each is a key, an id, and the row that it had before or None.
-Log: TypeAlias = list[tuple[Any, Any, Any]]
 
 
 class Revised(KeyedTable[T]):
@@ -28,15 +26,15 @@ class Revised(KeyedTable[T]):
         """Return a key's value, as the step has left it so far."""
         return self.pending[key] if key in self.pending else self.data.get(key)
 
-    def apply(self, journal: Journal) -> Iterator[tuple[list[Any], Collection[Any]]]:
+    def apply(self, journal: Journal) -> Iterator[tuple[Sequence[Any], Collection[Any]]]:
         """Make the pending changes, in parts. Yield each part's values before and after."""
         pending, data = self.pending, self.data
         self.pending = {}
         for part in (
             [pending] if len(pending) <= PAUSE_ROWS else map(dict, in_parts(pending.items()))
         ):
-            before = list(map(data.get, part))
-            journal.append((_set_all, data, part, before))
+            before = tuple(map(data.get, part))
+            journal.append((_set_all, data, tuple(part), before))
             data.update(part)
             if not all(part.values()):
                 for key in [key for key, value in part.items() if value is None]:
@@ -65,14 +63,12 @@ class Index(KeyedTable[dict[Any, Any]]):
         super().__init__(by_key(content))
 
     def log(self, journal: Journal) -> Log:
-        """Return a new list for changes, which the journal will undo."""
-        changes: Log = []
-        journal.append((self._undo, changes))
-        return changes
+        """Return a log for changes: each is a key, an id, and the row that it had or None."""
+        return new_log(journal, self._set)
 
     def set(self, key: Any, id: Any, row: Any, log: Log) -> None:
         """Set a row, or with None remove it."""
-        log.append((key, id, self.data.get(key, {}).get(id)))
+        log += (key, id, self.data.get(key, {}).get(id))
         self._set(key, id, row)
 
     def _set(self, key: Any, id: Any, row: Any) -> None:
@@ -83,10 +79,6 @@ class Index(KeyedTable[dict[Any, Any]]):
         rows.pop(id, None)
         if not rows:
             del self.data[key]
-
-    def _undo(self, changes: Log) -> None:
-        for change in reversed(changes):
-            self._set(*change)
 
 
 class Expiry(Revised[tuple[int]]):

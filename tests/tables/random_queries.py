@@ -63,7 +63,7 @@ async def halve_later(value):
 
 
 def repeated(row):
-    return [{**row, "g": copy} for copy in range((row["v"] or 0) % 3)]
+    return [{**row, "g": copy} for copy in range(abs(row["v"] or 0) % 3)]
 
 
 BOTH = "FILTER (v IS NOT NULL AND g IS NOT NULL)"
@@ -162,15 +162,18 @@ class Builder:
 
     def row_wise(self, query, _):
         table, name = query.table, query.name
-        copies = "SELECT step, k, unnest(range(coalesce(v, 0) % 3)) AS g, v"
+        copies = "SELECT step, k, unnest(range(abs(coalesce(v, 0)) % 3)) AS g, v"
         make, sql = self.random.choice(
             [
                 (lambda: table.where(v != 2), f"FROM {name} WHERE v <> 2"),
                 (lambda: table.where(halve(v) != 1), f"FROM {name} WHERE floor(v / 2) <> 1"),
-                (lambda: table.with_columns(v=v % 3), f"SELECT step, k, g, v % 3 v FROM {name}"),
                 (
-                    lambda: table.select(k=k % 2, g=g, v=v),
-                    f"SELECT step, k % 2 k, g, v FROM {name}",
+                    lambda: table.with_columns(v=abs(v) % 3),
+                    f"SELECT step, k, g, abs(v) % 3 v FROM {name}",
+                ),
+                (
+                    lambda: table.select(k=abs(k) % 2, g=g, v=v),
+                    f"SELECT step, abs(k) % 2 k, g, v FROM {name}",
                 ),
                 (
                     lambda: table.rename({"k": "g", "g": "k"}).select(k, g, v),

@@ -86,7 +86,13 @@ async def test_stats_count_each_steps_rows_and_state():
     table = TABLE.join(ROWS.recent("1s"), "k").top(1, by="v_right")
     stats = await st.run(table.into(st.view()), batch_size=1)
     sizes = {stage.name.partition("(")[0]: stage.state_size for stage in stats.stages}
-    assert [sizes[name] for name in ("latest", "recent", "join", "top", "view")] == [2, 3, 5, 3, 1]
+    assert [sizes[name] for name in ("latest", "recent", "join", "top", "view")] == [
+        2,
+        3,
+        5,
+        3 + 3,
+        1,
+    ]
     assert (stats.rows_in, stats.rows_out > 0) == (3, True)
 
 

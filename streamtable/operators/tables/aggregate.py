@@ -1,6 +1,8 @@
 """One row for each group."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 from streamtable.codegen.accumulators import Accumulators
@@ -96,6 +98,9 @@ class Aggregate(TableOperator[tables.Aggregate]):
     def finish(self) -> Work:
         yield from self.functions["emit"](self, self.groups.pending)
         yield from super().finish()
+
+    def current_rows(self) -> tuple[int, Iterable[Any]]:
+        return len(self.groups.data), filter(None, map(itemgetter(-1), self.groups.data.values()))
 
     def renew(self, key: Any, now: int, id: Any) -> None:
         """Before a row is added, start its group afresh if that has expired, and let it live."""

@@ -5,7 +5,7 @@ gone, as they were, and then those that have come: each id at most once in eithe
 one of each. An operator gives its own rows in the same way.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -13,7 +13,7 @@ from streamtable.codegen.chain import Chain
 from streamtable.codegen.kernel import kernel
 from streamtable.codegen.progress import Port
 from streamtable.codegen.scope import Layout, Scope
-from streamtable.expr.multisets import Journal
+from streamtable.expr.journal import Journal
 from streamtable.operators.base import NodeT, Operator
 from streamtable.state.pauses import PAUSE_ROWS, Work
 from streamtable.state.revised import Expiry, Revised
@@ -99,6 +99,10 @@ class TableOperator(Operator[NodeT]):
         """Forget the step that was under way. The journal undoes the rest."""
         for table in self._revised:
             table.pending = {}
+
+    def current_rows(self) -> tuple[int, Iterable[Any]]:
+        """If it keeps the rows that it has given, return about how many there are, and them."""
+        raise NotImplementedError
 
     def next_due(self) -> int:
         """Return the earliest time whose timers are due, or `END`."""

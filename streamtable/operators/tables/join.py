@@ -55,7 +55,7 @@ class TableJoin(TableOperator[table_joins.TableJoin]):
         code.add(f"held = {self.held[side].pack(row)}")
         code.add(f"if (bucket := {ours}.get({key})) is None: {ours}[{key}] = {{{id}: held}}")
         code.add(f"else: bucket[{id}] = held")
-        code.add(f"{log}.append(({key}, {id}, None))")
+        code.add(f"{log} += ({key}, {id}, None)")
         if self._remembers:
             code.add(f"self.answers.pending[({side}, {id}, None)] = ({key},)")
         if self.expiry is not None:
@@ -122,7 +122,7 @@ class TableJoin(TableOperator[table_joins.TableJoin]):
         code.add(f"bucket = {ours}.get({key})")
         code.add(f"if bucket is None or (held := bucket.pop({id}, None)) is None: continue")
         code.add(f"if not bucket: del {ours}[{key}]")
-        code.add(f"{log}.append(({key}, {id}, held))")
+        code.add(f"{log} += ({key}, {id}, held)")
         if self.expiry is not None:
             code.add(f"self.expiry.pending[({side}, {key}, {id})] = None")
         if self._remembers:

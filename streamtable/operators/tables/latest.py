@@ -1,6 +1,6 @@
 """Each key's last row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from streamtable.expr.code import tuple_of
 from streamtable.operators.tables.base import TableOperator, now_of
 from streamtable.plan import tables
 from streamtable.state.contents import ROW, UNCOUNTED
-from streamtable.state.pauses import PAUSE_ROWS, Work, in_parts, pause_after
+from streamtable.state.pauses import Work, in_parts, pause_after, used_up
 from streamtable.state.revised import Index, Revised
 
 
@@ -39,6 +39,9 @@ class Latest(TableOperator[tables.Latest]):
         if self.node.delete is None:
             return key, kept
         return key, f"(None if {row.compiler.test(self.node.delete)} else {kept})"
+
+    def current_rows(self) -> tuple[int, Iterable[Any]]:
+        return len(self.rows.data), self.rows.data.values()
 
     def finish(self) -> Work:
         return self.give(self.rows)
@@ -92,11 +95,10 @@ class JudgedLatest(Latest):
             for keys in in_parts(self.scopes.data.get(scope, ())):
                 self._forget(keys)
                 yield from pause_after(keys)
-        arrivals.reverse()  # so that each is let go of when it has been judged
-        while arrivals:
-            self._judge(*arrivals.pop())
-            if arrivals and not len(arrivals) % PAUSE_ROWS:
-                yield
+        for part in in_parts(used_up(arrivals)):
+            for arrival in part:
+                self._judge(*arrival)
+            yield from pause_after(part)
         if self.node.reset is not None:
             yield from self._update_scopes()
         yield from self.give(self.rows)

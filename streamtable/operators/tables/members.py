@@ -1,19 +1,18 @@
 """One operator among those that a `Stepper` runs: its messages in, and its messages out."""
 
 from collections import deque
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any, TypeAlias
 
 from streamtable.expr import tree
-from streamtable.expr.multisets import Journal
+from streamtable.expr.journal import Journal
 from streamtable.operators.base import Operator
 from streamtable.operators.calls import Calls
 from streamtable.plan.base import Unary
 from streamtable.plan.flow import Union
 from streamtable.state.contents import ROWS
-from streamtable.state.pauses import PAUSE_ROWS, Work
+from streamtable.state.pauses import PAUSE_ROWS, Work, used_up
 from streamtable.state.revised import Revised
 from streamtable.types.batch import Batch, Delta
 from streamtable.types.errors import RowError
@@ -105,7 +104,7 @@ class Member:
 
     def _process(self, batches: Inbox) -> Work:
         operator = self.operator
-        for side, batch in batches:
+        for side, batch in used_up(batches):
             if operator.finished.data:
                 break
             if self._is_waiting_to_give(batch) or (batch.watermark == END and operator.out):
@@ -132,7 +131,7 @@ class Member:
             out and batch.provisional != self.operator.provisional
         )
 
-    def _take_came(self) -> Iterable[tuple[int, Any]]:
+    def _take_came(self) -> Inbox:
         came, self.came = self.came, []
         for _, batch in came:
             self.rows_in += len(batch.rows)

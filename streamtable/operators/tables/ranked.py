@@ -1,144 +1,179 @@
 """The best rows of each group."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
+from streamtable.codegen.chain import Chain
 from streamtable.codegen.kernel import PAUSE, kernel
 from streamtable.codegen.ordering import write_place
 from streamtable.codegen.scope import Scope
-from streamtable.expr.code import tuple_of
 from streamtable.expr.compiler import Value
 from streamtable.expr.ordering import any_order
+from streamtable.operators.base import Operator
 from streamtable.operators.tables.base import TableOperator
 from streamtable.plan import tables
-from streamtable.state.codec import Kind
-from streamtable.state.contents import Content
+from streamtable.state.contents import ROW
 from streamtable.state.pauses import Work, in_parts, pause_after
-from streamtable.state.rankings import AFTER_ALL, Entry, Ranking
+from streamtable.state.rankings import AFTER_ALL, FRONT, Entry, Front
+from streamtable.state.revised import Index
+from streamtable.types.batch import Delta
+
+_SHARE_IN_FRONT = 64
+_EMPTY = Front()
 
 
 class Ranked(TableOperator[tables.Ranked]):
-    """Keeps a `Ranking` for each group. A row's id is its group's order and then its own.
+    """Keeps only a `Front` of each group in order. A row's id is its group's order and its place.
+
+    So most changes cost one comparison, however many rows there are. When a front runs short, all
+    the group's rows are looked through: as that finds a share of them, it is seldom needed.
 
     Attributes:
-        leaders: For each group whose first places the step has touched, who held them before.
+        rows: The input's rows by group, unless they never go or the operator before has them all.
+        source: The operator before.
+        before: For each group whose front the step has changed, that as it was.
     """
+
+    source: Operator[Any] | None = None
 
     ADVICE = "top keeps every row that may yet move up: bound the table before it."
 
     @property
     def keeps(self) -> str:
-        return "every row, as any may move up" if self._rows_go else "only the rows that it gives"
+        return "every row, as any may move up" if self._copies else "the best rows"
 
     def setup(self) -> None:
-        self._places, self._rows_go = self.node.rows, self.node.input.shape.updating
-        kind = Kind("ranking", lambda ranking: ranking.rows.values(), self._restored)
-        content = Content(lambda some: sum(len(each.rows) for each in some), {Ranking: kind})
-        self.rankings = self.state.table("rankings", content)
-        self.leaders: dict[Any, list[Entry]] = {}
+        node, steps = self.node, self.ports[0].steps
+        self._places, self._rows_go = node.rows, node.input.shape.updating
+        source = steps[0].input if steps else node.input
+        lent = (
+            isinstance(source, tables.Aggregate | tables.Latest | tables.Recent) and not node.keys
+        )
+        self._copies = self._rows_go and not lent
+        self.fronts = self.state.table("fronts", FRONT)
+        self.rows = self.state.declare("rows", Index(ROW))
+        self.before: dict[Any, Front] = {}
 
     def write_row(self, side: int, row: Scope) -> None:
-        code, node, row = self.code, self.node, self.with_id(row)
-        order = code.assign(write_place(row, node.input, node.ordering, self.types), "order")
-        key, rankings = row.key(node.keys.values()).code, code.hoist("self.rankings.data", "all")
-        code.add(f"ranking = {rankings}.get({key}) or self.new_ranking({key})")
-        if not self._rows_go:
-            code.add(f"if not {order} < ranking.bound: continue")
-        held = self.ports[0].held.pack(row)
-        code.add(f"ranking.rows[{row.id}] = entry = {tuple_of([order, f'{row.id}', key, held])}")
-        code.add(f"{code.hoist('self.log(self.take_out)', 'log')}.append(entry)")
-        code.add(f"if {order} < ranking.bound: self.seat(ranking, entry)")
+        key, place = self._write_place(row := self.with_id(row))
+        if self._copies:
+            self.code.add(f"self.rows.set({key}, row[-1], row, {self._hoist_log()})")
+        self.code.add(f"front = {self._hoist_fronts()}.get({key})")
+        entry = f"({place}, {self.ports[0].held.pack(row)})"
+        self.code.add(f"if front is None or {place} < front.bound: self.seat({key}, {entry})")
 
     def write_gone(self, side: int, row: Scope) -> None:
-        code, key = self.code, row.key(self.node.keys.values()).code
-        code.add(f"ranking = {code.hoist('self.rankings.data', 'all')}[{key}]")
-        code.add(f"entry = ranking.rows.pop({row.id})")
-        code.add(f"{code.hoist('self.log(self.put_back)', 'log')}.append(entry)")
-        code.add("if entry[0] < ranking.bound: self.unseat(ranking, entry)")
+        key, place = self._write_place(row)
+        if self._copies:
+            self.code.add(f"self.rows.set({key}, row[-1], None, {self._hoist_log()})")
+        self.code.add(f"front = {self._hoist_fronts()}[{key}]")
+        self.code.add(f"if {place} < front.bound: self.unseat({key}, {place})")
 
     def write_helpers(self) -> None:
         super().write_helpers()
-        code, node = self.code, self.node
+        code, node, port = self.code, self.node, self.ports[0]
         with (
             kernel(code, "emit", "placed, group, into", out="into"),
-            code.block("for rank, (order, _, _, row) in placed"),
+            code.block("for rank, (place, row) in placed"),
         ):
-            row = self.ports[0].held.unpack(code, "row")
+            row = port.held.unpack(code, "row")
             if node.rank is not None:
                 row = row.with_values({node.rank: Value("rank", int)})
-            self.write_result(replace(row, id="(group, order)" if node.keys else "order"))
+            self.write_result(replace(row, id="(group, place)" if node.keys else "place"))
             code.add(PAUSE)
+        if self._rows_go:
+            chain = Chain(code, port, "batch", self.types)
+            with kernel(code, "find", "batch, bound, into", out="into"), chain.loop() as row:
+                _, place = self._write_place(row)
+                code.add(f"if {place} < bound: out.append(({place}, {port.held.pack(row)}))")
 
     def finish(self) -> Work:
-        touched, self.leaders = self.leaders, {}
+        touched, self.before, places = self.before, {}, self._places
         for part in in_parts(touched.items()):
             for key, before in part:
-                ranking = self.rankings.data[key]
-                yield from ranking.refill(self._places)
-                gone, came = self._moves(before, ranking.front[: self._places])
-                group = any_order(key)
-                yield from self.functions["emit"](self, gone, group, self.gone)
-                yield from self.functions["emit"](self, came, group, self.out)
-                self._tidy(key, ranking, self.log(self.put_back))
+                front = self.fronts.data[key]
+                if len(front.entries) < places and front.bound != AFTER_ALL:
+                    yield from self._refill(key, front)
+                elif len(front.entries) > places and not self._rows_go:
+                    front.cut(places)
+                gone, came = self._moves(before.entries[:places], front.entries[:places])
+                if gone or came:
+                    yield from self.functions["emit"](self, gone, any_order(key), self.gone)
+                    yield from self.functions["emit"](self, came, any_order(key), self.out)
+                if not front.entries and front.bound == AFTER_ALL:
+                    del self.fronts.data[key]
             yield from pause_after(part)
 
     def abandon(self) -> None:
-        self.leaders = {}
+        self.before = {}
 
-    def new_ranking(self, key: Any) -> Ranking:
-        """Start a group."""
-        self.rankings.data[key] = ranking = Ranking()
-        self.leaders[key] = []
-        return ranking
+    def seat(self, key: Any, entry: Entry) -> None:
+        """Put a row among its group's best, and let go of the last if they have become many."""
+        front = self._changing(key)
+        front.entries.insert(front.index(entry[0]), entry)
+        if len(front.entries) > 2 * (enough := self._enough(key)):
+            front.cut(enough)
 
-    def seat(self, ranking: Ranking, entry: Entry) -> None:
-        """Put a row among its group's best."""
-        ranking.seat(self._touch(ranking, entry), entry, self._places)
-
-    def unseat(self, ranking: Ranking, entry: Entry) -> None:
+    def unseat(self, key: Any, place: tuple[Any, ...]) -> None:
         """Take a row from among its group's best."""
-        del ranking.front[self._touch(ranking, entry)]
+        front = self._changing(key)
+        del front.entries[front.index(place)]
 
-    def log(self, undo: Any) -> list[Entry]:
-        """Return a list for the entries that `undo` is to be given if the step is undone."""
-        entries: list[Entry] = []
-        self.journal.append((undo, entries))
-        return entries
+    def _changing(self, key: Any) -> Front:
+        """Return a group's front, which the first time in a step is replaced by a copy."""
+        fronts = self.fronts.data
+        if key not in self.before:
+            if not self.before:
+                self.journal.append((self._put_back, self.before))
+            self.before[key] = before = fronts.get(key, _EMPTY)
+            fronts[key] = Front(before.entries.copy(), before.bound)
+        front: Front = fronts[key]
+        return front
 
-    def take_out(self, entries: list[Entry]) -> None:
-        """Undo the coming of rows."""
-        for entry in entries:
-            ranking = self.rankings.data[entry[2]]
-            del ranking.rows[entry[1]]
-            if entry[0] < ranking.bound:
-                del ranking.front[ranking.place_of(entry)]
-        self._mend(entries)
+    def _put_back(self, fronts: dict[Any, Front]) -> None:
+        for key, front in fronts.items():
+            self.fronts.data[key] = front
+            if front is _EMPTY:
+                del self.fronts.data[key]
 
-    def put_back(self, entries: list[Entry]) -> None:
-        """Undo the going of rows."""
-        for entry in entries:
-            ranking = self.rankings.data.setdefault(entry[2], Ranking())
-            ranking.rows[entry[1]] = entry
-            if not self._rows_go:
-                ranking.bound = AFTER_ALL
-            if entry[0] < ranking.bound:
-                ranking.front.insert(ranking.place_of(entry), entry)
-        self._mend(entries)
+    def _write_place(self, row: Scope) -> tuple[str, str]:
+        """Write the computation of a row's group and place, and return their variables."""
+        place = write_place(row, self.node.input, self.node.ordering, self.types)
+        return row.key(self.node.keys.values()).code, self.code.assign(place, "place")
 
-    def _mend(self, entries: list[Entry]) -> None:
-        for key in {entry[2] for entry in entries}:
-            ranking = self.rankings.data[key]
-            for _ in ranking.refill(self._places):
-                pass
-            if not ranking.rows:
-                del self.rankings.data[key]
+    def _hoist_fronts(self) -> str:
+        return self.code.hoist("self.fronts.data", "fronts")
 
-    def _touch(self, ranking: Ranking, entry: Entry) -> int:
-        at = ranking.place_of(entry)
-        if at < self._places and entry[2] not in self.leaders:
-            self.leaders[entry[2]] = ranking.front[: self._places]
-        return at
+    def _hoist_log(self) -> str:
+        return self.code.hoist("self.rows.log(self.journal)", "log")
+
+    def _all_rows(self, key: Any) -> tuple[int, Iterable[Any]]:
+        """Return about how many rows a group has, and them, as before the chained steps."""
+        if self._rows_go and not self._copies:
+            assert isinstance(self.source, TableOperator)
+            return self.source.current_rows()
+        rows = self.rows.data.get(key, {})
+        return len(rows), rows.values()
+
+    def _enough(self, key: Any) -> int:
+        return max(2 * self._places + 16, self._all_rows(key)[0] // _SHARE_IN_FRONT)
+
+    def _refill(self, key: Any, front: Front) -> Work:
+        """Add the best of the rows behind a front."""
+        found: list[Entry] = []
+        enough, bound = self._enough(key), AFTER_ALL
+        for part in in_parts(self._all_rows(key)[1]):
+            for _ in self.functions["find"](self, Delta(part), bound, found):
+                self.bad.clear()  # it failed when it came too
+            if len(found) > 2 * enough:
+                found.sort()
+                bound = found[enough][0]
+                del found[enough:]
+            yield from pause_after(part)
+        found.sort()
+        front.entries, front.bound = front.entries + found[len(front.entries) :], bound
 
     def _moves(self, before: list[Entry], after: list[Entry]) -> tuple[list[Any], list[Any]]:
         """Return the entries that have lost their places and those that have new ones, ranked."""
@@ -146,24 +181,6 @@ class Ranked(TableOperator[tables.Ranked]):
             stayed = {*map(id, before)}.intersection(map(id, after))
             gone, came = ([(0, e) for e in some if id(e) not in stayed] for some in (before, after))
             return gone, came
-        moved = [
-            (n, *two) for n, two in enumerate(zip_longest(before, after), 1) if two[0] is not two[1]
-        ]
+        places = enumerate(zip_longest(before, after), 1)
+        moved = [(rank, old, new) for rank, (old, new) in places if old is not new]
         return [(n, old) for n, old, _ in moved if old], [(n, new) for n, _, new in moved if new]
-
-    def _tidy(self, key: Any, ranking: Ranking, dropped: list[Entry]) -> None:
-        """Let go of an empty group, and of a stream's rows that can never move up."""
-        if not self._rows_go and len(ranking.rows) > self._places:
-            best = ranking.front[: self._places]
-            kept = {entry[1]: entry for entry in best}
-            dropped += [entry for id, entry in ranking.rows.items() if id not in kept]
-            ranking.rows, ranking.front = kept, best
-            ranking.bound = min(dropped)[0]
-        if not ranking.rows:
-            del self.rankings.data[key]
-
-    def _restored(self, entries: list[Entry]) -> Ranking:
-        ranking = Ranking(entries)
-        for _ in ranking.refill(self._places or 1):
-            pass
-        return ranking

@@ -1,6 +1,6 @@
 """The rows of the last so long."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from streamtable.codegen.scope import Scope
@@ -33,6 +33,9 @@ class Recent(TableOperator[tables.Recent]):
     def set_late(self, side: int, time: int, mark: int, row: Row | None) -> None:
         self.journal.append((setattr, self, "late_rows", self.late_rows))
         super().set_late(side, time + self.node.period - 1, mark, row)
+
+    def current_rows(self) -> tuple[int, Iterable[Any]]:
+        return len(self.rows.data), self.rows.data.values()
 
     def finish(self) -> Work:
         return self.give(self.rows)

@@ -10,6 +10,7 @@ from streamtable.operators.tables.changes import Changes
 from streamtable.operators.tables.entrances import Deferred, Entrance
 from streamtable.operators.tables.members import BadStepError, Member, Remembering, Step
 from streamtable.operators.tables.publish import Publish
+from streamtable.operators.tables.ranked import Ranked
 from streamtable.operators.tables.table_member import TableMember
 from streamtable.plan.regions import is_remembered
 from streamtable.state.pauses import Work
@@ -56,6 +57,8 @@ class Stepper:
         for side, source in enumerate(inputs):
             source.readers.append((member, side))
             member.follows_table |= isinstance(source, Member) and source.follows_table
+            if isinstance(operator, Ranked) and isinstance(source, Member):
+                operator.source = source.operator
         self.members.append(member)
         return member
 

@@ -6,7 +6,7 @@ from typing import Any
 from streamtable.operators.tables.base import TableOperator
 from streamtable.operators.tables.members import Member, Step
 from streamtable.plan.base import Time
-from streamtable.state.pauses import PAUSE_ROWS, Work
+from streamtable.state.pauses import PAUSE_ROWS, Work, used_up
 from streamtable.types.batch import Batch, Delta
 from streamtable.types.timestamps import START
 
@@ -39,7 +39,7 @@ class TableMember(Member):
                 yield
         if self.gone:
             gone, self.gone = self.gone, []
-            for side, batch in gone:
+            for side, batch in used_up(gone):
                 self.rows_in += len(batch.rows)
                 if self._timed:
                     self._note_cause(side, batch)
@@ -50,7 +50,7 @@ class TableMember(Member):
                 if len(batch.rows) > _FEW_ROWS:
                     self._at_pause()
                     yield
-        for side, batch in self._take_came() if self.came else ():
+        for side, batch in used_up(self._take_came()) if self.came else ():
             if not batch.provisional or operator.takes_early_results:
                 operator.provisional = batch.provisional
                 if self._timed:
