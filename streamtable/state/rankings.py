@@ -14,10 +14,15 @@ AFTER_ALL = (2,)
 
 
 class Front(msgspec.Struct):
-    """All of a group's rows whose places are before `bound`, sorted."""
+    """All of a group's rows whose places are before `bound`, sorted.
+
+    Attributes:
+        room: How many it is to keep, if that is more than its places need.
+    """
 
     entries: list[Entry] = []
     bound: tuple[Any, ...] = AFTER_ALL
+    room: int = 0
 
     def index(self, place: tuple[Any, ...]) -> int:
         """Return where the row with this place is, or would be."""

@@ -30,11 +30,10 @@ class Revised(KeyedTable[T]):
         """Make the pending changes, in parts. Yield each part's values before and after."""
         pending, data = self.pending, self.data
         self.pending = {}
-        for part in (
-            [pending] if len(pending) <= PAUSE_ROWS else map(dict, in_parts(pending.items()))
-        ):
+        whole = len(pending) <= PAUSE_ROWS
+        for part in [pending] if whole else map(dict, in_parts(pending.items())):
             before = tuple(map(data.get, part))
-            journal.append((_set_all, data, tuple(part), before))
+            journal.append((_set_all, data, part if whole else tuple(part), before))
             data.update(part)
             if not all(part.values()):
                 for key in [key for key, value in part.items() if value is None]:

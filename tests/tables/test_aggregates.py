@@ -176,3 +176,9 @@ async def test_distinct_has_the_values_that_are_there_now():
 async def test_a_change_in_a_column_that_nothing_reads_keeps_a_group_alive_too():
     sums = events(("a", 1, 0), ("a", 1, 8), ("a", 1, 16)).group_by("k").agg(v.sum())
     assert await sums.group_by("k", ttl="10ms").agg(st.count()) == [{"k": "a", "count": 1}]
+
+
+async def test_a_result_that_becomes_an_equal_float_leaves_no_row_behind():
+    sums = table_of("v", (3,), (0.0,), (1,)).agg(v=v.sum())
+    spellings = sums.group_by(text=v.cast(str)).agg(st.count())
+    assert await spellings.collect("tuples", batch_size=1) == [("4.0", 1)]

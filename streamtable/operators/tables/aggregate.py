@@ -1,13 +1,14 @@
 """One row for each group."""
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
-from operator import itemgetter
 from typing import Any
 
 from streamtable.codegen.accumulators import Accumulators
 from streamtable.codegen.kernel import guarded, kernel
 from streamtable.codegen.scope import Scope, key_variables
+from streamtable.expr import tree
 from streamtable.expr.code import tuple_of
 from streamtable.expr.retracting import fold_for_table
 from streamtable.operators.tables.base import TableOperator, now_of
@@ -20,8 +21,8 @@ from streamtable.state.revised import Revised
 class Aggregate(TableOperator[tables.Aggregate]):
     """Folds a step's rows into their groups, and then gives the groups whose results differ.
 
-    A group's state is its slots; if rows can go, their number; and last the row that it has
-    given. A row's id is its key.
+    A group's state is its slots; the number of its rows, or 1 if none can go; and the row that it
+    has given, unless that can be computed again from the slots. A row's id is its key.
 
     Attributes:
         counted: Where a group can expire before its rows go, which life of it each row is in.
@@ -53,9 +54,10 @@ class Aggregate(TableOperator[tables.Aggregate]):
             self.counted = self.state.declare("counted", Revised[Any](ROW))
             self.lives = self.state.declare("lives", Revised[Any](UNCOUNTED))
             self.serial = self.state.cell("serial", 0)
-        # The state of a stream's group says 1 while it has rows.
-        self._state = [*self.totals.variables, "size", "shown"]
-        self._empty = (*self.totals.empty, 0, None)
+        has_bags = any(fold.bag for fold in folds.values())
+        self._remembers = has_bags or any(map(tree.calls_user_code, node.outputs.values()))
+        self._state = [*self.totals.variables, "size", *["shown"] * self._remembers]
+        self._empty = (*self.totals.empty, 0, *[None] * self._remembers)
 
     def write_row(self, side: int, row: Scope) -> None:
         key = row.key(self.node.keys.values()).code
@@ -71,23 +73,29 @@ class Aggregate(TableOperator[tables.Aggregate]):
 
     def write_helpers(self) -> None:
         super().write_helpers()
-        code, (target, keys) = self.code, key_variables(self.code, self.node.key_types)
-        group, state = Scope(code, keys), tuple_of(self._state)
+        code = self.code
         with kernel(code, "emit", "touched"):
-            code.prologue("gone, left = self.gone, " + code.bind(PAUSE_ROWS))
-            with code.block(f"for key, {state} in touched.items()"):
-                code.add(f"{target} = key\nrow = None")
-                with code.block("if size" if keys else "if True"), guarded(code, group.as_dict()):
-                    result = replace(self.totals.write_outputs(group), id="key")
-                    code.add(f"row = {self.output.pack(result)}")
+            code.prologue(f"gone, groups, left = self.gone, self.groups.data, {PAUSE_ROWS}")
+            with code.block("for key, state in touched.items()"):
+                if not self._remembers:
+                    code.add("shown = None")
+                    with code.block("if (before := groups.get(key)) is not None"):
+                        self._write_result("shown", "before", quietly=True)
+                code.add("row = None")
+                self._write_result("row", "state")
                 with code.block(f"if {self._differs('row', 'shown')}"):
                     code.add("if shown is not None: gone.append(shown)")
                     code.add("if row is not None: out.append(row)")
-                    code.add(f"touched[key] = {tuple_of([*self._state[:-1], 'row'])}")
-                if keys:
+                    if self._remembers:
+                        code.add(f"touched[key] = {tuple_of([*self._state[:-1], 'row'])}")
+                if self.node.keys:
                     code.add("if not size: touched[key] = None")
-                code.add("if not (left := left - 1):")
-                code.add(f"    left = {code.bind(PAUSE_ROWS)}\n    yield")
+                code.add(f"if not (left := left - 1):\n    left = {PAUSE_ROWS}\n    yield")
+        with code.function("given(groups)"), code.block("for key, state in groups"):
+            code.add(f"shown = {'state[-1]' if self._remembers else None}")
+            if not self._remembers:
+                self._write_result("shown", "state", quietly=True)
+            code.add("if shown is not None: yield shown")
 
     def open(self) -> bool:
         if self.node.keys or self.groups.data:
@@ -100,7 +108,7 @@ class Aggregate(TableOperator[tables.Aggregate]):
         yield from super().finish()
 
     def current_rows(self) -> tuple[int, Iterable[Any]]:
-        return len(self.groups.data), filter(None, map(itemgetter(-1), self.groups.data.values()))
+        return len(self.groups.data), self.functions["given"](self.groups.data.items())
 
     def renew(self, key: Any, now: int, id: Any) -> None:
         """Before a row is added, start its group afresh if that has expired, and let it live."""
@@ -122,7 +130,9 @@ class Aggregate(TableOperator[tables.Aggregate]):
     def _forget(self, keys: list[Any]) -> None:
         for key in keys:
             if (state := self.groups.get(key)) is not None:
-                self.groups.pending[key] = (*self._empty[:-1], state[-1])
+                self.groups.pending[key] = (
+                    (*self._empty[:-1], state[-1]) if self._remembers else self._empty
+                )
             if self._has_lives:
                 self.lives.pending[key] = None
 
@@ -133,8 +143,29 @@ class Aggregate(TableOperator[tables.Aggregate]):
         stored = f"{touched}.get({key}) or {groups}.get({key}, {empty})"
         self.totals.write_change(row, stored, state, removing)
         size = "size - 1" if removing else "size + 1" if self._rows_go else "1"
-        code.add(f"{touched}[{key}] = {tuple_of([*self.totals.variables, size, 'shown'])}")
+        changed = tuple_of([size if name == "size" else name for name in self._state])
+        code.add(f"{touched}[{key}] = {changed}")
+
+    def _write_result(self, row: str, state: str, quietly: bool = False) -> None:
+        """Write the computation of the row of `key` from a state, if the group has one.
+
+        Args:
+            quietly: A failure was reported when this state was new.
+        """
+        code, (target, keys) = self.code, key_variables(self.code, self.node.key_types)
+        group = Scope(code, keys)
+        code.add(f"{target} = key\n{tuple_of(self._state)} = {state}")
+        with code.block("if size") if keys else nullcontext():
+            with code.block("try") if quietly else guarded(code, group.as_dict()):
+                result = replace(self.totals.write_outputs(group), id="key")
+                code.add(f"{row} = {self.output.pack(result)}")
+            code.add("except Exception: pass" if quietly else "")
 
     def _differs(self, row: str, shown: str) -> str:
-        # A user's function may give what cannot be compared, such as an array.
-        return "True" if self.code.calls_user_code else f"{row} != {shown}"
+        # What goes must be what came, and not merely equal to it as 1.0 is to 1.
+        kinds = enumerate((self.output.columns or {}).values())
+        others = [
+            f"{row}[{at}] is not {shown}[{at}]" for at, kind in kinds if kind not in (int, str)
+        ]
+        first = f"({row} and {shown} and ({' or '.join(others)})) or " if others else ""
+        return f"{first}{row} != {shown}"

@@ -28,7 +28,7 @@ class Ranked(TableOperator[tables.Ranked]):
     """Keeps only a `Front` of each group in order. A row's id is its group's order and its place.
 
     So most changes cost one comparison, however many rows there are. When a front runs short, all
-    the group's rows are looked through: as that finds a share of them, it is seldom needed.
+    the group's rows are looked through: it then gets a share of them, so that is seldom needed.
 
     Attributes:
         rows: The input's rows by group, unless they never go or the operator before has them all.
@@ -113,7 +113,7 @@ class Ranked(TableOperator[tables.Ranked]):
         """Put a row among its group's best, and let go of the last if they have become many."""
         front = self._changing(key)
         front.entries.insert(front.index(entry[0]), entry)
-        if len(front.entries) > 2 * (enough := self._enough(key)):
+        if len(front.entries) > 2 * (enough := self._enough(front)):
             front.cut(enough)
 
     def unseat(self, key: Any, place: tuple[Any, ...]) -> None:
@@ -128,7 +128,7 @@ class Ranked(TableOperator[tables.Ranked]):
             if not self.before:
                 self.journal.append((self._put_back, self.before))
             self.before[key] = before = fronts.get(key, _EMPTY)
-            fronts[key] = Front(before.entries.copy(), before.bound)
+            fronts[key] = Front(before.entries.copy(), before.bound, before.room)
         front: Front = fronts[key]
         return front
 
@@ -157,14 +157,16 @@ class Ranked(TableOperator[tables.Ranked]):
         rows = self.rows.data.get(key, {})
         return len(rows), rows.values()
 
-    def _enough(self, key: Any) -> int:
-        return max(2 * self._places + 16, self._all_rows(key)[0] // _SHARE_IN_FRONT)
+    def _enough(self, front: Front) -> int:
+        return max(2 * self._places + 16, front.room)
 
     def _refill(self, key: Any, front: Front) -> Work:
         """Add the best of the rows behind a front."""
         found: list[Entry] = []
-        enough, bound = self._enough(key), AFTER_ALL
-        for part in in_parts(self._all_rows(key)[1]):
+        count, rows = self._all_rows(key)
+        front.room = count // _SHARE_IN_FRONT
+        enough, bound = self._enough(front), AFTER_ALL
+        for part in in_parts(rows):
             for _ in self.functions["find"](self, Delta(part), bound, found):
                 self.bad.clear()  # it failed when it came too
             if len(found) > 2 * enough:
