@@ -208,6 +208,22 @@ def process_pairs(
     return FlatMap(replace(join, as_pairs=True), call, arguments.optional_schema(schema), label)
 
 
+def lookup_in_table(stream: Node, table: Node, on: On, how: str, plain: bool) -> Node:
+    """Return the node for a lookup in an updating table, which takes only the `plain` options."""
+    if stream.shape.updating:
+        raise PlanError(
+            "lookup never revises a row, so it cannot pair two updating tables. Use "
+            'join(other, on, how="left") to follow both, or write .changes() first.'
+        )
+    if not plain:
+        raise PlanError(
+            "An updating table has its own columns and is always current. Leave out schema= and "
+            "refresh=."
+        )
+    pairing = pair_up(stream, closed_columns(table, RIGHT), on, how, ("left", "inner"))
+    return table_joins.TableLookup(stream, table, pairing)
+
+
 def reference_columns(
     reference: Node | Mapping[Any, Any], keys: Collection[str], fields: Schema | None
 ) -> dict[str, type]:

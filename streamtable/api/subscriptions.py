@@ -10,7 +10,8 @@ from typing import Self
 
 from streamtable.plan.readers import column_is_taken
 from streamtable.runtime.tasks import Bell, Turn
-from streamtable.state.mirror import Held, Mirror, Watcher, net_changes
+from streamtable.state.changes import Held, net_changes
+from streamtable.state.mirror import Mirror, Watcher
 from streamtable.state.pauses import SORTED_AT_ONCE, in_parts
 from streamtable.types.errors import Error
 from streamtable.types.schema import Row

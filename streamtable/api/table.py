@@ -13,7 +13,7 @@ from streamtable.api.running import Runnable
 from streamtable.api.updating import Updatable
 from streamtable.expr import tree
 from streamtable.expr.expression import column_name
-from streamtable.plan import flow, joins, prepare, steps, table_joins
+from streamtable.plan import flow, joins, prepare, steps
 from streamtable.plan.base import Node, refuse_tables
 from streamtable.runtime import diagram
 from streamtable.runtime.graph import build_graph
@@ -285,18 +285,8 @@ class Table(Runnable, Windowable["Table"], Updatable["Table"]):
             raise PlanError('lookup needs the column that holds the key, as in on="id".')
         source = source._runnable() if isinstance(source, Join) else source
         if isinstance(source, Table) and source.updating:
-            if self.updating:
-                raise PlanError(
-                    "lookup never revises a row, so it cannot pair two updating tables. Use "
-                    'join(other, on, how="left") to follow both, or write .changes() first.'
-                )
-            if schema is not None or refresh is not None:
-                raise PlanError(
-                    "An updating table has its own columns and is always current. Leave out "
-                    "schema= and refresh=."
-                )
-            right, pairing = self._pair_with(source, names, how, ("left", "inner"))
-            return Table(table_joins.TableLookup(self._node, right, pairing))
+            plain = schema is None and refresh is None
+            return Table(joining.lookup_in_table(self._node, source._node, names, how, plain))
         reference = source._node if isinstance(source, Table) else source
         if refresh is not None and not isinstance(reference, Node):
             raise PlanError("A mapping is read live, so it needs no refresh=. Leave that out.")

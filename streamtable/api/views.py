@@ -13,7 +13,8 @@ from streamtable.plan.base import Node
 from streamtable.plan.readers import CHANGE, column_is_taken
 from streamtable.runtime.sinks import SinkContext, Write
 from streamtable.runtime.stage import Stage
-from streamtable.state.mirror import Held, Mirror
+from streamtable.state.changes import Held
+from streamtable.state.mirror import Mirror
 from streamtable.types.errors import PlanError, whole_number
 from streamtable.types.schema import Row
 

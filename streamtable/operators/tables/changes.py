@@ -8,8 +8,8 @@ from streamtable.codegen.scope import Scope
 from streamtable.expr.compiler import Value
 from streamtable.operators.tables.reader import Reader
 from streamtable.plan import readers
+from streamtable.state.changes import Pairs, net_changes
 from streamtable.state.contents import ROW
-from streamtable.state.mirror import Pairs, net_changes
 from streamtable.state.pauses import PAUSE_ROWS, Work, in_parts, pause_after
 from streamtable.state.revised import Revised
 from streamtable.types.errors import UnfitValueError

@@ -107,7 +107,7 @@ class Member:
         for side, batch in used_up(batches):
             if operator.finished.data:
                 break
-            if self._is_waiting_to_give(batch) or (batch.watermark == END and operator.out):
+            if self._is_waiting_to_give(batch):
                 yield from self._give()
             for _ in operator.process(side, batch):
                 self._check()
@@ -126,10 +126,10 @@ class Member:
         return getattr(self.operator.node, "emit_every", None) is not None
 
     def _is_waiting_to_give(self, batch: Batch) -> bool:
-        out = self.operator.out
-        return len(out) >= PAUSE_ROWS or bool(
-            out and batch.provisional != self.operator.provisional
-        )
+        """Tell whether the results so far are many, or must not mix with those of this batch."""
+        out, early = self.operator.out, self.operator.provisional
+        differs = batch.provisional != early or batch.watermark == END
+        return len(out) >= PAUSE_ROWS or (bool(out) and differs)
 
     def _take_came(self) -> Inbox:
         came, self.came = self.came, []
@@ -167,9 +167,8 @@ class Member:
             if cause is None:
                 rows.append(operator.functions["finish"](row, result))
             else:
-                operator.bad.append(
-                    RowError(operator.held.as_dict(row), cause, operator.node.place)
-                )
+                shown = operator.held.as_dict(row)
+                operator.bad.append(RowError(shown, cause, operator.node.place))
         self._check()
 
     def _send(self, rows: list[Any], gone: bool = False) -> None:
@@ -178,9 +177,8 @@ class Member:
         if operator.output.identified:
             batch: Batch = Delta(rows, START, now, time=self.time, mark=self.mark)
         else:
-            batch = Batch(
-                rows, START, now, 0, False, operator.provisional, False, operator.after_end
-            )
+            early, after_end = operator.provisional, operator.after_end
+            batch = Batch(rows, START, now, provisional=early, after_end=after_end)
         self._deliver(batch, "gone" if gone else "came")
 
     def _deliver(self, batch: Batch, inbox: str) -> None:
