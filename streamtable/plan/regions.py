@@ -89,6 +89,10 @@ def why_row_by_row(nodes: Sequence[Node], skipping: bool) -> str | None:
             return f"{node} cannot take a batch back"
         if isinstance(node, TableLookup) and node.shares_sources:
             return "lookup reads a table that its own rows change"
+        if _goes_by_arrival(node) and any(
+            map(_rejoins, set(nodes).intersection(upstream_first(node.inputs)))
+        ):
+            return f"{node} goes by the order of rows that a union has brought together"
         if skipping and _may_fail_on_passing_state(node):
             return f"{node} may find a bad row"
     return None
@@ -101,6 +105,25 @@ def implies_watermark(node: Node) -> bool:
             return True
         node = node.inputs[0]
     return not isinstance(node, flow.Union | flow.Sort | joins.IntervalJoin)
+
+
+def _goes_by_arrival(node: Node) -> bool:
+    if isinstance(node, tables.Latest | TableLookup):
+        return True
+    if not isinstance(node, tables.Aggregate | tables.Ranked) or node.input.shape.updating:
+        return False
+    folds = (
+        [term.fold for term in node.aggregations] if isinstance(node, tables.Aggregate) else None
+    )
+    return folds is None or any(fold.by_arrival or fold.by or fold.user_state for fold in folds)
+
+
+def _rejoins(node: Node) -> bool:
+    """Tell whether a node is a union of streams, some of which come from one source."""
+    if not isinstance(node, flow.Union) or node.shape.updating:
+        return False
+    sources = [n for table in node.inputs for n in upstream_first([table]) if not n.inputs]
+    return len(set(sources)) < len(sources)
 
 
 def _may_fail_on_passing_state(node: Node) -> bool:

@@ -87,7 +87,9 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
         if isinstance(node, Step):
             [(before, steps)] = feeds
             feeds, shapes = [(before, (*steps, node))], [node.shape]
-            if readers[node] == 1 and _can_be_chained(feeds[0][1], last_reader[node]):
+            # What comes before a deferred stage must fail while its step can still be undone.
+            chained = readers[node] == 1 and last_reader[node] not in deferred
+            if chained and _can_be_chained(feeds[0][1], last_reader[node]):
                 ends[node] = feeds[0]
                 continue
         inputs = [before for before, _ in feeds]

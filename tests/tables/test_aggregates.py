@@ -182,3 +182,20 @@ async def test_a_result_that_becomes_an_equal_float_leaves_no_row_behind():
     sums = table_of("v", (3,), (0.0,), (1,)).agg(v=v.sum())
     spellings = sums.group_by(text=v.cast(str)).agg(st.count())
     assert await spellings.collect("tuples", batch_size=1) == [("4.0", 1)]
+
+
+async def test_a_group_whose_key_is_spelled_in_two_ways_takes_back_what_it_gave():
+    rows = table_of("v", *[(Decimal(text),) for text in ("1.0", "1.00", "1.00", "1.0")])
+    counts = rows.group_by("v").agg(n=st.count())
+    total = counts.group_by(text=v.cast(str)).agg(n=col("n").sum()).agg(col("n").sum())
+    assert await one_row(total) == (4,)
+
+
+async def test_the_one_row_is_not_inserted_by_a_step_of_another_flow():
+    first, second, seen = st.inbox({"v": int}), st.inbox({"v": int}), []
+    flows = first.table.latest("v").into(st.view()), second.table.agg(st.count()).into(seen.append)
+    async with st.start(*flows) as job:
+        for inbox in (first, second):
+            await inbox.send({"v": 1})
+            await job.flush()
+    assert seen == [{"count": 1, "change": "insert"}]

@@ -130,3 +130,11 @@ async def test_a_users_aggregate_recovers_when_a_value_that_a_timer_brought_has_
     changes = await changes_of(counts.agg(Inverses()(col("n"))), on_error=bad.append)
     assert changes == [("insert", 12), ("update", 6), ("delete", 6), ("insert", 4)]
     assert len(bad) == 1
+
+
+@SIZES
+async def test_a_row_that_fails_on_its_way_to_a_window_is_in_no_table_beside_it(batch_size):
+    rows = table_of("v ts", ("1", 0), ("oops", 1), ("2", 2)).event_time("ts", unit="s")
+    windows = rows.select(v=v.cast(int)).time_window("10s").select(n=st.count())
+    table = windows.agg(col("n").sum()).join(rows.agg(st.count()))
+    assert await table.collect("tuples", on_error="skip", batch_size=batch_size) == [(2, 2)]

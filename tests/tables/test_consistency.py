@@ -171,3 +171,11 @@ async def test_a_flow_that_has_ended_takes_no_more_of_the_others_rows():
 async def test_an_input_that_has_ended_from_the_start_still_ends_its_tables():
     nothing = table_of("v", ([1, 2],)).explode("v").limit(0)
     assert await nothing.agg(st.count()) == [{"count": 0}]
+
+
+@pytest.mark.parametrize("batch_size", [1, 1024])
+async def test_rows_that_fork_and_meet_in_a_union_keep_their_order(batch_size):
+    rows, kind = table_of("id kind", (1, "cancel"), (1, "new")), col("kind")
+    both = rows.where(kind == "new").union(rows.where(kind == "cancel"))
+    for table in both.latest("id", delete=kind == "cancel"), both.group_by("id").agg(kind.last()):
+        assert await table.collect("tuples", batch_size=batch_size) == [(1, "new")]

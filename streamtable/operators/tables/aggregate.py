@@ -55,7 +55,10 @@ class Aggregate(TableOperator[tables.Aggregate]):
             self.lives = self.state.declare("lives", Revised[Any](UNCOUNTED))
             self.serial = self.state.cell("serial", 0)
         has_bags = any(fold.bag for fold in folds.values())
-        self._remembers = has_bags or any(map(tree.calls_user_code, node.outputs.values()))
+        keys_vary = not {int, str}.issuperset(node.key_types.values())  # as 1.0 and 1.00 do
+        self._remembers = (
+            has_bags or keys_vary or any(map(tree.calls_user_code, node.outputs.values()))
+        )
         self._state = [*self.totals.variables, "size", *["shown"] * self._remembers]
         self._empty = (*self.totals.empty, 0, *[None] * self._remembers)
 

@@ -30,6 +30,15 @@ class Entrance:
     def __post_init__(self) -> None:
         self._implies = self.layout.timed and implies_watermark(self.node)
 
+    def leads_to(self, member: Member) -> bool:
+        """Tell whether its rows can get to a member within their step."""
+        reached: set[Member] = set()
+        fresh = {reader for reader, _ in self.readers}
+        while fresh:
+            reached |= fresh
+            fresh = {reader for each in fresh for reader, _ in each.readers} - reached
+        return member in reached
+
     def watermark(self, batch: Batch, rows: list[Any]) -> int:
         """Return the watermark that some of a batch's rows show, whatever the batch size."""
         if not self._implies or batch.provisional or batch.after_end:

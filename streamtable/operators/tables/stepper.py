@@ -65,6 +65,7 @@ class Stepper:
     def keep_only(self, members: Sequence[Member]) -> None:
         """Run just these members from now on."""
         self.members = list(members)
+        self._unstarted = [member for member in self._unstarted if member in members]
         self._deferred = [member for member in members if isinstance(member, Deferred)]
         self._undoable = [member for member in members if not isinstance(member, Deferred)]
         self._streams = [member for member in self._undoable if not member.follows_table]
@@ -148,7 +149,8 @@ class Stepper:
     def _take(self, entrance: Entrance, batch: Batch, rows: list[Any]) -> Work:
         """Make one step of some of a batch's rows, with the timers that they make due, or raise."""
         step, timed = self.step, self._timed
-        self._begin(blameless=False, timing=bool(timed or self._unstarted or self._deferred))
+        starting = self._unstarted and [m for m in self._unstarted if entrance.leads_to(m)]
+        self._begin(blameless=False, timing=bool(timed or starting or self._deferred))
         if self._ports or len(rows) > 1:
             self._note_progress()
         step.journal.append((step.bad.__delitem__, slice(len(step.bad), None)))
@@ -161,16 +163,17 @@ class Stepper:
             yield from self._run(self._streams)
             if timed and entrance.row_by_row:
                 yield from self._expire_first()
-            for member in self._unstarted:
+            for member in starting:
                 step.journal.append((setattr, member.operator, "started", False))
                 member.operator.started = True  # type: ignore[attr-defined]
-            yield from self._run(self._rest, self._unstarted)
+            yield from self._run(self._rest, starting)
             if timed:
                 yield from self._fire(one_by_one=entrance.row_by_row)
         except BadStepError:
             yield from self._undo()
             raise
-        self._unstarted = []
+        if starting:
+            self._unstarted = [member for member in self._unstarted if member not in starting]
         yield from self._commit()
 
     def _note_progress(self) -> None:
