@@ -12,6 +12,7 @@ from streamtable.expr import tree
 from streamtable.expr.compiler import Value
 from streamtable.operators.base import Operator
 from streamtable.plan.groups import Aggregating
+from streamtable.types.timestamps import START
 
 AggregatingT = TypeVar("AggregatingT", bound=Aggregating)
 
@@ -33,15 +34,18 @@ class Aggregator(Operator[AggregatingT]):
         return row.key(self.node.keys.values()).code
 
     def write_emit_window(self) -> None:
-        """Write `emit`, which gives the results of one window for keys and their accumulators."""
+        """Write `emit`, which gives the results of one window for keys and their accumulators.
+
+        A correction is behind the watermark, and carries that as its `mark`.
+        """
         code, (target, keys) = self.code, key_variables(self.code, self.node.key_types)
         known: dict[tree.Term, Value] = {
             tree.WINDOW_START: Value("start", datetime),
             tree.WINDOW_END: Value("end", datetime),
         }
-        group = Scope(code, keys, time="time", known=known)
+        group = Scope(code, keys, time="time", mark="mark", known=known)
         with (
-            kernel(code, "emit", "groups, time, start, end"),
+            kernel(code, "emit", f"groups, time, start, end, mark={START}"),
             code.block(f"for {target}, {self.totals.slots} in groups"),
         ):
             with guarded(code, group.as_dict()):

@@ -56,7 +56,8 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
         with row.compiler.branch("for groups, closed in targets"):
             self.totals.write_add_to("groups", key, row, by_time=True)
             group = f"({key}, {self.totals.slots})"
-            code.add(f"if closed is not None: yield from self.emit(closed, [{group}])")
+            with code.block("if closed is not None"):
+                code.add(f"yield from self.emit(closed, [{group}], self.watermark)")
 
     def write_helpers(self) -> None:
         self.write_emit_window()
@@ -104,10 +105,11 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
         if self.sliders.data:
             self.await_window(window + 1)
 
-    def emit(self, window: int, states: Iterable[Group]) -> Work:
+    def emit(self, window: int, states: Iterable[Group], mark: int = START) -> Work:
         """Give the results of some of a window's groups."""
         time = self.grid.end(window) - 1
-        work: Work = self.functions["emit"](self, states, time, *self.node.labels.bounds(time))
+        start, end = self.node.labels.bounds(time)
+        work: Work = self.functions["emit"](self, states, time, start, end, mark)
         return work
 
     def targets(self, time: int, mark: int) -> list[tuple[Groups, int | None]]:

@@ -112,3 +112,18 @@ async def test_a_silent_feed_is_warned_of_when_a_window_waits_behind_a_table(cap
         for _ in range(3):
             await clock.advance("30s")
     assert 'pass idle="5s"' in caplog.text
+
+
+@pytest.mark.parametrize("batch_size", [1, 7, 1024])
+async def test_a_windows_correction_comes_after_what_its_watermark_has_expired(batch_size):
+    rows = events(("a", 1, 1), ("b", 2, 2), ("c", 4, 15), ("a", 8, 3), ("c", 1, 25))
+    sums = rows.group_by("k").time_window("10ms", allowed_lateness="10ms").select("k", v.sum())
+    # The first window's results have the time 9.999, so they expire at 14. Row 15 passes that.
+    found = await changes_of(sums.latest("k", ttl="4ms"), batch_size=batch_size)
+    assert found[:5] == [
+        ("insert", "a", 1),
+        ("insert", "b", 2),
+        ("delete", "a", 1),
+        ("delete", "b", 2),
+        ("insert", "a", 9),
+    ]
