@@ -36,6 +36,7 @@ class _Tokenizer(tokens.Tokenizer):
 
 
 class _Parser(parser.Parser):
+    IS_PREDICATE_PRECEDENCE = parser.IsPredicatePrecedence.LOW  # `a > b IS NULL` tests `a > b`
     # A call stays a name and its arguments, so that sqlglot neither reorders nor drops any.
     FUNCTIONS: ClassVar = {}
     FUNCTION_PARSERS: ClassVar = {

@@ -172,8 +172,9 @@ class Overs:
         if unit != "ROWS" and not order:
             raise RefusalError(
                 node,
-                "Without ORDER BY this would read all the rows, and a stream has not seen them "
-                "yet. Write ORDER BY ts, or for the order of arrival ROWS UNBOUNDED PRECEDING.",
+                "Without ORDER BY this would read rows that have not come yet. For totals that "
+                "change as they do, join the table with its GROUP BY. For a stream's totals so "
+                "far, write ORDER BY ts, or for the order of arrival ROWS UNBOUNDED PRECEDING.",
             )
         return Frame(partition, order, unit, spec and self._reach(spec, unit), node)
 

@@ -270,6 +270,8 @@ def _call(scalars: Scalars, node: exp.Anonymous) -> Expr:
         accept(args[0])
         return count()
     if len(args) == 1 and isinstance(args[0], exp.Order):
+        if args[0].this is None:
+            raise PlanError("ORDER BY follows a value, as in LAST_VALUE(price ORDER BY ts).")
         return _in_order(scalars, _call_named(scalars, name, [args[0].this]), args[0])
     if name == "lag" and not isinstance(node.parent, exp.Window):
         raise PlanError("LAG needs an order, as in LAG(a) OVER (PARTITION BY k ORDER BY ts).")

@@ -169,6 +169,14 @@ def test_a_random_query_gives_duckdbs_rows(seed, sample):
     assert plain(answer(ours, t=table)) == plain(duck.execute(theirs).fetchall()), ours
 
 
+@pytest.mark.parametrize("test", ["NULL", "NOT NULL", "TRUE", "NOT FALSE", "DISTINCT FROM TRUE"])
+@pytest.mark.parametrize("comparison", ["v > 0", "v = 1", "1 <> v", "v + 1 BETWEEN 0 AND 1"])
+def test_is_tests_the_whole_comparison_before_it(comparison, test):
+    query = f"SELECT {comparison} IS {test} AS found FROM t"
+    theirs = duckdb.execute(f"WITH t(v) AS (VALUES (0), (1), (NULL)) {query}").fetchall()
+    assert plain(answer(query, t=st.from_rows([{"v": 0}, {"v": 1}, {"v": None}]))) == plain(theirs)
+
+
 def documented_differences():
     section = (ROOT / "docs/sql.md").read_text().partition("## Differences from DuckDB")[2]
     return re.findall(r"^\| `(.+?)` \| `(.+?)` \| `?(.+?)`? \|", section, re.MULTILINE)

@@ -56,6 +56,8 @@ CASES = {
     "SELECT «*» FROM feed JOIN t ON feed.ts = t.ts": "open table",
     "SELECT «v» FROM feed a JOIN feed b ON a.ts = b.ts": "a.v or b.v",
     "SELECT «SUM(v) OVER (PARTITION BY k)» FROM t": "ROWS UNBOUNDED PRECEDING",
+    "SELECT «LAST_VALUE(ORDER BY ts)» FROM t": "follows a value",
+    "SELECT v / «SUM(v) OVER ()» FROM t": "join the table with its GROUP BY",
     "SELECT SUM(v) OVER (ORDER BY «v») FROM live": "given to event_time",
     "SELECT SUM(v) OVER (ORDER BY ts «ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING») FROM t": "ends at",
     "SELECT «LEAD(v)» OVER (ORDER BY ts) FROM t": "LAG",
