@@ -6,7 +6,7 @@ reach the tables at once, so the streams that lead to them belong with them.
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from streamtable.expr import tree
 from streamtable.plan import flow, groups, joins, readers, steps, tables
@@ -72,13 +72,16 @@ def is_remembered(node: Node) -> bool:
     return isinstance(node, steps.Step) and any(map(tree.calls_user_code, _terms_of(node)))
 
 
-def why_row_by_row(nodes: Sequence[Node], skipping: bool) -> str | None:
-    """Return why a whole batch cannot be one step of these nodes, if it cannot. None is deferred.
+def why_row_by_row(nodes: Sequence[Node], deferred: Collection[Node], skipping: bool) -> str | None:
+    """Return why a whole batch cannot be one step of these nodes, if it cannot.
 
     Args:
+        deferred: Those of them that run between steps.
         skipping: Bad rows are left out, so it matters that each is found.
     """
     for node in nodes:
+        if node in deferred:
+            continue
         if isinstance(node, readers.Changes) and node.every is None:
             return "changes() shows each"
         if isinstance(node, tables.Latest) and node.reset is not None:
@@ -92,7 +95,7 @@ def why_row_by_row(nodes: Sequence[Node], skipping: bool) -> str | None:
         if _goes_by_arrival(node) and any(
             map(_rejoins, set(nodes).intersection(upstream_first(node.inputs)))
         ):
-            return f"{node} goes by the order of rows that a union has brought together"
+            return f"{node} goes by the order of one source's rows that have met again"
         if skipping and _may_fail_on_passing_state(node):
             return f"{node} may find a bad row"
     return None
@@ -119,8 +122,8 @@ def _goes_by_arrival(node: Node) -> bool:
 
 
 def _rejoins(node: Node) -> bool:
-    """Tell whether a node is a union of streams, some of which come from one source."""
-    if not isinstance(node, flow.Union) or node.shape.updating:
+    """Tell whether a node gives rows as they come from streams that share a source."""
+    if not isinstance(node, flow.Union | joins.IntervalJoin) or node.shape.updating:
         return False
     sources = [n for table in node.inputs for n in upstream_first([table]) if not n.inputs]
     return len(set(sources)) < len(sources)

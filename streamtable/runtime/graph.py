@@ -137,8 +137,9 @@ def reached_from(start: Vertex, among: Sequence[Vertex]) -> list[Vertex]:
 
 def why_each_row(stepped: Sequence[Vertex], skipping: bool) -> str | None:
     """Return why these stages cannot take a batch as one step, if they cannot."""
-    nodes = [node for vertex in stepped if not vertex.deferred for node in vertex.nodes]
-    return why_row_by_row(nodes, skipping)
+    nodes = [node for vertex in stepped for node in vertex.nodes]
+    deferred = {node for vertex in stepped if vertex.deferred for node in vertex.nodes}
+    return why_row_by_row(nodes, deferred, skipping)
 
 
 def _can_be_chained(steps: Sequence[Step], reader: Node) -> bool:

@@ -7,6 +7,7 @@ import pytest
 
 import streamtable as st
 from streamtable import col
+from tests.support import events
 from tests.tables.helpers import changes_of, table_of
 
 amount, balance = col("amount"), col("balance")
@@ -179,3 +180,13 @@ async def test_rows_that_fork_and_meet_in_a_union_keep_their_order(batch_size):
     both = rows.where(kind == "new").union(rows.where(kind == "cancel"))
     for table in both.latest("id", delete=kind == "cancel"), both.group_by("id").agg(kind.last()):
         assert await table.collect("tuples", batch_size=batch_size) == [(1, "new")]
+
+
+@pytest.mark.parametrize("batch_size", [1, 1024])
+async def test_rows_that_fork_and_meet_in_an_interval_join_keep_their_order(batch_size):
+    # b's pair is the first to be complete, though neither side begins with b.
+    rows = events(("a", 2, 0), ("c", 1, 1), ("b", 1, 2), ("b", 2, 3), ("a", 1, 4), ("c", 2, 5))
+    left, right = rows.where(col("v") == 1), rows.where(col("v") == 2)
+    pairs = left.interval_join(right, on="k").between("-9ms", "9ms").select("k")
+    found = await pairs.agg(col("k").collect()).collect("tuples", batch_size=batch_size)
+    assert found == [(["b", "a", "c"],)]
