@@ -144,7 +144,7 @@ class Layout:
     A row is a tuple of its columns (an open table's are one dict), then, if `timed`, its time
     and its input's watermark as it arrived. A row `from_source` is a record or a dict, and a
     `bare` one is the value of its only column. A row of an updating table is `identified`: it
-    ends with its id, and its time is that of its `Delta`.
+    ends with its id, and its time is that of its `Delta`. If it is `anonymous`, that id is None.
     """
 
     columns: Columns
@@ -152,6 +152,7 @@ class Layout:
     from_source: bool = False
     bare: bool = False
     identified: bool = False
+    anonymous: bool = False
 
     @classmethod
     def holding(cls, scope: Scope, timed: bool = False) -> "Layout":
@@ -188,7 +189,7 @@ class Layout:
         else:
             parts = [scope.column(name).code for name in self.columns]
         if self.identified:
-            return tuple_of([*parts, f"{scope.id}"])
+            return tuple_of([*parts, f"{None if self.anonymous else scope.id}"])
         return self._together([*parts, scope.time, scope.mark_or_start] if self.timed else parts)
 
     def as_dict(self, row: Any) -> Row:

@@ -72,6 +72,20 @@ def is_remembered(node: Node) -> bool:
     return isinstance(node, steps.Step) and any(map(tree.calls_user_code, _terms_of(node)))
 
 
+def only_totalled(nodes: Sequence[Node]) -> set[Node]:
+    """Return the updating tables whose ids nothing reads, as their rows only go into totals."""
+    read: set[Node] = set()
+    for node in reversed(nodes):
+        if is_remembered(node):
+            read.add(node)
+        if isinstance(node, tables.Aggregate):
+            reads = node.ttl is not None or any(term.fold.user_state for term in node.aggregations)
+        else:
+            reads = node in read or not isinstance(node, steps.Step | flow.Union)
+        read.update(node.inputs if reads else ())
+    return {node for node in nodes if node.shape.updating} - read
+
+
 def why_row_by_row(nodes: Sequence[Node], deferred: Collection[Node], skipping: bool) -> str | None:
     """Return why a whole batch cannot be one step of these nodes, if it cannot.
 

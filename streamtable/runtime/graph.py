@@ -19,6 +19,7 @@ from streamtable.plan.readers import key_columns
 from streamtable.plan.regions import (
     deferred_among,
     is_remembered,
+    only_totalled,
     stepped_together,
     touches_table,
     why_row_by_row,
@@ -78,6 +79,7 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
     usages, together = usages_of(nodes, {}), stepped_together(nodes)
     deferred = deferred_among([node for node in nodes if node in together])
     ranked = upstream_first(node for node in nodes if isinstance(node, groups.Top))
+    anonymous = only_totalled(nodes)
     vertices: list[Vertex] = []
     # For each node, the stage that its rows come from and the steps that are still to be applied.
     ends: dict[Node, tuple[Vertex, tuple[Step, ...]]] = {}
@@ -95,7 +97,7 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
         inputs = [before for before, _ in feeds]
         if isinstance(node, flow.Scan) and (whole_rows or node.whole_rows):
             usages[node] |= WHOLE_ROWS
-        output = _layout(node, usages[node])
+        output = _layout(node, usages[node], node in anonymous)
         operator = None
         if inputs:
             ports = [
@@ -154,14 +156,14 @@ def _can_be_chained(steps: Sequence[Step], reader: Node) -> bool:
     return loops < _MOST_NESTED_LOOPS
 
 
-def _layout(node: Node, usage: Usage) -> Layout:
+def _layout(node: Node, usage: Usage, anonymous: bool) -> Layout:
     columns = node.shape.columns
     if isinstance(node, flow.Scan):
         return Layout(_used(columns, usage), from_source=True)
     if isinstance(node, flow.Output):
         return Layout(columns)
     if node.shape.updating:
-        return Layout(_used(columns, usage), identified=True)
+        return Layout(_used(columns, usage), identified=True, anonymous=anonymous)
     return Layout(_used(columns, usage), usage.time and node.shape.timed)
 
 

@@ -23,7 +23,7 @@ from streamtable.types.timestamps import END, START
 
 # A step costs by the keys that it changes, so rows that are all at hand are taken in long ones.
 # That lasts until a step changes as many rows as it took: then it only overflows the cache.
-_ROWS_OF_A_WIDE_STEP = 8192
+_ROWS_OF_A_WIDE_STEP = 16_384
 
 
 @dataclass

@@ -199,3 +199,11 @@ async def test_the_one_row_is_not_inserted_by_a_step_of_another_flow():
             await inbox.send({"v": 1})
             await job.flush()
     assert seen == [{"count": 1, "change": "insert"}]
+
+
+async def test_a_table_keeps_equal_rows_apart_for_a_view_though_totals_need_not():
+    rows = table_of("k v", ("a", 1), ("b", 1), ("c", 1), ("a", 2)).latest("k").select("v")
+    total, view = st.view(), st.view()
+    await st.run(rows.agg(col("v").sum()).into(total), rows.into(view))
+    assert total.rows() == [{"v_sum": 4}]
+    assert sorted(row["v"] for row in view.rows()) == [1, 1, 2]

@@ -18,6 +18,7 @@ from streamtable.types.batch import Batch
 from streamtable.types.errors import RowError
 from streamtable.types.timestamps import END, START
 
+_ROWS_PER_PAUSE = 4096
 _JOURNAL_ENTRIES_PER_PAUSE = 16  # each may stand for a thousand rows
 
 
@@ -156,7 +157,8 @@ class Stepper:
         step.journal.append((step.bad.__delitem__, slice(len(step.bad), None)))
         taken = Batch(rows, START, batch.now, provisional=batch.provisional)
         for reader, side in entrance.readers:
-            reader.came.append((side, taken))
+            for part in taken.split(_ROWS_PER_PAUSE):
+                reader.came.append((side, part))
             if step.timing:
                 reader.times.append((side, Batch([], entrance.watermark(batch, rows), batch.now)))
         try:
