@@ -1,5 +1,6 @@
 """The one stage that runs all of a job's updating tables."""
 
+import gc
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from streamtable.types.timestamps import END, START
 # A step costs by the keys that it changes, so rows that are all at hand are taken in long ones.
 # That lasts until a step changes as many rows as it took: then it only overflows the cache.
 _ROWS_OF_A_WIDE_STEP = 16_384
+_TURNS_OF_A_LONG_STEP = 10
 
 
 @dataclass
@@ -213,7 +215,12 @@ class TableStage(Stage):
 
     async def _drive(self, work: Work) -> None:
         stepper, step, turn = self._stepper, self._stepper.step, self.turn
+        turns = 0  # that this step has taken
         for _ in work:
+            if stepper.between_steps:
+                turns = 0
+            elif turns > _TURNS_OF_A_LONG_STEP:
+                _sweep_young_objects()
             if (request := step.request) is not None:
                 request.answers, step.request = (
                     await call_all(request.function, request.calls),
@@ -222,6 +229,7 @@ class TableStage(Stage):
             elif stepper.between_steps and (step.bad or time.perf_counter() > turn.ends):
                 await self._pass_on()
             elif time.perf_counter() > turn.ends:
+                turns += 1
                 await turn.yield_if_over()
         await self._pass_on()
 
@@ -240,3 +248,15 @@ class TableStage(Stage):
         for stage in self._members:
             if not stage.done:
                 await stage.pass_on(self._stepper.step.now, may_end)
+
+
+def _sweep_young_objects() -> None:
+    """Have the collector look at a long step's new rows while they are few, unless it is off.
+
+    It starts only when objects become more, so it would leave rows that replace others to one
+    long pass. It needs two looks to stop tracking a nested tuple, and those that it still tracks
+    bring on passes over everything.
+    """
+    if gc.isenabled() and gc.get_threshold()[0]:
+        gc.collect(0)
+        gc.collect(1)

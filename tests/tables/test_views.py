@@ -1,4 +1,5 @@
 import asyncio
+import gc
 
 import pytest
 
@@ -125,3 +126,15 @@ async def test_a_sorted_row_with_a_set_goes_after_a_restart(tmp_path):
         async with st.start(table.into(view), checkpoint=tmp_path / "state.db"):
             await inbox.send({"k": 1, "tags": tags})
     assert view.rows() == [{"tags": None, "one": 1}]
+
+
+async def test_a_long_step_leaves_a_collector_that_is_switched_off_alone():
+    table, view = st.from_rows([{"k": list(range(200_000))}]).explode("k").latest("k"), st.view()
+    gc.disable()
+    try:
+        before = [generation["collections"] for generation in gc.get_stats()]
+        await table.into(view)
+        assert [generation["collections"] for generation in gc.get_stats()] == before
+    finally:
+        gc.enable()
+    assert len(view) == 200_000
