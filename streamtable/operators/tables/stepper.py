@@ -155,9 +155,9 @@ class Stepper:
         if self._ports or len(rows) > 1:
             self._note_progress()
         step.journal.append((step.bad.__delitem__, slice(len(step.bad), None)))
-        taken = Batch(rows, START, batch.now, provisional=batch.provisional)
+        parts = Batch(rows, START, batch.now, provisional=batch.provisional).split(_ROWS_PER_PAUSE)
         for reader, side in entrance.readers:
-            for part in taken.split(_ROWS_PER_PAUSE):
+            for part in parts:
                 reader.came.append((side, part))
             if step.timing:
                 reader.times.append((side, Batch([], entrance.watermark(batch, rows), batch.now)))
