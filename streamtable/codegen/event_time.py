@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from streamtable.codegen.progress import EventProgress
 from streamtable.codegen.scope import Scope
+from streamtable.types.timestamps import START
 
 # Writes the finding of a row's pane, and returns the variables with the first time that it takes
 # and the first that it does not.
@@ -15,6 +16,9 @@ Locate: TypeAlias = Callable[[Scope], tuple[str, str]]
 
 class TimeStep:
     """One `event_time` call in a kernel, which keeps its progress in variables for a batch.
+
+    A batch is of one partition. `largest` is that one's, and `cap` is where the others stop the
+    watermark, or None.
 
     Attributes:
         epilogue: The lines that put those back, after the loop.
@@ -31,18 +35,18 @@ class TimeStep:
         self._scale, self._earliest, self._latest = map(
             code.variable, ("scale", "earliest", "latest")
         )
+        self._cap, self._no_floor = map(code.variable, ("cap", "no_floor"))
         self._may_be_number = self._value.type not in (str, datetime, date)
         variables = f"{self._largest}, {self._watermark}"
-        code.prologue(f"{self._time}, {variables} = None, {kept}.largest, {kept}.watermark")
+        code.prologue(f"{self._time} = None")
+        code.prologue(f"{variables}, {self._cap} = {kept}.begin({batch})")
         if self._may_be_number:
+            code.prologue(f"{self._no_floor} = {self._cap} == {code.bind(START, 'start')}")
             shortcut = f"{self._scale}, {self._earliest}, {self._latest}"
             code.prologue(f"{shortcut} = {kept}.reader.shortcut")
         if self._step.max_ahead is not None:
             code.prologue(f"{self._horizon} = {batch}.now + {code.bind(self._step.max_ahead)}")
-        self.epilogue = [
-            f"{kept}.largest, {kept}.watermark = {variables}",
-            f"{kept}.heard = {self._time} is not None",
-        ]
+        self.epilogue = [f"{kept}.end({variables}, {self._time} is not None)"]
 
     def write(self) -> Scope:
         """Write the step, and return the row with its time."""
@@ -53,7 +57,10 @@ class TimeStep:
         code.add(f"{time} = {guess if self._may_be_number else read}")
         code.add(f"{mark}, {behind} = {self._watermark}, False")
         # A time among those already seen is plausible, on time, and moves nothing.
-        with code.block(f"if not {mark} <= {time} <= {largest}"):
+        unusual = f"not {mark} <= {time} <= {largest}"
+        if self._may_be_number:  # while a partition keeps the mark away, any wrong unit would pass
+            unusual += f" or {self._no_floor}"
+        with code.block(f"if {unusual}"):
             if self._may_be_number:
                 likely = f"{self._earliest} < {value} < {self._latest}"
                 code.add(f"if type({value}) is int and not {likely}: {time} = {read}")
@@ -105,7 +112,8 @@ class TimeStep:
         """Return the lines for a time that is the largest so far."""
         time, watermark, delay = self._time, self._watermark, self._step.delay
         reached = f"{time} - {self._code.bind(delay, 'delay')}" if delay else time
+        capped = f"reached if {self._cap} is None or reached < {self._cap} else {self._cap}"
         return (
             f"{self._largest} = {time}\n"
-            f"if (reached := {reached}) > {watermark}: {watermark} = reached"
+            f"if (reached := {reached}) > {watermark}: {watermark} = {capped}"
         )

@@ -1,8 +1,10 @@
 """How far time has come: for one `event_time` call, and for one input of an operator."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+from streamtable.codegen.partition_times import PartitionTimes
 from streamtable.codegen.scope import Layout
 from streamtable.plan.base import Shape
 from streamtable.plan.steps import ArrivalTime, EventTime, Step
@@ -24,33 +26,88 @@ class ArrivalProgress:
         self.watermark = max(self.watermark, batch.now)
         return self.watermark, False
 
+    def dump(self) -> tuple[Any, ...]:
+        """Return what `load` needs."""
+        return self.watermark, self.largest
+
+    def load(self, stored: tuple[Any, ...]) -> None:
+        """Go back to what `dump` gave."""
+        self.watermark, self.largest = stored
+
 
 class EventProgress:
     """The watermark of one `event_time` call. Its kernel fragment keeps it up to date.
 
     Attributes:
-        largest: The largest time so far.
-        heard: A row of the current batch has reached it.
-        silence: How long its sources have listened since a row last did.
+        largest: The largest time so far, in any partition.
+        listened: How long its sources have listened in all.
+        silence: How long they have since a row last reached it.
+        partitions: None unless its source has had some.
     """
 
     def __init__(self, step: EventTime) -> None:
         self.step = step
         self.reader = TimeReader(step.unit, step.zone, step.format)
         self.largest = self.watermark = START
-        self.heard = False
-        self.silence = 0
+        self.listened = self.silence = 0
+        self.partitions: PartitionTimes | None = None
+        self._heard = False  # a row of the current batch has reached it
+        self._current: Hashable = None  # that batch's partition
+
+    def begin(self, batch: Batch) -> tuple[int, int, int | None]:
+        """Return a batch's partition's largest time, the watermark, and how far that may move."""
+        if batch.partitions is not None:
+            self._follow(batch.partitions.known)
+        if (times := self.partitions) is None:
+            return self.largest, self.watermark, None
+        self._current = current = batch.partitions.current if batch.partitions else None
+        others = times.least(self.listened, without=current)
+        cap = None if others is None else max(self.watermark, others - self.step.delay)
+        return times.largest.get(current, START), self.watermark, cap
+
+    def end(self, largest: int, watermark: int, heard: bool) -> None:
+        """Take back what `begin` gave, as the batch's rows have left it."""
+        self.watermark, self._heard = watermark, heard
+        if largest > self.largest:
+            self.largest = largest
+        if self.partitions is not None and self._current is not None:
+            self.partitions.largest[self._current] = largest
 
     def observe(self, batch: Batch, watermark: int, idle: bool) -> tuple[int, bool]:
         """Take the watermark and idleness from before this step, and return those after it."""
-        self.silence = 0 if self.heard else self.silence + batch.quiet
-        self.heard = False
+        self.listened += batch.quiet
+        self.silence = 0 if self._heard else self.silence + batch.quiet
         if not self.step.input.shape.timed:  # then it can only be the source's own promise
             self.watermark = max(self.watermark, watermark)
-        quiet = self.step.idle is not None and self.silence >= self.step.idle
+        if batch.partitions is not None:
+            self._follow(batch.partitions.known)
+        held = self.partitions is not None and self._move_to_least(self.partitions)
+        self._heard = False
+        quiet = not held and self.step.idle is not None and self.silence >= self.step.idle
         if quiet and self.largest > START:
             self.watermark = max(self.watermark, self.largest - self.step.delay + self.silence)
         return self.watermark, quiet and self.largest == START
+
+    def holders(self) -> dict[Hashable, int]:
+        """Return the partitions that the watermark waits for, each with its silence."""
+        if self.partitions is None:
+            return {}
+        return self.partitions.holding(self.watermark + self.step.delay, self.listened)
+
+    def dump(self) -> tuple[Any, ...]:
+        """Return what `load` needs. It has a third item only if there have been partitions."""
+        if self.partitions is None:
+            return self.watermark, self.largest
+        return self.watermark, self.largest, self.partitions.largest.copy()
+
+    def load(self, stored: tuple[Any, ...]) -> None:
+        """Go back to what `dump` gave."""
+        self.watermark, self.largest, *partitions = stored
+        if partitions:
+            self.partitions = self.partitions or PartitionTimes(self.step.idle)
+            self.partitions.load(partitions[0], self.listened)
+        else:
+            self.partitions = None
 
     def refuse_ahead(self, value: object, time: int, now: int) -> None:
         """Raise for a time beyond `max_ahead`."""
@@ -60,6 +117,22 @@ class EventProgress:
             f"window{self.reader.unit_hint(value)}. If such times are right, raise max_ahead= in "
             "event_time, or pass None"
         )
+
+    def _follow(self, known: frozenset[Hashable]) -> None:
+        if self.partitions is None and known:
+            self.partitions = PartitionTimes(self.step.idle)
+        if self.partitions is not None:
+            self.partitions.keep_only(known, self.listened)
+
+    def _move_to_least(self, times: PartitionTimes) -> bool:
+        """Catch up with partitions that have gone or fallen idle. Tell whether any is left."""
+        if self._heard:
+            times.hear(self._current, self.listened)
+        least = times.least(self.listened)
+        # If all are idle, it must not matter in which order they became so.
+        time = max(times.largest.values(), default=START) if least is None else least
+        self.watermark = max(self.watermark, time - self.step.delay)
+        return least is not None
 
 
 @dataclass
@@ -107,15 +180,15 @@ class Port(Container):
         """
         return self.watermark if self.shape.live or self.watermark > self.reached else None
 
-    def dump(self) -> list[tuple[int, int]]:
+    def dump(self) -> list[tuple[Any, ...]]:
         """Return its times and those of its steps. Silence starts again after a restore."""
-        steps = [(progress.watermark, progress.largest) for progress in self.progress.values()]
+        steps = [progress.dump() for progress in self.progress.values()]
         return [(self.watermark, self.reached), *steps]
 
-    def load(self, stored: list[tuple[int, int]]) -> None:
+    def load(self, stored: list[tuple[Any, ...]]) -> None:
         self.watermark, self.reached = stored[0]
-        for progress, pair in zip(self.progress.values(), stored[1:], strict=True):
-            progress.watermark, progress.largest = pair
+        for progress, times in zip(self.progress.values(), stored[1:], strict=True):
+            progress.load(times)
 
     def observe(self, batch: Batch) -> None:
         """Move time on, after the batch's rows have been taken."""

@@ -10,13 +10,14 @@ from streamtable.codegen.progress import Port
 from streamtable.codegen.scope import Layout, Scope
 from streamtable.codegen.type_checks import TypeChecks
 from streamtable.expr.code import Code
+from streamtable.operators.partitions import passed_on
 from streamtable.plan.base import Node, Time
 from streamtable.plan.flow import AsyncCall
 from streamtable.plan.steps import ArrivalTime, Step
 from streamtable.state.containers import Cell
 from streamtable.state.declared import State
 from streamtable.state.pauses import PAUSE_ROWS, Work
-from streamtable.types.batch import Batch
+from streamtable.types.batch import Batch, Partitions
 from streamtable.types.errors import RowError
 from streamtable.types.schema import Row
 from streamtable.types.timestamps import END, START
@@ -46,6 +47,7 @@ class Operator(Generic[NodeT]):
         idle: No input has ever had a row, and none is to hold anything up.
         loaded: All its sources have sent their initial contents.
         after_end: The rows in `out` come only because the input has ended.
+        partitions: Those of the rows in `out`, if they are still of a source's.
         quiet: Listening time that the driver has not passed on yet.
         alarm: A time on the wall clock at which it wants a batch, if only an empty one.
         finished: It wants no more input.
@@ -73,6 +75,7 @@ class Operator(Generic[NodeT]):
         self.notices: list[str] = []
         self.late_rows = self.needed_delay = self.quiet = self._absence = 0
         self.provisional = self.idle = self.loaded = self.after_end = False
+        self.partitions: Partitions | None = None
         self.code = code = Code()
         code.place = node.place
         self.state = state = State(lambda: self.watermark)
@@ -155,6 +158,8 @@ class Operator(Generic[NodeT]):
     def observe(self, side: int, batch: Batch) -> None:
         """Note how far an input has come, after its rows have been taken."""
         self.ports[side].observe(batch)
+        if batch.partitions is not None:
+            self.partitions = passed_on(self.node, side, batch.partitions) or self.partitions
         if batch.quiet or batch.idle or len(self.ports) > 1 or self.idle:
             self._share_time()
         if batch.loaded or batch.watermark == END:
@@ -163,6 +168,8 @@ class Operator(Generic[NodeT]):
 
     def take(self, side: int, batch: Batch) -> Work:
         """Put a batch's rows through the input's kernel."""
+        if batch.partitions is not None:
+            self.partitions = passed_on(self.node, side, batch.partitions) or self.partitions
         return self._take[side](self, batch)
 
     def catch_up(self, mark: int) -> Work:

@@ -72,7 +72,9 @@ class ColumnarTimeWindow(TimeWindow):
         if totals is None:
             for start in range(0, len(batch.rows), PAUSE_ROWS):
                 records = batch.rows.records(batch.rows.table.slice(start, PAUSE_ROWS))
-                yield from super().take(side, Batch(records, now=batch.now))
+                yield from super().take(
+                    side, Batch(records, now=batch.now, partitions=batch.partitions)
+                )
                 yield
             return
         merge, located, pane = self.totals.merge, None, None
@@ -96,6 +98,8 @@ class ColumnarTimeWindow(TimeWindow):
         """Return a batch's totals and move the watermark; or change nothing and return None."""
         [progress] = self.ports[0].progress.values()
         assert isinstance(progress, EventProgress)
+        if progress.partitions is not None:  # only the kernel keeps their times
+            return None
         try:
             rows, largest = self._apply_steps(table, progress)
             totals = self._totals(rows) if rows.length else []

@@ -106,6 +106,7 @@ class CallStage(OperatorStage):
                 break
             line.popleft()
             ready = Batch(ready.rows, START, batch.now, provisional=batch.provisional)
+            ready.partitions = batch.partitions
             try:
                 ready.rows.append(self.operator.functions["finish"](row, task and task.result()))
             except (Exception, asyncio.CancelledError) as cause:

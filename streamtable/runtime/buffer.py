@@ -6,10 +6,11 @@ from typing import Any, TypeAlias
 
 from streamtable.runtime.clock import Clock
 from streamtable.runtime.tasks import Bell, next_ticket
-from streamtable.types.batch import Columnar
+from streamtable.types.batch import Columnar, Partitions
 from streamtable.types.durations import MILLISECOND
 
-Item: TypeAlias = list[Any] | Columnar | int  # rows, or a watermark
+# Rows, a watermark, or the partitions of the rows that follow.
+Item: TypeAlias = list[Any] | Columnar | int | Partitions
 
 
 class Buffer:
@@ -33,10 +34,10 @@ class Buffer:
         self._clock = clock
 
     def add(self, item: Item) -> None:
-        """Accept rows or a watermark."""
+        """Accept an item. Rows join those before them, if nothing has come between."""
         last, stamp = self.items[-1] if self.items else (None, None)
         if not isinstance(item, list):
-            self._append(item, 1 if isinstance(item, int) else len(item))
+            self._append(item, _size(item))
         elif isinstance(last, list) and self._is_just_now(stamp):
             last += item
             self.size += len(item)
@@ -44,7 +45,7 @@ class Buffer:
             self._append(item.copy(), len(item))
 
     def take(self) -> tuple[Item, int | None]:
-        """Remove the next batch of records or the next watermark, and say when it came."""
+        """Remove the next batch of records or other item, and say when it came."""
         taken, stamp = self.items[0]
         most = min(self.batch_size, self.initial) if self.initial else self.batch_size
         if isinstance(taken, list) and len(taken) > most:
@@ -52,11 +53,13 @@ class Buffer:
             del rest[:most]
         else:
             self.items.popleft()
-        size = 1 if isinstance(taken, int) else len(taken)
+        size = _size(taken)
         self.size -= size
         if self.initial:
             self.initial = max(0, self.initial - size)
-        self.ticket, self._oldest = self._oldest, next_ticket()
+        self.ticket = self._oldest
+        if not isinstance(taken, Partitions):  # its rows must not lose their place to it
+            self._oldest = next_ticket()
         self._room.set()
         return taken, stamp
 
@@ -86,3 +89,7 @@ class Buffer:
         self.items.append((item, self._clock._instant() if self._clock else None))
         self.size += size
         self.bell.set()
+
+
+def _size(item: Item) -> int:
+    return len(item) if isinstance(item, list | Columnar) else 1

@@ -2,15 +2,15 @@
 
 from asyncio import Event
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Protocol, runtime_checkable
 
 from streamtable.runtime.buffer import Buffer
 from streamtable.runtime.reporter import Reporter
-from streamtable.types.batch import Columnar
-from streamtable.types.errors import RowError
+from streamtable.types.batch import Columnar, Partitions
+from streamtable.types.errors import Error, RowError, brief
 from streamtable.types.records import Decoder, PartlyUnfitError
 from streamtable.types.timestamps import to_nanoseconds
 
@@ -54,6 +54,8 @@ class Feed:
         self._name, self._buffer, self._reporter = name, buffer, reporter
         self._started, self._starting = started, 0
         self._connected, self._loading = True, False
+        self._partitions: set[Hashable] = set()
+        self._announced: Partitions | None = None
 
     @property
     def connected(self) -> bool:
@@ -80,6 +82,26 @@ class Feed:
             self._buffer.bell.set()
         self._loading = loading
 
+    @property
+    def partitions(self) -> set[Hashable]:
+        """The partitions that there are. The input's watermark is the least of theirs.
+
+        Declare them all before the first row: one that has had no row holds the watermark back,
+        until it is removed or is `idle`. Assigning takes effect at once, and a change in place at
+        the next send.
+        """
+        return self._partitions
+
+    @partitions.setter
+    def partitions(self, partitions: Iterable[Hashable]) -> None:
+        if isinstance(partitions, str | bytes) or not isinstance(partitions, Iterable):
+            raise Error(
+                "feed.partitions takes a collection of partitions, such as [0, 1, 2], "
+                f"not {brief(partitions)}."
+            )
+        self._partitions = set(map(_checked, partitions))
+        self._announce(None)
+
     @contextmanager
     def starting(self) -> Iterator[None]:
         """Keep `async with job` waiting during the block. Enter it before the first real wait."""
@@ -92,25 +114,31 @@ class Feed:
             if not self._starting:
                 self._started.set()
 
-    async def send(self, rows: Iterable[object], position: Any = None) -> None:
+    async def send(
+        self, rows: Iterable[object], position: Any = None, *, partition: Hashable = None
+    ) -> None:
         """Hand over dicts or row objects, then wait while the job is behind.
 
         One that does not fit the schema is a bad row.
 
         Args:
             position: Plain data that says where to resume, just after these rows.
+            partition: Plain data that names the rows' partition, which joins `partitions` if it
+                is new. Rows with none move the watermark only while no partition holds it.
         """
         rows = list(rows)
         try:
             records = self.decoder.convert_all(rows)
         except Exception:
-            records = await self._convert_each(rows)
-        await self.send_records(records, position)
+            records = await self._convert_each(rows, partition)
+        await self.send_records(records, position, partition=partition)
 
-    async def send_records(self, records: list[Any], position: Any = None) -> None:
+    async def send_records(
+        self, records: list[Any], position: Any = None, *, partition: Hashable = None
+    ) -> None:
         """Hand over what `decoder` has made, as `send` does."""
         buffer = self._buffer
-        buffer.add(records)
+        self._add(records, partition)
         if position is not None:
             self.position = position
         # Rows decoded far ahead of their use have left the processor's cache by then.
@@ -120,32 +148,40 @@ class Feed:
         await buffer.wait_for_room()
 
     async def send_columns(
-        self, batch: Any, records: Callable[[Any], list[Any]], position: Any = None
+        self,
+        batch: Any,
+        records: Callable[[Any], list[Any]],
+        position: Any = None,
+        *,
+        partition: Hashable = None,
     ) -> None:
         """Hand over an Arrow record batch, if the job `takes_columns`.
 
         Args:
             records: Makes the records of a slice of it, for when it must go by rows after all.
         """
-        self._buffer.add(Columnar(batch, records))
+        self._add(Columnar(batch, records), partition)
         await self.send_records([], position)
 
     async def advance(self, watermark: datetime) -> None:
-        """Promise that no later row has an event time before `watermark`."""
+        """Promise that no later row, of any partition, has an event time before `watermark`."""
         self._buffer.add(to_nanoseconds(watermark))
         await self._buffer.wait_for_room()
 
-    async def reject(self, row: object, cause: Exception, place: str | None = None) -> None:
+    async def reject(
+        self, row: object, cause: Exception, place: str | None = None, *, partition: Hashable = None
+    ) -> None:
         """Report input that cannot be read. Send the rows before it first, as this may raise.
 
         If `decoder.json` raised `cause` for part of an array, the other rows are accepted.
 
         Args:
             place: Such as a file and line; by default the source's name.
+            partition: That of those other rows.
         """
         faults = [(row, cause)]
         if isinstance(cause, PartlyUnfitError):
-            self._buffer.add(cause.records)
+            self._add(cause.records, partition)
             faults = cause.faults
         for bad, why in faults:
             await self._reporter.bad_row(RowError(bad, why, place or self._name), self)
@@ -154,7 +190,27 @@ class Feed:
         """Log a warning, at most once a minute for each topic and with URLs' secrets hidden."""
         self._reporter.warn((self, topic), message)
 
-    async def _convert_each(self, rows: list[object]) -> list[Any]:
+    def _add(self, rows: list[Any] | Columnar, partition: Hashable) -> None:
+        """Buffer rows right behind their partition: several tasks may be sending."""
+        if partition is not None:
+            self._partitions.add(_checked(partition))
+        if self._partitions or self._announced is not None:
+            self._announce(partition if rows or not self._announced else self._announced.current)
+        self._buffer.add(rows)
+
+    def _announce(self, current: Hashable) -> None:
+        """Put the partitions in line with the rows, if anything about them has changed."""
+        last = self._announced
+        if last is None or last.known != self._partitions:
+            known = frozenset(map(_checked, self._partitions))
+        elif last.current != current:
+            known = last.known  # the same object, so that stages need not compare
+        else:
+            return
+        self._announced = Partitions(current if current in known else None, known)
+        self._buffer.add(self._announced)
+
+    async def _convert_each(self, rows: list[object], partition: Hashable) -> list[Any]:
         """Return the records of the good rows, all at once so that they match their position."""
         records = []
         for row in rows:
@@ -164,6 +220,20 @@ class Feed:
                 try:
                     await self.reject(row, error)
                 except Exception:
-                    self._buffer.add(records)
+                    self._add(records, partition)
                     raise
         return records
+
+
+def _checked(partition: Hashable) -> Hashable:
+    try:
+        hash(partition)
+    except TypeError:
+        pass
+    else:
+        if partition is not None:
+            return partition
+    raise Error(
+        "A partition is named by a hashable value, such as a number, text or a tuple of those, "
+        f"not {brief(partition)}."
+    )

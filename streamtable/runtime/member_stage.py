@@ -63,12 +63,14 @@ def any_held_up(readers: list[tuple[MemberStage, int]]) -> bool:
 
 
 def _merged(batches: deque[Batch], size: int) -> Iterator[Batch]:
-    """Take out batches, joining those of small steps. Early results stay apart from others."""
+    """Take out batches, joining those of small steps. Early results and partitions stay apart."""
     while batches:
         joined = batches.popleft()
         joined = replace(joined, rows=joined.rows.copy())
         while batches and not (batches[0].rows and len(joined.rows) >= size):
             if batches[0].rows and batches[0].provisional != joined.provisional:
+                break
+            if batches[0].partitions != joined.partitions:
                 break
             batch = batches.popleft()
             joined.rows += batch.rows

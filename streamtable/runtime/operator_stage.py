@@ -157,9 +157,9 @@ class OperatorStage(Stage):
         if operator.out or always:
             quiet, operator.quiet = operator.quiet, 0
             flags = operator.idle, operator.provisional, operator.loaded, operator.after_end
-            await self.deliver(
-                Batch(_drain(operator.out), self._watermark, self._now, quiet, *flags)
-            )
+            batch = Batch(_drain(operator.out), self._watermark, self._now, quiet, *flags)
+            batch.partitions = operator.partitions
+            await self.deliver(batch)
         if operator.bad or operator.notices:
             await self._report_bad_rows_and_notices()
         await self.turn.yield_if_over()

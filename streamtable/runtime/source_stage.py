@@ -11,12 +11,14 @@ from streamtable.runtime.graph import Vertex
 from streamtable.runtime.stage import Phase, Shared, Stage, stray_cancellation
 from streamtable.runtime.stats import StageStats
 from streamtable.runtime.tasks import cancel_and_wait, sole_cause
-from streamtable.types.batch import Batch
+from streamtable.types.batch import Batch, Partitions
+from streamtable.types.durations import MILLISECOND
 from streamtable.types.errors import brief
 from streamtable.types.records import Decoder
 from streamtable.types.timestamps import END, START
 
 _ROWS_TO_FIND_A_COLUMN = 1000
+_SILENCE_WORTH_A_BATCH = 10 * MILLISECOND
 
 
 class SourceStage(Stage):
@@ -38,6 +40,7 @@ class SourceStage(Stage):
         self._tick_due = False
         self._must_say_loaded = scan in shared.awaited
         self.watermark = START
+        self._partitions: Partitions | None = None
         self._quiet = 0
         self._listening_since: int | None = None
         self._unseen = set(vertex.usage.names) if schema is None else set()
@@ -159,13 +162,23 @@ class SourceStage(Stage):
         rows: Any
         if isinstance(item, int):
             rows, self.watermark = [], max(self.watermark, item)
+        elif isinstance(item, Partitions):
+            rows, before, self._partitions = [], self._partitions, item
+            if before is not None and before.known is item.known:
+                return  # the rows that follow say whose they are
         else:
             rows = item
+            if rows and self._partitions is not None and self._quiet >= _SILENCE_WORTH_A_BATCH:
+                # It came before these rows, and may have made another partition idle.
+                await self._send([], stamp)
             if self.scan.schema is None and self.rows_in < _ROWS_TO_FIND_A_COLUMN:
                 self._look_for_columns(rows)
             self.rows_in += len(rows)
+        await self._send(rows, stamp)
+
+    async def _send(self, rows: Any, stamp: int | None) -> None:
         now = self.shared.options.clock._instant() if stamp is None else stamp
-        batch = Batch(rows, self.watermark, now, self._quiet)
+        batch = Batch(rows, self.watermark, now, self._quiet, partitions=self._partitions)
         # A batch stamped earlier is no tick: one must still follow, with the time as it is now.
         self._quiet, self._tick_due = 0, self._tick_due and stamp is not None
         await self.send(batch)

@@ -1,8 +1,8 @@
 """The one kind of message that passes between stages."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamtable.types.timestamps import START
 
@@ -16,6 +16,13 @@ class Columnar:
 
     def __len__(self) -> int:
         return len(self.table)
+
+
+class Partitions(NamedTuple):
+    """The partition that some rows are of, or None, and all that their source has."""
+
+    current: Hashable
+    known: frozenset[Hashable]
 
 
 @dataclass(slots=True)
@@ -32,6 +39,7 @@ class Batch:
         loaded: Its sources have sent their initial contents. It need be said only once.
         after_end: The rows are results that only the end of the input has brought out.
         error: A stage before has failed, and nothing follows.
+        partitions: Those of its rows and its source. None leaves the known ones as they were.
     """
 
     rows: Any
@@ -43,6 +51,7 @@ class Batch:
     loaded: bool = False
     after_end: bool = False
     error: BaseException | None = None
+    partitions: Partitions | None = None
 
     def split(self, size: int) -> list["Batch"]:
         """Return batches of at most `size` rows that together say the same."""
@@ -55,6 +64,7 @@ class Batch:
                 self.now,
                 provisional=self.provisional,
                 after_end=self.after_end,
+                partitions=self.partitions,
             )
             for at in range(0, len(self.rows), size)
         ]

@@ -8,7 +8,7 @@ from typing import Any
 from streamtable.codegen.scope import Layout
 from streamtable.operators.base import Operator
 from streamtable.operators.tables.members import Inbox, Member, Step
-from streamtable.plan.base import Node
+from streamtable.plan.base import Node, Time
 from streamtable.plan.regions import implies_watermark
 from streamtable.types.batch import Batch
 from streamtable.types.timestamps import START
@@ -43,7 +43,20 @@ class Entrance:
         """Return the watermark that some of a batch's rows show, whatever the batch size."""
         if not self._implies or batch.provisional or batch.after_end:
             return START
+        if self._goes_by_marks(batch):
+            return int(rows[-1][-1])
         return int(max(max(map(itemgetter(-2), rows)) - self.node.shape.delay, rows[-1][-1]))
+
+    def watermark_before(self, batch: Batch, row: Any) -> int:
+        """Return how far the rows before one had moved the watermark, if only this one shows it.
+
+        That time must pass before the row comes, as it does when a batch ends between them.
+        """
+        return self.watermark(batch, [row]) if self._goes_by_marks(batch) else START
+
+    def _goes_by_marks(self, batch: Batch) -> bool:
+        """Tell whether a row's time says nothing of the watermark, as another partition may lag."""
+        return batch.partitions is not None and self.node.shape.time is Time.EVENT
 
 
 class Deferred(Member):

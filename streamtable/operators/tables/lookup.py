@@ -40,6 +40,7 @@ class TableLookup(TableOperator[table_joins.TableLookup]):
         self.table = self.state.declare("table", Index(ROW))
         self.waiting = self.state.cell("waiting", list[Any](), ROWS)
         self._held = replace(self.ports[LEFT].held, timed=self.output.timed)
+        self._held_over = True  # rows of earlier steps may be waiting, as after a restore
 
     def take(self, side: int, batch: Batch) -> Work:
         waiting = self.waiting.data
@@ -75,7 +76,11 @@ class TableLookup(TableOperator[table_joins.TableLookup]):
                         self._write_pair(row, None)
 
     def finish(self) -> Work:
+        held_over, self._held_over = self._held_over, bool(self.waiting.data) and not self.ready
         if self.waiting.data and self.ready:
+            if held_over and self.partitions is not None:  # they may be of any
+                self.journal.append((setattr, self, "_held_over", True))
+                self.partitions = self.partitions._replace(current=None)
             rows, self.waiting.data = self.waiting.data, []
             self.journal.append((self.waiting.load, rows))
             yield from self.functions["meet"](self, rows)

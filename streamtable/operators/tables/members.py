@@ -129,6 +129,8 @@ class Member:
         """Tell whether the results so far are many, or must not mix with those of this batch."""
         out, early = self.operator.out, self.operator.provisional
         differs = batch.provisional != early or batch.watermark == END
+        if batch.partitions is not None and self.operator.partitions is not None:
+            differs |= batch.partitions != self.operator.partitions
         return len(out) >= PAUSE_ROWS or (bool(out) and differs)
 
     def _take_came(self) -> Inbox:
@@ -179,6 +181,7 @@ class Member:
         else:
             early, after_end = operator.provisional, operator.after_end
             batch = Batch(rows, START, now, provisional=early, after_end=after_end)
+            batch.partitions = operator.partitions
         self._deliver(batch, "gone" if gone else "came")
 
     def _deliver(self, batch: Batch, inbox: str) -> None:
@@ -196,6 +199,7 @@ class Member:
             reached = max(port.reached for port in operator.ports)
             self._deliver(Batch([], reached, self.step.now), "times")
         batch = Batch([], watermark, self.step.now, quiet, operator.idle, loaded=operator.loaded)
+        batch.partitions = operator.partitions
         self._deliver(batch, "times")
 
 

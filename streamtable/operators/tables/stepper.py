@@ -114,6 +114,8 @@ class Stepper:
             except BadStepError:
                 pass  # to find the row, and keep the others
         for row in rows:
+            if self._deferred and (mark := entrance.watermark_before(batch, row)) > START:
+                yield from self.process(entrance, Batch([], mark, batch.now), after)
             try:
                 yield from self._take(entrance, batch, [row])
             except BadStepError as failure:
@@ -155,7 +157,9 @@ class Stepper:
         if self._ports or len(rows) > 1:
             self._note_progress()
         step.journal.append((step.bad.__delitem__, slice(len(step.bad), None)))
-        parts = Batch(rows, START, batch.now, provisional=batch.provisional).split(_ROWS_PER_PAUSE)
+        whole = Batch(rows, START, batch.now, provisional=batch.provisional)
+        whole.partitions = batch.partitions
+        parts = whole.split(_ROWS_PER_PAUSE)
         for reader, side in entrance.readers:
             for part in parts:
                 reader.came.append((side, part))
