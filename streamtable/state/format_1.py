@@ -96,8 +96,9 @@ def fingerprints(nodes: Sequence[Node]) -> list[str]:
             fields = (
                 (f, getattr(value, f.name)) for f in dataclasses.fields(value) if f.name not in free
             )
+            hints = ("annotation", "declared")
             return name + describe(
-                {f.name: v for f, v in fields if v != f.default and f.name != "annotation"}
+                {f.name: v for f, v in fields if f.name not in hints and v != f.default}
             )
         if isinstance(value, Mapping):
             return describe(list(value.items()))

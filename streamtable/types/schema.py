@@ -32,6 +32,8 @@ class Field:
         default: The value of a row that lacks it.
         factory: Makes that value instead, anew for each such row.
         alias: Another key under which rows may have it.
+        declared: The user's own hint and row class or, if it was inferred, the unusual classes
+            of its values. A checkpoint can store the classes that these mention.
     """
 
     type: type
@@ -39,6 +41,7 @@ class Field:
     default: Any = None
     factory: Callable[[], Any] | None = None
     alias: str | None = None
+    declared: tuple[Any, ...] = dataclasses.field(default=(), compare=False, repr=False)
 
 
 Schema: TypeAlias = Mapping[str, Field]
@@ -49,7 +52,10 @@ def parse_schema(schema: SchemaLike) -> Schema:
     if isinstance(schema, Mapping):
         fields = {name: _field(name, hint) for name, hint in schema.items()}
     elif _is_row_class(schema):
-        fields = _declared_fields(schema)
+        fields = {
+            name: dataclasses.replace(field, declared=(*field.declared, schema))
+            for name, field in _declared_fields(schema).items()
+        }
     else:
         raise PlanError(
             'schema must be a dict such as {"price": float}, or a dataclass, named tuple, '
@@ -77,11 +83,18 @@ def infer_schema(rows: list[Row]) -> Schema | None:
     names = dict.fromkeys(name for shape in dict.fromkeys(map(tuple, rows)) for name in shape)
     for name in names:
         _check_name(name)
-    return {name: Field(_inferred_type([row.get(name) for row in rows])) for name in names} or None
+    return {name: _inferred_field([row.get(name) for row in rows]) for name in names} or None
 
 
-def _inferred_type(values: list[Any]) -> type:
-    kinds = set(map(column_type, set(map(type, values))))
+def _inferred_field(values: list[Any]) -> Field:
+    classes = set(map(type, values))
+    unusual = classes - {*COLUMN_TYPES, types.NoneType}
+    declared = sorted(unusual, key=lambda cls: (str(cls.__module__), cls.__qualname__))
+    return Field(_inferred_type(values, classes), declared=tuple(declared))
+
+
+def _inferred_type(values: list[Any], classes: set[type]) -> type:
+    kinds = set(map(column_type, classes))
     mixed = {int, float} <= kinds
     if mixed and any(isinstance(value, int) and abs(value) >= 1e300 for value in values):
         return object  # too large to count as a float
@@ -151,7 +164,7 @@ def _field(
     if not isinstance(default, Hashable):  # so that no two rows share it
         default, factory = None, functools.partial(copy.deepcopy, default)
     other_key = alias if isinstance(alias, str) and alias != name else None
-    return Field(_type_of(hint), annotation, default, factory, other_key)
+    return Field(_type_of(hint), annotation, default, factory, other_key, (hint,))
 
 
 def _is_row_class(cls: Any) -> bool:
