@@ -131,7 +131,7 @@ class InPlace(Output):
     def __init__(self, path: Path) -> None:
         self._path = path
         self._previous = hidden_beside(path, "previous")
-        self._partial = path.with_name(f"{path.name}.partial")
+        self._partial = partial_of(path)
         self._file: IO[bytes] | None = None
         self._mark: Mark = (0, 0)
         self._rewound = self._stepped_aside = False
@@ -193,6 +193,11 @@ class InPlace(Output):
             self._stepped_aside = True
 
 
+def partial_of(path: Path) -> Path:
+    """Return where the rows of a job that has failed are set aside."""
+    return path.with_name(f"{path.name}.partial")
+
+
 def hidden_beside(path: Path, suffix: str) -> Path:
     """Return a name for a working file, which globs do not match."""
     return path.with_name(f".{path.name}.{suffix}")
@@ -218,7 +223,8 @@ def changed_output(path: Path | str) -> Error:
     """Return the error for an output that a resumed job cannot go on with."""
     return Error(
         f"The output {path} has been changed or removed since the checkpoint, so the job cannot "
-        "go on with it. Put it back, or delete the checkpoint to start again."
+        "go on with it. Put it back, write to a name that no file has, or delete the checkpoint "
+        "to start again."
     )
 
 

@@ -44,6 +44,16 @@ class FileSink:
     def __str__(self) -> str:
         return f"files.write({str(self.path or '-')!r})"
 
+    async def owns(self, position: object) -> bool:
+        """Claim the position of another path if there is a file here, which may have been moved.
+
+        `open` then goes on with it or refuses it. Either way it is not written over.
+        """
+        if self.path is None:
+            return False
+        traces = self.path, outputs.partial_of(self.path), outputs.hidden_beside(self.path, "parts")
+        return await asyncio.to_thread(lambda: any(p.is_file() or p.is_dir() for p in traces))
+
     @asynccontextmanager
     async def open(self, context: SinkContext) -> AsyncIterator[Write]:
         """Give the function that writes rows."""

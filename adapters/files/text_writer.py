@@ -24,7 +24,8 @@ class TextWriter:
             self._output.open(None)
             self._output.write(self._compress(self._encoder.opening()))
         else:
-            mark, self._encoder.state = position
+            mark, state = position
+            self._encoder.resume(state)
             self._output.open(mark and tuple(mark))
 
     def write(self, rows: list[Row]) -> None:

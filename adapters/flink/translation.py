@@ -17,9 +17,11 @@ from streamtable.plan import flow, groups
 from streamtable.plan import joins as join_nodes
 from streamtable.plan import steps as step_nodes
 from streamtable.plan.base import WHOLE_ROWS, Node, upstream_first, usages_of
+from streamtable.plan.names import Named
 
 _RULES: dict[type[Node], Callable[..., Relation]] = {
     step_nodes.Project: steps.project,
+    Named: steps.project,
     step_nodes.Drop: steps.project,
     step_nodes.Rename: steps.project,
     step_nodes.Filter: steps.where,

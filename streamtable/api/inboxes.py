@@ -93,7 +93,9 @@ class _InboxSource:
             await self._buffer.wait_for_room()
         if self._reporter is not None:
             # A flush waits for the job's own sinks, so they must not wait for the flush.
-            await self._buffer.wait_for_room(reporter.current.get() is self._reporter)
+            is_echo = reporter.current.get() is self._reporter
+            await self._buffer.wait_for_room(despite_hold=is_echo)
+            self._buffer.echoes += is_echo
         if self._closed.is_set():
             raise Error("The inbox is closed, so it takes no more rows.")
         if self._buffer.closed:

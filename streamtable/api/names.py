@@ -7,6 +7,7 @@ from streamtable.api.outboxes import Outbox as Outbox
 from streamtable.api.outboxes import outbox as outbox
 from streamtable.api.outboxes import to_json as to_json
 from streamtable.api.running import Flow as Flow
+from streamtable.api.running import plan_upgrade as plan_upgrade
 from streamtable.api.running import run as run
 from streamtable.api.running import run_sync as run_sync
 from streamtable.api.running import start as start
@@ -35,6 +36,7 @@ from streamtable.runtime.sinks import Sink as Sink
 from streamtable.runtime.sinks import SinkContext as SinkContext
 from streamtable.runtime.stats import StageStats as StageStats
 from streamtable.runtime.stats import Stats as Stats
+from streamtable.runtime.upgrades import Upgrade as Upgrade
 from streamtable.types.errors import Error as Error
 from streamtable.types.errors import PlanError as PlanError
 from streamtable.types.errors import RowError as RowError

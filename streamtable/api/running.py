@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Coroutine, Generator, Sequence
 from contextlib import asynccontextmanager
@@ -19,6 +20,8 @@ from streamtable.runtime.options import Options, RunOptions
 from streamtable.runtime.results import Results
 from streamtable.runtime.sinks import Sink, SinkContext, SinkLike, Write, as_sink, sink_name
 from streamtable.runtime.stats import Stats
+from streamtable.runtime.store_reading import planned_upgrade
+from streamtable.runtime.upgrades import Upgrade
 from streamtable.types.errors import Error, PlanError, brief
 from streamtable.types.schema import Row
 
@@ -126,8 +129,8 @@ class Runnable:
         Of an updating table these get the changes, and a `View` has the current rows.
         """
         if isinstance(sink, View | ViewSink) and self._node.shape.updating:
-            name = "view" if isinstance(sink, View) else sink_name(sink)
-            return Flow(Output(Publish(self._node), Viewing(sink, self._node), f"into {name}"))
+            viewing = Viewing(sink, self._node)
+            return Flow(Output(Publish(self._node), viewing, f"into {viewing}"))
         if isinstance(sink, View | ViewSink) and not isinstance(sink, Sink):
             raise PlanError(
                 "A view holds the current rows of an updating table, and this is a stream. Make "
@@ -173,6 +176,20 @@ def start(*flows: Flow, **options: Unpack[RunOptions]) -> Job:
             "st.start needs a running event loop. In a plain script, use st.run_sync(flow)."
         )
     return Job(_outputs(flows), Options.parse(options), background=True)
+
+
+async def plan_upgrade(
+    path: str | os.PathLike[str], *flows: Flow, **options: Unpack[RunOptions]
+) -> Upgrade:
+    """Return what of a store's state these flows would keep, start and drop.
+
+    Nothing is run or written, so it works beside the job that has the store. It raises as that
+    job would if it is not clear which step is which.
+    """
+    parsed = Options.parse({**options, "checkpoint": path})
+    if path is None:
+        raise PlanError('plan_upgrade takes the path of a store first, such as "state.db".')
+    return await planned_upgrade(path, _outputs(flows), parsed)
 
 
 def run_sync(awaitable: Awaitable[T]) -> T:

@@ -15,6 +15,7 @@ from streamtable.expr import tree
 from streamtable.expr.expression import column_name
 from streamtable.plan import flow, joins, prepare, steps
 from streamtable.plan.base import Node, refuse_tables
+from streamtable.plan.names import Named
 from streamtable.runtime import diagram
 from streamtable.runtime.graph import build_graph
 from streamtable.runtime.sinks import SinkLike
@@ -129,6 +130,15 @@ class Table(Runnable, Windowable["Table"], Updatable["Table"]):
         """
         keys = arguments.selection("sort", columns, {})
         return Table(ranking.in_order(self._node, keys, descending))
+
+    def named(self, name: str) -> "Table":
+        """Name the last step that keeps state, or the source if there is none.
+
+        A checkpoint then knows it by that name after the query has changed, and so does `stats`.
+        """
+        if not (isinstance(name, str) and name.strip() and name.isprintable()):
+            raise PlanError(f'named takes some text, such as "minutes", not {brief(name)}.')
+        return Table(Named(self._node, {}, keep=True, name=name))
 
     def pipe(
         self, fn: Callable[Concatenate["Table", P], T], /, *args: P.args, **kwargs: P.kwargs

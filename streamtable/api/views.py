@@ -11,7 +11,7 @@ from streamtable.codegen.scope import Layout
 from streamtable.operators.tables.publish import Publish
 from streamtable.plan.base import Node
 from streamtable.plan.readers import CHANGE, column_is_taken
-from streamtable.runtime.sinks import SinkContext, Write
+from streamtable.runtime.sinks import SinkContext, Write, sink_name
 from streamtable.runtime.stage import Stage
 from streamtable.state.changes import Held
 from streamtable.state.mirror import Mirror
@@ -106,6 +106,9 @@ class Viewing:
 
     def __init__(self, target: View | ViewSink, table: Node) -> None:
         self._target, self._table = target, table
+
+    def __str__(self) -> str:
+        return "view" if isinstance(self._target, View) else sink_name(self._target)
 
     @contextmanager
     def __streamtable_attach__(self, stage: Stage) -> Iterator[None]:

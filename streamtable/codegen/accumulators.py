@@ -19,8 +19,10 @@ from streamtable.expr.journal import new_log
 from streamtable.expr.multisets import undo
 from streamtable.expr.signatures import ORDERED
 from streamtable.plan.groups import Aggregating
-from streamtable.state.contents import Content
+from streamtable.state.contents import formed
 from streamtable.state.slider import Accumulator
+
+TOTALS = "totals"  # the name of the accumulators' form
 
 _Inputs: TypeAlias = tuple[list[str], list[Value]]
 
@@ -30,6 +32,8 @@ class Accumulators:
 
     Attributes:
         folds: What computes each aggregation: by default its own fold.
+        lacks_at: With `may_lack`, the slot that has a bit for each aggregation that was added to
+            the query after some of the state's rows. Its result is null.
         terms: Its aggregations, in the order of their slots.
         empty: The state of a group with no rows.
         variables: Those that hold a state while a kernel works on it.
@@ -49,6 +53,7 @@ class Accumulators:
         code: Code,
         types: TypeChecks,
         folds: Mapping[tree.Aggregation, Fold] | None = None,
+        may_lack: bool = False,
     ) -> None:
         self.node, self.code, self._types = node, code, types
         self.folds = folds or {term: term.fold for term in node.aggregations}
@@ -59,12 +64,15 @@ class Accumulators:
         }
         self._bags = [bag for term in self.terms if (bag := self.folds[term].bag) is not None]
         self.variables = [name for names in self._names.values() for name in names.values()]
-        self.empty: Accumulator = tuple(
-            v for term in self.terms for v in self.folds[term].start.values()
-        )
+        start = [value for term in self.terms for value in self.folds[term].start.values()]
+        self.lacks_at = len(start) - len(self._bags) if may_lack else None
+        if self.lacks_at is not None:
+            self.variables.insert(self.lacks_at, code.variable("lacks"))
+            start.insert(self.lacks_at, 0)
+        self.empty: Accumulator = tuple(start)
         self.fixed = len(self.empty) - len(self._bags)
         self.slots = tuple_of(self.variables)
-        self.content = Content(self._weigh if self._bags else len)
+        self.content = replace(formed(TOTALS), size=self._weigh if self._bags else len)
         self.merge_function = code.variable("merge")
         if folds is None:
             with code.function(f"{self.merge_function}(older, newer)"):
@@ -93,6 +101,8 @@ class Accumulators:
         for term, names in self._names.items():
             others = {f"newer_{slot}": f"newer_{name}" for slot, name in names.items()}
             self.code.add(self._fill(term, self.folds[term].merge or "", **others))
+        if self.lacks_at is not None:
+            self.code.add("if newer_{0}: {0} |= newer_{0}".format(self.variables[self.lacks_at]))
 
     def write_add(self, row: Scope, state: str, by_time: bool, target: str | None = None) -> None:
         """Write the adding of the row to `state`. The outcome is in `slots`, not yet stored.
@@ -180,8 +190,11 @@ class Accumulators:
     def write_outputs(self, row: Scope) -> Scope:
         """Write the computation of the result's columns from the state in `slots`."""
         known = dict(row.known)
-        for term in self.terms:
+        for at, term in enumerate(self.terms):
             result = self._fill(term, self.folds[term].result)
+            if self.lacks_at is not None:
+                lacks = self.variables[self.lacks_at]
+                result = f"None if {lacks} and {lacks} >> {at} & 1 else ({result})"
             name = result if result.isidentifier() else self.code.assign(result)
             known[term] = Value.nullable(name, self.node.checker.type_of(term))
         return replace(row, known=known).select(self.node.results)

@@ -146,6 +146,7 @@ class Port(Container):
         stride: How far a batch has lately moved the watermark, at most.
         quiet: Listening time that has not been passed on yet.
         loaded: Its sources have sent their initial contents.
+        restored: Its watermark is from a checkpoint, perhaps of a query with other sources.
     """
 
     layout: Layout
@@ -158,6 +159,7 @@ class Port(Container):
     quiet: int = 0
     idle: bool = False
     loaded: bool = False
+    restored: bool = False
     progress: dict[Step, EventProgress | ArrivalProgress] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -176,18 +178,19 @@ class Port(Container):
     def floor(self) -> int | None:
         """Its watermark, unless no row can be behind that without being behind its own.
 
-        They differ only where an input that had never spoken was lent one.
+        They differ only where an input that had never spoken was lent one, or is new.
         """
-        return self.watermark if self.shape.live or self.watermark > self.reached else None
+        may_differ = self.shape.live or self.restored or self.watermark > self.reached
+        return self.watermark if may_differ else None
 
     def dump(self) -> list[tuple[Any, ...]]:
         """Return its times and those of its steps. Silence starts again after a restore."""
         steps = [progress.dump() for progress in self.progress.values()]
         return [(self.watermark, self.reached), *steps]
 
-    def load(self, stored: list[tuple[Any, ...]]) -> None:
-        self.watermark, self.reached = stored[0]
-        for progress, times in zip(self.progress.values(), stored[1:], strict=True):
+    def load(self, held: list[tuple[Any, ...]]) -> None:
+        self.watermark, self.reached = held[0]
+        for progress, times in zip(self.progress.values(), held[1:], strict=True):
             progress.load(times)
 
     def observe(self, batch: Batch) -> None:

@@ -73,10 +73,10 @@ class TypeChecks(Container):
     def dump(self) -> dict[str, list[Any]]:
         return {purpose: list(seen.values()) for purpose, seen in self._seen.items()}
 
-    def load(self, stored: dict[str, list[Any]]) -> None:
+    def load(self, held: dict[str, list[Any]]) -> None:
         # An input's type may have been inferred otherwise this time, and need no test.
-        for purpose in stored.keys() & self._seen.keys():
-            self._seen[purpose].update((type(value), value) for value in stored[purpose])
+        for purpose in held.keys() & self._seen.keys():
+            self._seen[purpose].update((type(value), value) for value in held[purpose])
 
     @contextmanager
     def checking(self, inputs: Iterable[tuple[Value, Operation, str]]) -> Iterator[None]:

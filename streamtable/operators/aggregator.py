@@ -11,7 +11,7 @@ from streamtable.codegen.scope import Layout, Scope, key_variables
 from streamtable.expr import tree
 from streamtable.expr.compiler import Value
 from streamtable.operators.base import Operator
-from streamtable.plan.groups import Aggregating
+from streamtable.plan.groups import Aggregating, Running
 from streamtable.types.timestamps import START
 
 AggregatingT = TypeVar("AggregatingT", bound=Aggregating)
@@ -20,12 +20,15 @@ AggregatingT = TypeVar("AggregatingT", bound=Aggregating)
 class Aggregator(Operator[AggregatingT]):
     """An operator with an accumulator for each group."""
 
-    def __init__(self, node: AggregatingT, ports: Sequence[Port], output: Layout) -> None:
-        super().__init__(node, ports, output)
+    def __init__(
+        self, node: AggregatingT, ports: Sequence[Port], output: Layout, checkpointed: bool
+    ) -> None:
+        super().__init__(node, ports, output, checkpointed)
         self.totals.merge = self.functions[self.totals.merge_function]
 
     def setup(self) -> None:
-        self.totals = Accumulators(self.node, self.code, self.types)
+        may_lack = self.state.checkpointed and not isinstance(self.node, Running)
+        self.totals = Accumulators(self.node, self.code, self.types, may_lack=may_lack)
         folds = (term.fold for term in self.totals.terms)
         self.state.samples += [fold.user_state for fold in folds if fold.user_state]
 

@@ -9,7 +9,7 @@ from streamtable.codegen.scope import Scope
 from streamtable.operators.pairs import Joiner
 from streamtable.plan import joins
 from streamtable.plan.joins import LEFT, RIGHT
-from streamtable.state.contents import ROWS, UNCOUNTED, parts
+from streamtable.state.contents import UNCOUNTED, many, parts
 from streamtable.state.pauses import Work
 
 
@@ -25,10 +25,12 @@ class AsofJoin(Joiner[joins.AsofJoin]):
     def setup(self) -> None:
         super().setup()
         wait, right = self.tie_wait if self.node.exact else 0, self.ports[RIGHT]
+        ours, theirs = (self.holding_input(side, self.held[side]) for side in (LEFT, RIGHT))
+        rows = many(parts(UNCOUNTED, ours))
         self.waiting = self.state.ordered(
-            "waiting", self._emit, wait, watermark=lambda: right.watermark
+            "waiting", self._emit, wait, rows, watermark=lambda: right.watermark
         )
-        self.history = self.state.table("history", parts(ROWS, UNCOUNTED))
+        self.history = self.state.table("history", parts(UNCOUNTED, many(theirs)))
         self.expiring = self.state.timers("expiring", self._expire, tidying=True)
 
     def write_row(self, side: int, row: Scope) -> None:
@@ -54,6 +56,7 @@ class AsofJoin(Joiner[joins.AsofJoin]):
     def hold_right(self, key: Any, time: int, row: Any) -> None:
         """Add a right row to its key's history."""
         times, rows = self.history.data.setdefault(key, ([], []))
+        self.history.touch(key)
         at = bisect_right(times, time)
         times.insert(at, time)
         rows.insert(at, row)
@@ -78,6 +81,7 @@ class AsofJoin(Joiner[joins.AsofJoin]):
             if key not in history:
                 continue
             times, rows = history[key]
+            self.history.touch(key)
             superseded = max(bisect_right(times, time - 1) - 1, 0)
             del times[:superseded], rows[:superseded]
             if len(times) > 1:

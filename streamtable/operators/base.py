@@ -14,7 +14,8 @@ from streamtable.operators.partitions import passed_on
 from streamtable.plan.base import Node, Time
 from streamtable.plan.flow import AsyncCall
 from streamtable.plan.steps import ArrivalTime, Step
-from streamtable.state.containers import Cell
+from streamtable.state.containers import Cell, KeyedTable
+from streamtable.state.contents import Content, formed
 from streamtable.state.declared import State
 from streamtable.state.pauses import PAUSE_ROWS, Work
 from streamtable.types.batch import Batch, Partitions
@@ -51,6 +52,7 @@ class Operator(Generic[NodeT]):
         quiet: Listening time that the driver has not passed on yet.
         alarm: A time on the wall clock at which it wants a batch, if only an empty one.
         finished: It wants no more input.
+        forms: The layouts in which its state has rows, each with the table that they are of.
         types: What its untyped inputs are checked against.
         ADVICE: What to do when the state grows too large.
     """
@@ -66,7 +68,9 @@ class Operator(Generic[NodeT]):
         if isinstance(runs, type):
             _OPERATORS.insert(0, (runs, cls))
 
-    def __init__(self, node: NodeT, ports: Sequence[Port], output: Layout) -> None:
+    def __init__(
+        self, node: NodeT, ports: Sequence[Port], output: Layout, checkpointed: bool
+    ) -> None:
         self.node, self.ports, self.output = node, ports, output
         self.on_late: Any = getattr(node, "on_late", None)
         self.out: list[Any] = []
@@ -78,7 +82,8 @@ class Operator(Generic[NodeT]):
         self.partitions: Partitions | None = None
         self.code = code = Code()
         code.place = node.place
-        self.state = state = State(lambda: self.watermark)
+        self.state = state = State(lambda: self.watermark, checkpointed)
+        self.forms: dict[str, tuple[Node, Layout]] = {}
         self.timers = state.scheduler
         self.finished = state.cell("finished", False)
         self.alarm: Cell[int | None] = state.cell("alarm", None)
@@ -101,6 +106,22 @@ class Operator(Generic[NodeT]):
 
     def setup(self) -> None:
         """Declare its containers and timers in `state`."""
+
+    def holding(self, name: str, table: Node, layout: Layout) -> Content:
+        """Describe rows of a table that it keeps, so that they can follow a change of columns."""
+        self.forms[name] = table, layout
+        return formed(name)
+
+    def holding_input(self, side: int = 0, layout: Layout | None = None) -> Content:
+        """Describe rows of an input, by default in the port's `held` layout."""
+        table = self.node.inputs[side]
+        return self.holding(f"input {side}", table, layout or self.ports[side].held)
+
+    def refitted(self) -> None:
+        """Mend what follows from its state, which a changed query has had converted."""
+
+    def start_lives(self, now: int) -> None:
+        """Count its `ttl`, which is new or has changed, from now for all that it holds."""
 
     def locator(self, side: int) -> Locate | None:
         """If rows go to panes, return what writes the finding of one before `write_row`."""
@@ -198,6 +219,11 @@ class Operator(Generic[NodeT]):
         """Write the emission of a row."""
         write_out(self.code, self.output.pack(row))
 
+    def write_touch(self, table: KeyedTable[Any], key: str) -> None:
+        """Write the marking of a key that the kernel changes, if the job takes checkpoints."""
+        if self.state.checkpointed:
+            self.code.add(f"{self.code.bind(table.touch, 'touch')}({key})")
+
     def users_dict(self, side: int, row: Scope) -> str:
         """Return code for an input's row, without the results of this step's own async calls."""
         node, added = self.node.inputs[side], []
@@ -257,9 +283,11 @@ class SharedSteps(Operator[Step]):
     """Runs row-wise steps whose rows several stages read, and so has no work of its own."""
 
 
-def operator_for(node: Node, ports: Sequence[Port], output: Layout) -> Operator[Any]:
+def operator_for(
+    node: Node, ports: Sequence[Port], output: Layout, checkpointed: bool
+) -> Operator[Any]:
     """Return a new operator that runs `node`."""
     for runs, cls in _OPERATORS:
         if isinstance(node, runs) and cls.suits(node, ports):
-            return cls(node, ports, output)
+            return cls(node, ports, output, checkpointed)
     raise TypeError(f"No operator runs {type(node).__name__}.")

@@ -5,6 +5,7 @@ from typing import TypeVar
 from streamtable.codegen.scope import Scope
 from streamtable.operators.aggregator import Aggregator
 from streamtable.plan.groups import CountWindow, Running
+from streamtable.state.contents import Content
 
 NodeT = TypeVar("NodeT", bound=Running | CountWindow)
 
@@ -17,7 +18,14 @@ class ByArrival(Aggregator[NodeT]):
     def setup(self) -> None:
         super().setup()
         self.ttl = self.state.ttl(self.node.ttl)
-        self.groups = self.state.table("groups", self.totals.content, self.ttl)
+        self.groups = self.state.table("groups", self.group_content(), self.ttl)
+
+    def group_content(self) -> Content:
+        """Describe a group's values."""
+        return self.totals.content
+
+    def start_lives(self, now: int) -> None:
+        self.ttl.start_lives(now)
 
     def write_find(self, row: Scope) -> tuple[str, str]:
         """Write the finding of the row's group. Return the variables of its table and its key."""
@@ -25,6 +33,7 @@ class ByArrival(Aggregator[NodeT]):
         if self.ttl.span is not None:  # the row's own time or watermark may be past the timer
             expires, now = code.hoist("self.ttl.data", "expires"), _now(row)
             code.add(f"if {expires}.get({key}, {now}) < {now}: self.ttl.forget({key})")
+        self.write_touch(self.groups, key)
         return code.hoist("self.groups.data", "groups"), key
 
     def write_renew(self, key: str, row: Scope) -> None:

@@ -78,10 +78,14 @@ class ColumnarTimeWindow(TimeWindow):
                 yield
             return
         merge, located, pane = self.totals.merge, None, None
+        complete = (0,) * (self.totals.lacks_at is not None)
         for count, (span, key, state) in enumerate(totals, 1):
             if span != located:
                 located, pane = span, self.pane(*span)
+                touch = self.toucher(*span)
             if pane is not None:
+                touch(key)
+                state += complete
                 pane[key] = merge(pane[key], state) if key in pane else state
             if count % (4 * PAUSE_ROWS) == 0:
                 yield

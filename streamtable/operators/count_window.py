@@ -9,7 +9,7 @@ from streamtable.codegen.scope import Scope
 from streamtable.expr.code import tuple_of
 from streamtable.operators.by_arrival import ByArrival
 from streamtable.plan import groups
-from streamtable.state.contents import ROWS
+from streamtable.state.contents import Content, Convert, Refits, many
 from streamtable.state.slider import Accumulator, Slider
 
 
@@ -18,6 +18,21 @@ class CountWindow(ByArrival[groups.CountWindow]):
 
     A group's values are the slots of its open pane, and then its number of rows so far.
     """
+
+    def group_content(self) -> Content:
+        size, slide, totals = self.node.size, self.node.slide, self.totals
+
+        def load(refits: Refits) -> Convert | None:
+            if (refit := totals.content.load(refits)) is None:
+                return None
+            # A pane that has had no row lacks none for a new aggregate.
+            return lambda values: (
+                refit(values)
+                if values[-1] % slide and (values[-1] + size) % slide
+                else (*totals.empty, values[-1])
+            )
+
+        return replace(totals.content, load=load)
 
     def write_row(self, side: int, row: Scope) -> None:
         code, totals, (table, key) = self.code, self.totals, self.write_find(row)
@@ -59,19 +74,20 @@ class FewPanes(CountWindow):
 
     def setup(self) -> None:
         super().setup()
-        self.recent = self.state.table("recent", ROWS, self.ttl)
+        self.recent = self.state.table("recent", many(self.totals.content), self.ttl)
 
     def write_close_pane(self, table: str, key: str, count: str) -> None:
         super().write_close_pane(table, key, count)
         recent = self.code.hoist("self.recent.data", "recent")
         self.code.add(f"earlier = {recent}.get({key}, ())")
-        still_needed = "earlier[-1:] + " if _panes(self.node) == 3 else ""
+        self.write_touch(self.recent, key)
+        still_needed = "earlier[-1:] + " if self.node.panes == 3 else ""
         self.code.add(f"{recent}[{key}] = {still_needed}({self.totals.slots},)")
 
     def write_total(self, table: str, key: str) -> None:
         both = f"{self.totals.merge_function}(*earlier[-2:]) if len(earlier) > 1 else "
         with self.code.block("if earlier"):
-            older = f"{both if _panes(self.node) == 3 else ''}earlier[-1]"
+            older = f"{both if self.node.panes == 3 else ''}earlier[-1]"
             self.totals.write_merge(older, self.totals.slots)
 
 
@@ -80,7 +96,7 @@ class ManyPanes(CountWindow):
 
     @classmethod
     def suits(cls, node: groups.CountWindow, ports: Sequence[Port]) -> bool:
-        return node.merges and (_panes(node) > 3 or any(t.fold.bag for t in node.aggregations))
+        return node.slides_its_total
 
     def setup(self) -> None:
         super().setup()
@@ -98,11 +114,7 @@ class ManyPanes(CountWindow):
         slider: Slider | None = self.sliders.data.get(key)
         if slider is None:
             slider = self.sliders.data[key] = Slider.of(self.totals)
+        self.sliders.touch(key)
         slider.evict(self.totals, seen - self.node.size)
         slider.push(self.totals, seen, pane)
         return slider
-
-
-def _panes(node: groups.CountWindow) -> int:
-    whole, rest = divmod(node.size, node.slide)
-    return 2 * whole + 1 if rest else whole

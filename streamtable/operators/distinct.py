@@ -31,12 +31,14 @@ class Distinct(Operator[flow.Distinct]):
         if at < len(times) and times[at] <= time + within:
             return False
         times.insert(bisect_right(times, time), time)
+        self.kept.touch(key)
         self.expiring.set(time + within + 1, key)
         return True
 
     def _expire(self, time: int, keys: Collection[Any]) -> None:
         for key in keys:
             times = self.kept.data[key]
+            self.kept.touch(key)
             del times[: bisect_left(times, time - self.node.within)]
             if not times:
                 del self.kept.data[key]

@@ -12,7 +12,7 @@ from streamtable.expr.compiler import Value
 from streamtable.operators.pairs import Joiner, in_order
 from streamtable.plan import joins
 from streamtable.plan.joins import LEFT, RIGHT
-from streamtable.state.buckets import Buckets
+from streamtable.state.buckets import buckets_of
 from streamtable.state.pauses import Work
 
 _MOST_BATCHES_AHEAD = 32
@@ -37,8 +37,8 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
         self._pads = [self.pairing.pads(side) for side in (LEFT, RIGHT)]
         self.held = [replace(held, bare=len(held.columns or ()) == 1) for held in self.held]
         self.buffers = [
-            self.state.declare(name, Buckets(held.bare))
-            for name, held in zip(joins.SIDES, self.held, strict=True)
+            self.state.table(name, buckets_of(self.holding_input(side, held), held.bare))
+            for side, (name, held) in enumerate(zip(joins.SIDES, self.held, strict=True))
         ]
         self.expiring = [
             self.state.timers(
@@ -62,6 +62,8 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
         with row.compiler.branch(f"if (bucket := theirs.get({key.code})) is not None"):
             code.add(f"(times, rows, flags), last = bucket, {row.time} + {last}")
             code.add(f"at = {code.bind(bisect_left, 'bisect')}(times, {row.time} + {first})")
+            if self._pads[other]:  # for its flags
+                self.write_touch(self.buffers[other], key.code)
             self._write_pairs(side, row)
         # A row whose whole range the other side has passed is done with, and never buffered.
         with row.compiler.branch(f"if {' and '.join([f'{row.time} >= passed', *key.present])}"):
@@ -74,6 +76,7 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
         code, time = self.code, row.time
         code.prologue(f"ours = self.buffers[{side}].data")
         code.add(f"times, rows, flags = ours.get({key}) or ours.setdefault({key}, ([], [], []))")
+        self.write_touch(self.buffers[side], key)
         items = {"times": time, "rows": self.held[side].pack(row)}
         if self._pads[side]:
             items["flags"] = "joined"
@@ -132,12 +135,13 @@ class IntervalJoin(Joiner[joins.IntervalJoin]):
         self.expiring[side].set(due, key)
 
     def _expire(self, side: int, time: int, keys: Collection[Any]) -> Work:
-        buffer = self.buffers[side].data
+        buffer, touch = self.buffers[side].data, self.buffers[side].touch
         horizon = self.ports[1 - side].watermark - self.reach[side][1]
         for key in keys:
             if key not in buffer:
                 continue
             times, rows, flags = buffer[key]
+            touch(key)
             expired = bisect_left(times, horizon)
             if not all(leaving := flags[:expired]):
                 yield from self.functions[f"pad_{side}"](

@@ -7,6 +7,7 @@ from streamtable.codegen.kernel import PAUSE, kernel
 from streamtable.codegen.scope import Scope
 from streamtable.operators.base import Operator
 from streamtable.plan import over
+from streamtable.state.contents import UNCOUNTED, many, parts
 from streamtable.state.pauses import Work
 
 
@@ -14,7 +15,8 @@ class Over(Operator[over.Over]):
     """Holds each instant's rows, with their keys, until the watermark passes it."""
 
     def setup(self) -> None:
-        self.waiting = self.state.ordered("waiting", self._emit, self.tie_wait)
+        rows = many(parts(UNCOUNTED, self.holding_input()))
+        self.waiting = self.state.ordered("waiting", self._emit, self.tie_wait, rows)
 
     def write_row(self, side: int, row: Scope) -> None:
         self.write_skip_if_behind(side, row)

@@ -6,7 +6,7 @@ has a later `first`.
 """
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -19,7 +19,10 @@ from streamtable.state.pauses import Work
 
 Groups: TypeAlias = dict[Any, Any]
 Pane: TypeAlias = tuple[int, Groups]  # with its last window
-Located: TypeAlias = tuple[Groups | None, int, int, int]
+Windows: TypeAlias = tuple[int, int]  # a pane's first and last
+Located: TypeAlias = tuple[Groups | None, int, int, int, Windows]
+
+_NO_WINDOWS = (0, 0)
 
 
 class Paned(Operator[NodeT]):
@@ -28,6 +31,7 @@ class Paned(Operator[NodeT]):
     Attributes:
         panes: The panes that still take rows, by first window and then by last.
         located: The variable in which `write_row` finds the row's pane.
+        touch: That with the function that marks a key in it, if the job takes checkpoints.
     """
 
     grid: Grid
@@ -37,7 +41,7 @@ class Paned(Operator[NodeT]):
         """Declare panes that hold this for each key."""
         self.panes = self.state.table("panes", by_key(by_key(group)))
         self.closing = self.state.timers("closing", self._close_all)
-        self.located = self.code.variable("groups")
+        self.located, self.touch = self.code.variable("groups"), self.code.variable("touch")
         # Near a boundary, rows that are out of order go back and forth between two panes.
         self._recent: deque[Located] = deque(maxlen=2)
 
@@ -52,6 +56,7 @@ class Paned(Operator[NodeT]):
     def _close_all(self, time: int, windows: Collection[int]) -> Work:
         self._recent.clear()
         for window in windows:
+            self.panes.touch(window)
             yield from self.close(window, sorted(self.panes.data.pop(window, {}).items()))
 
     def locator(self, side: int) -> Locate | None:
@@ -63,10 +68,25 @@ class Paned(Operator[NodeT]):
         code.prologue("low = high = 0")
         missed = f" or {row.is_behind} and {mark} >= closes" if row.mark else ""
         with code.block(f"if not low <= {time} < high{missed}"):
-            code.add(f"{self.located}, low, high, closes = self.locate({side}, {time}, {mark})")
+            found = f"{self.located}, low, high, closes, windows"
+            code.add(f"{found} = self.locate({side}, {time}, {mark})")
             with code.block(f"if {self.located} is None"):
                 self.write_missed(side, row)
+            if self.state.checkpointed:
+                code.add(f"{self.touch} = self.toucher(*windows)")
         return "low", "high"
+
+    def write_touch_in_pane(self, key: str) -> None:
+        """Write the marking of a key in the row's pane."""
+        if self.state.checkpointed:
+            self.code.add(f"{self.touch}({key})")
+
+    def toucher(self, first: int, last: int) -> Callable[[Any], object]:
+        """Return what marks a key in a pane, until the next checkpoint."""
+        marks = self.panes.marks
+        if marks is None or first in marks.keys:
+            return type
+        return marks.within(first).within(last).keys.add
 
     def write_missed(self, side: int, row: Scope) -> None:
         """Write the skipping of a row that no window takes."""
@@ -88,11 +108,13 @@ class Paned(Operator[NodeT]):
         first, last = grid.span(time)
         closes = grid.end(first)
         if watermark >= closes:
-            return self.pane(grid.span(watermark)[0], last), 0, 0, 0
+            windows = grid.span(watermark)[0], last
+            return self.pane(*windows), 0, 0, 0, windows
         if first > last:
-            return None, 0, 0, 0
+            return None, 0, 0, 0, _NO_WINDOWS
         low = max(grid.start(last), grid.end(first - 1))
-        located = self.pane(first, last), low, min(grid.start(last + 1), closes), closes
+        high = min(grid.start(last + 1), closes)
+        located = self.pane(first, last), low, high, closes, (first, last)
         self._recent.appendleft(located)
         return located
 
@@ -103,5 +125,8 @@ class Paned(Operator[NodeT]):
         by_last: dict[int, Groups] | None = self.panes.data.get(first)
         if by_last is None:
             by_last = self.panes.data[first] = {}
+            self.panes.touch(first)
             self.await_window(first)
+        if last not in by_last:
+            self.panes.touch_inside(first, last)
         return by_last.setdefault(last, {})

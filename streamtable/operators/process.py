@@ -9,7 +9,9 @@ from streamtable.codegen.kernel import PAUSE, kernel
 from streamtable.codegen.scope import Layout, Scope
 from streamtable.operators.base import Operator
 from streamtable.plan import groups
-from streamtable.state.machines import Machine, Machines
+from streamtable.state.containers import KeyedTable
+from streamtable.state.contents import UNCOUNTED, many, parts
+from streamtable.state.machines import Machine, machines_of
 from streamtable.state.pauses import Work
 from streamtable.types.durations import MICROSECOND
 from streamtable.types.errors import UnfitValueError, brief
@@ -61,12 +63,16 @@ class Process(Operator[groups.Process]):
 
     def setup(self) -> None:
         state, cls = self.state, self.node.cls
-        self.waiting = state.ordered("waiting", self._on_rows, self.tie_wait)
+        rows = many(parts(UNCOUNTED, self.holding_input(0, Layout(None, from_source=True))))
+        self.waiting = state.ordered("waiting", self._on_rows, self.tie_wait, rows)
         self.waking = state.timers("waking", self._on_timers)
         self.ttl = state.ttl(self.node.ttl, lambda key: self.machines.data[key].timer is not None)
-        self.machines: Machines = state.declare("machines", Machines(cls), self.ttl)
+        self.machines: KeyedTable[Machine] = state.table("machines", machines_of(cls), self.ttl)
         state.samples.append(lambda: cls().__getstate__())
         self._records = Decoder(self.node.schema).produced
+
+    def start_lives(self, now: int) -> None:
+        self.ttl.start_lives(now)
 
     def write_row(self, side: int, row: Scope) -> None:
         self.write_skip_if_behind(side, row)
@@ -93,6 +99,7 @@ class Process(Operator[groups.Process]):
         if machine is None or machine.wake != time:
             return
         machine.wake = None
+        self.machines.touch(key)
         if machine.timer != time - self.tie_wait:
             self._schedule(key, machine)
             return
@@ -109,6 +116,7 @@ class Process(Operator[groups.Process]):
     def _call(self, key: Any, time: int, row: Row | None) -> Work:
         """Call `on_row`, or with no row `on_timer`."""
         machines, ttl = self.machines.data, self.ttl
+        self.machines.touch(key)
         try:
             machine = machines.get(key) or machines.setdefault(key, Machine(self.node.cls()))
             context = KeyContext(key, time, machine.timer, in_timer=row is None)

@@ -8,7 +8,7 @@ from streamtable.codegen.kernel import PAUSE, guarded, kernel
 from streamtable.codegen.scope import Scope, key_variables
 from streamtable.operators.aggregator import Aggregator
 from streamtable.plan import groups
-from streamtable.state.contents import ROWS, UNCOUNTED, parts
+from streamtable.state.contents import UNCOUNTED, by_key, many, parts, uncounted
 from streamtable.state.pauses import Work
 from streamtable.state.slider import Slider
 
@@ -22,8 +22,10 @@ class Rolling(Aggregator[groups.Rolling]):
 
     def setup(self) -> None:
         super().setup()
+        rows = many(parts(UNCOUNTED, self.holding_input()))
+        instant = parts(uncounted(by_key(self.totals.content)), rows)
         self.waiting = self.state.ordered(
-            "waiting", self._emit, self.tie_wait, parts(UNCOUNTED, ROWS), lambda: ({}, [])
+            "waiting", self._emit, self.tie_wait, instant, lambda: ({}, [])
         )
         self.sliders = self.state.table("sliders", Slider.content(self.totals))
         self.expiring = self.state.timers("expiring", self._expire, tidying=True)
@@ -47,20 +49,22 @@ class Rolling(Aggregator[groups.Rolling]):
             code.add(PAUSE)
 
     def _emit(self, time: int, instant: tuple[dict[Any, Any], list[Any]]) -> Work:
-        (by_key, rows), sliders, totals = instant, self.sliders.data, self.totals
-        for key, pane in by_key.items():
+        (states, rows), sliders, totals = instant, self.sliders.data, self.totals
+        for key, pane in states.items():
+            self.sliders.touch(key)
             slider = sliders.get(key)
             if slider is None:
                 slider = sliders[key] = Slider.of(totals)
                 self.expiring.set(time + self.node.period, key)
             slider.evict(totals, time - self.node.period)
             slider.push(totals, time, pane)
-            by_key[key] = slider.total(totals)
-        yield from self.functions["emit"](self, rows, by_key, time)
+            states[key] = slider.total(totals)
+        yield from self.functions["emit"](self, rows, states, time)
 
     def _expire(self, time: int, keys: Collection[Any]) -> None:
         sliders = self.sliders.data
         for key in keys:
+            self.sliders.touch(key)
             if sliders[key].evict(self.totals, time - self.node.period):
                 self.expiring.set(sliders[key].labels[-1] + self.node.period, key)
             else:

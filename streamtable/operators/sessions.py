@@ -36,7 +36,7 @@ class SessionWindow(Aggregator[groups.SessionWindow]):
 
     def setup(self) -> None:
         super().setup()
-        session = struct(Session, "session", "state", self.totals.content)
+        session = struct(Session, "state", self.totals.content)
         self.sessions = self.state.table("sessions", many(session))
         self.begun = self.state.cell("begun", 0)
         self.ending = self.state.timers("ending", self._close, self.output_watermark, all_keys=True)
@@ -49,6 +49,7 @@ class SessionWindow(Aggregator[groups.SessionWindow]):
             code.add(f"if {time} <= {row.mark}: yield from self.catch_up({row.mark})")
         key = self.write_key(row)
         code.add(f"ours = sessions.get({key})")
+        self.write_touch(self.sessions, key)
         code.add(
             f"extends = ours is not None and (latest := ours[-1]).start <= {time} <= latest.end"
         )
@@ -92,6 +93,7 @@ class SessionWindow(Aggregator[groups.SessionWindow]):
         while serials:  # let go of one by one, as freeing all at once would stall the host
             key = by_serial.pop(serials.pop())
             session = sessions[key][0]
+            self.sessions.touch(key)
             if later := spliced(sessions.pop(key), 0, 1):
                 sessions[key] = later
                 self.ending.set(later[0].end, key)

@@ -1,7 +1,8 @@
 """Tumbling and sliding time windows, with early results and repeat firings."""
 
 import heapq
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from typing import Any, TypeAlias
 
 from streamtable.codegen.scope import Scope
@@ -16,6 +17,8 @@ from streamtable.types.batch import Batch
 from streamtable.types.timestamps import START
 
 Group: TypeAlias = tuple[Any, Accumulator]
+# Groups that take a row, what marks a key in them, and their window if that has closed.
+Target: TypeAlias = tuple[Groups, Callable[[Any], object], int | None]
 
 
 class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
@@ -39,12 +42,14 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
         self.sliders = self.state.table("sliders", Slider.content(self.totals))
         self.fired = self.state.table("fired", by_key(self.totals.content))
         self.expiring = self.state.timers("expiring", self._expire, tidying=True)
-        self.changed = self.state.table("changed", UNCOUNTED)
+        self.changed = self.state.table("changed", by_key(UNCOUNTED))
         self.shown: dict[tuple[int, int], Groups] = {}
 
     def write_row(self, side: int, row: Scope) -> None:
         if not self.lateness:
-            self.totals.write_add_to(self.located, self.write_key(row), row, by_time=True)
+            key = self.write_key(row)
+            self.totals.write_add_to(self.located, key, row, by_time=True)
+            self.write_touch_in_pane(key)
             return
         code = self.code
         if row.mark and not self.ports[side].shape.merged:
@@ -53,8 +58,9 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
         with code.block("if not targets"):
             self.write_missed(side, row)
         key = self.write_key(row)
-        with row.compiler.branch("for groups, closed in targets"):
+        with row.compiler.branch(f"for groups, {self.touch}, closed in targets"):
             self.totals.write_add_to("groups", key, row, by_time=True)
+            self.write_touch_in_pane(key)
             group = f"({key}, {self.totals.slots})"
             with code.block("if closed is not None"):
                 code.add(f"yield from self.emit(closed, [{group}], self.watermark)")
@@ -78,15 +84,18 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
                     yield from self._note_changes(window, last, pane)
                 self.shown.pop((window, last), None)
             self.changed.data.pop(window, None)
+            self.changed.touch(window)
         states: Iterable[Group]
         spent: list[Any] = []
         if self.grid.overlaps:
+            self.sliders.touch_all()
             yield from self._push(self.sliders.data, fresh)
             states = self._slide_past(window, spent)
         else:
             states = fresh[0][1].items()
         if self.lateness:
             kept = self._fired_groups(window)
+            self.fired.touch(window)
             for part in in_parts(states):
                 kept.update(part)
                 yield from pause_after(part)
@@ -112,7 +121,7 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
         work: Work = self.functions["emit"](self, states, time, start, end, mark)
         return work
 
-    def targets(self, time: int, mark: int) -> list[tuple[Groups, int | None]]:
+    def targets(self, time: int, mark: int) -> list[Target]:
         """With allowed lateness: return the closed windows that take a row, then its pane."""
         grid, watermark = self.grid, self.watermark
         first, last = grid.span(time)
@@ -120,16 +129,22 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
         if horizon >= grid.end(first):
             first = grid.span(horizon)[0]
         unfired = first if watermark == START else max(first, grid.span(watermark)[0])
-        closed = [(self._fired_groups(n), n) for n in range(first, min(unfired, last + 1))]
+        closed: list[Target] = [
+            (self._fired_groups(window), partial(self.fired.touch_inside, window), window)
+            for window in range(first, min(unfired, last + 1))
+        ]
         pane = self.pane(unfired, last)
-        return [*closed] if pane is None else [*closed, (pane, None)]
+        return closed if pane is None else [*closed, (pane, self.toucher(unfired, last), None)]
 
     def _expire(self, time: int, windows: Collection[int]) -> None:
         for window in windows:
             del self.fired.data[window]
+            self.fired.touch(window)
 
     def _fired_groups(self, window: int) -> Groups:
         self.expiring.set(self.grid.end(window) + self.lateness, window)
+        if window not in self.fired.data:
+            self.fired.touch(window)
         fired: Groups = self.fired.data.setdefault(window, {})
         return fired
 
@@ -164,6 +179,7 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
                 keys = dict.fromkeys(changes)
                 for window in range(first, last + 1):
                     self.changed.data.setdefault(window, {}).update(keys)
+                    self.changed.touch(window)
             yield from pause_after(part)
 
     def _emit_early(self) -> Work:

@@ -11,7 +11,7 @@ from streamtable.expr.compiler import Value
 from streamtable.expr.ordering import any_order
 from streamtable.operators.base import Operator
 from streamtable.plan import groups
-from streamtable.state.contents import ROWS, by_key
+from streamtable.state.contents import UNCOUNTED, by_key, many, parts
 from streamtable.state.pauses import Work
 
 
@@ -23,7 +23,8 @@ class Top(Operator[groups.Top]):
     """
 
     def setup(self) -> None:
-        self.leaders = self.state.ordered("leaders", self._emit, 1, by_key(ROWS), dict)
+        rows = many(parts(UNCOUNTED, self.holding_input()))
+        self.leaders = self.state.ordered("leaders", self._emit, 1, by_key(rows), dict)
 
     def write_row(self, side: int, row: Scope) -> None:
         order = write_order(row, [self.node.by], self.node.descending, self.types)

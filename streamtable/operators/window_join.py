@@ -8,7 +8,7 @@ from streamtable.operators.pairs import Joiner
 from streamtable.operators.panes import Groups, Pane, Paned
 from streamtable.plan import joins
 from streamtable.plan.joins import LEFT, RIGHT
-from streamtable.state.contents import ROWS, UNCOUNTED, by_key, many, parts
+from streamtable.state.contents import UNCOUNTED, by_key, many, parts
 from streamtable.state.pauses import Work
 
 
@@ -18,21 +18,22 @@ class WindowJoin(Paned[joins.WindowJoin], Joiner[joins.WindowJoin]):
     Rows with a null key are kept under None, where nothing is paired.
 
     Attributes:
-        carried: The panes that have had their first window but not their last.
+        carried: The panes that have had their first window but not their last, by those.
     """
 
     def setup(self) -> None:
         super().setup()
         self.grid = self.node.grid
-        self.declare_panes(sides := parts(ROWS, ROWS))
-        pane = parts(UNCOUNTED, by_key(sides))
-        self.carried = self.state.cell("carried", list[Pane](), many(pane))
+        sides = parts(*(many(self.holding_input(at, held)) for at, held in enumerate(self.held)))
+        self.declare_panes(sides)
+        self.carried = self.state.table("carried", parts(UNCOUNTED, by_key(sides)))
 
     def write_row(self, side: int, row: Scope) -> None:
         key = self.code.assign(self.write_key(side, row).or_none, "key")
         pane = self.located
         self.code.add(f"if (sides := {pane}.get({key})) is None: sides = {pane}[{key}] = [], []")
         self.code.add(f"sides[{side}].append({self.held[side].pack(row)})")
+        self.write_touch_in_pane(key)
 
     def write_helpers(self) -> None:
         code = self.code
@@ -62,10 +63,16 @@ class WindowJoin(Paned[joins.WindowJoin], Joiner[joins.WindowJoin]):
                     code.add(PAUSE)
 
     def close(self, window: int, fresh: list[Pane]) -> Work:
-        panes = self.carried.data + fresh
+        carried = self.carried.data
+        panes = [*carried.values(), *fresh]
         yield from self.functions["emit"](self, _together(panes), self.grid.end(window) - 1)
-        self.carried.data = [(last, groups) for last, groups in panes if last > window]
-        if self.carried.data:
+        carried.update(((window, last), (last, groups)) for last, groups in fresh)
+        for key, (last, _) in list(carried.items()):
+            if last <= window:
+                del carried[key]
+            if last <= window or key == (window, last):
+                self.carried.touch(key)
+        if carried:
             self.await_window(window + 1)
 
 

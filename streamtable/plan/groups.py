@@ -173,6 +173,17 @@ class CountWindow(Aggregating):
     def merges(self) -> bool:
         return self.size > self.slide
 
+    @property
+    def panes(self) -> int:
+        """The number of parts that the starts and ends of other windows cut one into."""
+        whole, rest = divmod(self.size, self.slide)
+        return 2 * whole + 1 if rest else whole
+
+    @property
+    def slides_its_total(self) -> bool:
+        """Whether merging the panes anew for each window would cost too much."""
+        return self.merges and (self.panes > 3 or any(t.fold.bag for t in self.aggregations))
+
     def derive(self) -> Shape:
         return replace(self.input.shape, columns=self.result_columns(), per_window=False)
 

@@ -69,7 +69,7 @@ def is_remembered(node: Node) -> bool:
         return False
     if isinstance(node, steps.FlatMap | flow.AsyncCall | joins.Lookup):
         return True
-    return isinstance(node, steps.Step) and any(map(tree.calls_user_code, _terms_of(node)))
+    return isinstance(node, steps.Step) and any(map(tree.calls_user_code, terms_of(node)))
 
 
 def only_totalled(nodes: Sequence[Node]) -> set[Node]:
@@ -149,7 +149,7 @@ def _may_fail_on_passing_state(node: Node) -> bool:
         return False
     if is_remembered(node) or isinstance(node, steps.Explode):
         return True
-    terms = list(_terms_of(node))
+    terms = list(terms_of(node))
     if isinstance(node, Unary) and not node.input.shape.updating:  # it sees every row anyway
         outputs = node.outputs.values() if isinstance(node, tables.Aggregate) else ()
         return any(_raises(part) for term in outputs for part in tree.outside_aggregations(term))
@@ -169,16 +169,16 @@ def _raises(term: tree.Term) -> bool:
     return isinstance(term, tree.Call) and term.function.inline is None
 
 
-def _terms_of(value: object) -> Iterator[tree.Term]:
+def terms_of(value: object) -> Iterator[tree.Term]:
     """Yield the terms in a node's fields."""
     if isinstance(value, tree.Term):
         yield value
     elif isinstance(value, Node):
         for field in dataclasses.fields(value):
             if not isinstance(held := getattr(value, field.name), Node):
-                yield from _terms_of(held)
+                yield from terms_of(held)
     elif isinstance(value, joins.Pairing):
         yield from (*map(tree.Column, value.on), *value.where)
     elif isinstance(value, tuple | Mapping):
         for item in value.values() if isinstance(value, Mapping) else value:
-            yield from () if isinstance(item, Node) else _terms_of(item)
+            yield from () if isinstance(item, Node) else terms_of(item)

@@ -19,6 +19,8 @@ class Buffer:
     Attributes:
         bell: Wakes its reader.
         complete: The input has truly ended, even if the job is stopped before it finds that out.
+        held: Writers wait as if it were full.
+        echoes: How often the job's own sinks have written to it.
         initial: How much of what it holds is still the source's initial contents.
         ticket: The place in line of what was last taken.
         is_ahead: Set if the source is to wait for its reader, and then asked at each `taken`.
@@ -28,8 +30,8 @@ class Buffer:
         self.batch_size = self.capacity = batch_size
         self.bell, self.taken, self._room = bell, Bell(), Bell()
         self.items: deque[tuple[Item, int | None]] = deque()  # each with when it came, by `clock`
-        self.size = self.initial = self.ticket = self._oldest = 0
-        self.closed = self.complete = self._held = False
+        self.size = self.initial = self.echoes = self.ticket = self._oldest = 0
+        self.closed = self.complete = self.held = False
         self.is_ahead: Callable[[], bool] | None = None
         self._clock = clock
 
@@ -65,12 +67,12 @@ class Buffer:
 
     async def wait_for_room(self, despite_hold: bool = False) -> None:
         """Wait while it is full or held, unless it is closed."""
-        while not self.closed and (self.size >= self.capacity or (self._held and not despite_hold)):
+        while not self.closed and (self.size >= self.capacity or (self.held and not despite_hold)):
             await self._room.rung()
 
     def hold(self, held: bool) -> None:
         """Make writers wait as if it were full, or let them go on."""
-        self._held = held
+        self.held = held
         self._room.set()
 
     def close(self) -> None:

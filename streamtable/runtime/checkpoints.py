@@ -1,59 +1,75 @@
-"""Restores a job from its store, and saves it there whenever it has been brought to rest."""
+"""Restores a job from its store, and saves there what has changed whenever the job is at rest."""
 
 import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
-from itertools import zip_longest
 from typing import Any, TypeVar
 
-import msgspec
-
-from streamtable.plan.base import Node, upstream_first
+from streamtable.plan.base import Node
+from streamtable.runtime import restoring
 from streamtable.runtime.job_sinks import JobSinks
+from streamtable.runtime.outline import Outline
+from streamtable.runtime.reporter import logger
+from streamtable.runtime.sink_queue import Saved
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Shared, Stage
+from streamtable.runtime.store_reading import codec_for, compared, reading
 from streamtable.runtime.tasks import wait_out
+from streamtable.runtime.upgrades import Comparison
 from streamtable.state import format_1
-from streamtable.state.codec import Codec, UnstorableError
-from streamtable.state.declared import UnfitStateError
-from streamtable.state.format_1 import Checkpoint, fingerprints
+from streamtable.state.codec import UnstorableError
+from streamtable.state.logs import Log
+from streamtable.state.manifest import Chain, Frame, Manifest
+from streamtable.state.refits import refit_rows
 from streamtable.state.store import Store
-from streamtable.types.errors import Error, PlanError
+from streamtable.types.errors import Error, PlanError, brief, hide_secrets
 from streamtable.types.timestamps import END
 
 T = TypeVar("T")
 
 
 class Checkpoints:
-    """One job's use of its store. All slow work is done in a thread of its own."""
+    """One job's use of its store. All slow work is done in a thread of its own.
+
+    Attributes:
+        taken: When the last checkpoint was, in this run or before it.
+        overdue_at_start: The store is to be rewritten before the job takes a row.
+    """
 
     def __init__(
         self, path: str | os.PathLike[str], stages: Sequence[Stage], sinks: JobSinks, shared: Shared
     ) -> None:
-        self._store, self._stages, self._shared = Store(path), stages, shared
-        self._sinks = sinks
-        self._thread = ThreadPoolExecutor(1, "streamtable checkpoints")
+        self._store, self._sinks, self._shared = Store(path), sinks, shared
         self._sources = [stage for stage in stages if isinstance(stage, SourceStage)]
-        nodes = upstream_first(stage.vertex.node for stage in stages)
-        self._steps = list(zip(fingerprints(nodes), map(str, nodes), strict=True))
-        layouts = (stage.vertex.output.columns for stage in stages)
-        self._columns = [None if columns is None else list(columns) for columns in layouts]
-        for stage in stages:
-            if isinstance(stage, SourceStage):
-                stage.feed.checkpointed = True
-                self._columns[stage.vertex.number - 1] = None  # its rows are never stored
-            elif (operator := stage.vertex.operator) is not None:
-                with _storing(operator.node):  # so that users' code is refused before any row
-                    Codec().dumps([sample() for sample in operator.state.samples])
+        self._outline = Outline([stage.vertex for stage in stages], sinks.uses)
+        self._manifest = self._outline.manifest
+        self._codec = codec_for(self._outline.nodes, shared.options.types)
+        self._thread = ThreadPoolExecutor(1, "streamtable checkpoints")
+        self._logs: list[dict[str, Log]] = []
+        self._unwritten: list[Frame] = []
+        self._keep_copy = self.overdue_at_start = False
+        self.taken: int | None = None
+        for stage in self._sources:
+            stage.feed.checkpointed = True
+        for vertex, operator in self._outline.steps:
+            with _storing(vertex.node):  # so that users' code is refused before any row
+                self._codec.dumps([sample() for sample in operator.state.samples])
 
     @asynccontextmanager
     async def restored(self) -> AsyncIterator[None]:
         """Hold the store for the length of the block, with the job as it was last saved."""
         try:
-            if (stored := await self._in_thread(self._store.open)) is not None:
-                await self._in_thread(self._restore, stored)
+            stored = await self._in_thread(self._store.open)
+            chains: list[dict[str, list[Chain]]] = [{} for _ in self._outline.steps]
+            with reading(self._store):
+                if isinstance(stored, Manifest):
+                    chains = await self._in_thread(self._restore, await self._accepted(stored))
+                elif stored is not None:
+                    await self._in_thread(self._migrate, stored)
+            await self._in_thread(self._open_logs, chains)
+            if stored is not None:
                 await self._verify_sources()
             yield
         finally:
@@ -62,63 +78,109 @@ class Checkpoints:
             finally:
                 self._thread.shutdown()
 
-    async def save(self) -> None:
-        """Store the job, which must stay at rest from this call until it returns."""
+    async def capture(self) -> None:
+        """Take what has changed. The job must stay at rest from this call until it returns."""
+        self._manifest.taken = self._shared.options.clock._instant()
         # Before any await, as the sources go on filling their feeds.
-        sources = {stage: _dumps(stage.snapshot(), stage.scan.name) for stage in self._sources}
-        await self._sinks.save()
-        sinks = [_dumps(position, "a sink") for position in self._sinks.positions]
-        await self._in_thread(self._write, sources, sinks)
+        for stage, source in zip(self._sources, self._manifest.sources, strict=True):
+            source.progress = self._position_bytes(stage.snapshot(), source.title)
+            source.shown, source.ended = _shown(stage.feed.position), stage.watermark == END
+        await self._in_thread(self._capture_steps)
 
-    def _write(self, sources: dict[Stage, bytes], sinks: list[bytes]) -> None:
-        stages = []
-        for stage in self._stages:
-            node, operator = stage.vertex.node, stage.vertex.operator
-            with _storing(node):
-                stages.append(format_1.dumps(node, operator.state) if operator else sources[stage])
-        self._store.write(
-            msgspec.msgpack.encode(Checkpoint(self._steps, self._columns, stages, sinks))
-        )
+    async def write(self, sinks: Sequence[Saved]) -> bool:
+        """Store what was captured. Return False if rows that wait for a sink cannot be stored."""
+        return await self._in_thread(self._write, sinks)
 
-    def _restore(self, stored: bytes) -> None:
+    async def _accepted(self, stored: Manifest) -> Comparison:
+        comparison = await compared(stored, self._outline, self._store, self._codec)
+        upgrade, path = comparison.upgrade, self._store.path
+        if upgrade.needs_upgrade and not self._shared.options.upgrade:
+            listed = "".join(f"  {line}\n" for line in str(upgrade).splitlines())
+            raise PlanError(
+                f"The query has changed since the checkpoint in {path}. This would be:\n{listed}"
+                "Nothing has been overwritten. To accept that, pass upgrade=True, which keeps a "
+                "copy of the store. Or change the query back, or pass another checkpoint= to "
+                "start afresh."
+            )
+        self._keep_copy, self.taken = upgrade.needs_upgrade, stored.taken
+        steps = zip(self._outline.steps, comparison.steps, strict=True)
+        self._shared.refilled = {vertex for (vertex, _), carried in steps if carried.refilled}
+        self.overdue_at_start = upgrade.needs_upgrade or bool(self._shared.refilled)
+        if upgrade.needs_upgrade:
+            logger.info("Upgrading %s.\n%s", path, upgrade)
+        return comparison
+
+    def _restore(self, comparison: Comparison) -> list[dict[str, list[Chain]]]:
+        loads, now = self._codec.loads, self._shared.options.clock._instant()
+        for stage, source in zip(self._sources, comparison.sources, strict=True):
+            if source is not None:
+                stage.restore(*loads(source.progress))
+        sinks = zip(self._sinks.queues, comparison.sinks, self._manifest.sinks, strict=True)
+        for queue, old, new in sinks:
+            if old is not None:
+                rows = loads(old.waiting)
+                if (
+                    old.form
+                    and new.form
+                    and (refit := refit_rows(old.form, new.form, True).convert)
+                ):
+                    rows = list(map(refit, rows))
+                queue.restore(Saved(loads(old.position), rows))
+        return restoring.restore_steps(comparison, self._store, self._codec, now)
+
+    def _migrate(self, checkpoint: format_1.Checkpoint) -> None:
+        restoring.check_format_1(checkpoint, self._outline, self._store.path)
+        restoring.restore_format_1(checkpoint, self._outline)
+        for stage in self._sources:
+            stage.restore(*self._codec.loads(checkpoint.stages[stage.vertex.number - 1]))
+        for queue, position in zip(self._sinks.queues, checkpoint.sinks, strict=False):
+            queue.restore(Saved(self._codec.loads(position), []))
+        self.overdue_at_start = True
+
+    def _open_logs(self, chains: Sequence[dict[str, list[Chain]]]) -> None:
+        for (_, operator), stored in zip(self._outline.steps, chains, strict=True):
+            self._logs.append(
+                {
+                    name: Log(table, stored.get(name), self._codec, self._store.new_chain)
+                    for name, table in operator.state.tables.items()
+                }
+            )
+
+    def _capture_steps(self) -> None:
+        steps = zip(self._outline.steps, self._manifest.steps, self._logs, strict=True)
+        for (vertex, operator), step, logs in steps:
+            cells = operator.state.dump_cells()
+            times = [cells.pop(f"input {side}") for side in range(len(operator.ports))]
+            with _storing(vertex.node):
+                step.times, step.cells = self._codec.dumps(times), self._codec.dumps(cells)
+                for log in logs.values():
+                    self._unwritten += log.capture()
+            step.tables = {name: log.chains for name, log in logs.items()}
+            step.size = sum(log.size for log in logs.values())
+
+    def _write(self, sinks: Sequence[Saved]) -> bool:
+        for sink, (position, rows) in zip(self._manifest.sinks, sinks, strict=True):
+            sink.position, sink.shown = self._position_bytes(position, sink.label), _shown(position)
+            try:
+                sink.waiting, sink.count = self._codec.dumps(rows), len(rows)
+            except UnstorableError:
+                return False
+        if self._keep_copy:
+            logger.info("The store as it was is kept in %s.", self._store.keep_copy())
+            self._keep_copy = False
+        chains = {number for logs in self._logs for log in logs.values() for number in log.numbers}
+        self._store.write(self._manifest, self._unwritten, chains)
+        self._unwritten, self.taken = [], self._manifest.taken
+        return True
+
+    def _position_bytes(self, position: object, owner: str) -> bytes:
         try:
-            checkpoint = msgspec.msgpack.decode(stored, type=Checkpoint)
-        except msgspec.MsgspecError as error:
-            raise self._store.damaged(error) from error
-        self._check_same_query(checkpoint)
-        for stage, state in zip(self._stages, checkpoint.stages, strict=True):
-            if isinstance(stage, SourceStage):
-                stage.restore(*Codec().loads(state))
-            elif stage.vertex.operator is not None:
-                try:
-                    format_1.loads(stage.vertex.node, stage.vertex.operator.state, state)
-                except UnfitStateError as error:
-                    raise self._store.damaged(f"{stage.vertex.node} {error}") from error
-        self._sinks.positions = [Codec().loads(position) for position in checkpoint.sinks]
-
-    def _check_same_query(self, checkpoint: Checkpoint) -> None:
-        nothing = ("", "nothing")
-        for (then, was), (now, shown) in zip_longest(
-            checkpoint.steps, self._steps, fillvalue=nothing
-        ):
-            if then != now:
-                same = f"the options of {shown} differ"
-                raise self._changed(same if was == shown else f"{was} has become {shown}")
-        for stage, before, after in zip(
-            self._stages, checkpoint.columns, self._columns, strict=True
-        ):
-            if before != after:
-                raise self._changed(
-                    f"the columns of {stage.vertex.node} were {before} and are now {after}"
-                )
-        if len(checkpoint.sinks) != len(self._sinks.positions):
-            raise self._changed("a sink or an on_late has been added or removed")
-
-    def _changed(self, how: str) -> PlanError:
-        return PlanError(
-            f"The query has changed since the checkpoint in {self._store.path}: {how}. Nothing has "
-            "been overwritten. Change it back, or pass another checkpoint= to start afresh."
-        )
+            return self._codec.dumps(position)
+        except UnstorableError as error:
+            raise Error(
+                f"A checkpoint cannot store the position of {owner}, which holds {error}. Give "
+                "plain data, such as numbers, text, tuples and dicts."
+            ) from None
 
     async def _verify_sources(self) -> None:
         for stage in self._sources:
@@ -133,7 +195,7 @@ class Checkpoints:
             verify = getattr(stage.scan.source, "verify", None)
             if verify is not None and stage.feed.position is not None:
                 await verify(stage.feed.position)
-        if all(stage.watermark == END for stage in self._sources):
+        if self._sinks.are_empty and all(stage.watermark == END for stage in self._sources):
             self._shared.reporter.warn(
                 self,
                 f"The job in {self._store.path} had already run to its end, so there is nothing to "
@@ -153,16 +215,11 @@ def _storing(node: Node) -> Iterator[None]:
     except UnstorableError as error:
         raise PlanError(
             f"A checkpoint cannot store the state of {node.place}, which holds {error}. Keep state "
-            "in numbers, text, bytes, Decimals, times, tuples, lists, sets, deques and dicts. A "
+            "in numbers, text, bytes, Decimals, times, tuples, lists, sets, deques and dicts, or "
+            "list enums, dataclasses, named tuples, structs and Pydantic models in types=[...]. A "
             "class for process can leave attributes out with __getstate__."
         ) from None
 
 
-def _dumps(position: object, owner: str) -> bytes:
-    try:
-        return Codec().dumps(position)
-    except UnstorableError as error:
-        raise Error(
-            f"A checkpoint cannot store the position of {owner}, which holds {error}. Give plain "
-            "data, such as numbers, text, tuples and dicts."
-        ) from None
+def _shown(position: object) -> str | None:
+    return None if position is None else hide_secrets(brief(position))

@@ -1,6 +1,6 @@
 """The `Source` protocol, and the `Feed` through which a source hands its rows to a job."""
 
-from asyncio import Event
+from asyncio import Event, Future
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
@@ -8,7 +8,9 @@ from datetime import datetime
 from typing import Any, Protocol, runtime_checkable
 
 from streamtable.runtime.buffer import Buffer
+from streamtable.runtime.commit_requests import CommitRequests
 from streamtable.runtime.reporter import Reporter
+from streamtable.runtime.sinks import Commit
 from streamtable.types.batch import Columnar, Partitions
 from streamtable.types.errors import Error, RowError, brief
 from streamtable.types.records import Decoder, PartlyUnfitError
@@ -44,7 +46,13 @@ class Feed:
     """
 
     def __init__(
-        self, name: str, decoder: Decoder, buffer: Buffer, reporter: Reporter, started: Event
+        self,
+        name: str,
+        decoder: Decoder,
+        buffer: Buffer,
+        reporter: Reporter,
+        started: Event,
+        commits: CommitRequests,
     ) -> None:
         self.decoder = decoder
         self.batch_size = buffer.batch_size
@@ -56,6 +64,8 @@ class Feed:
         self._connected, self._loading = True, False
         self._partitions: set[Hashable] = set()
         self._announced: Partitions | None = None
+        self._commits, self._stopped = commits, False
+        self._on_commit: Commit | None = None
 
     @property
     def connected(self) -> bool:
@@ -114,6 +124,19 @@ class Feed:
             if not self._starting:
                 self._started.set()
 
+    def on_commit(self, callback: Commit) -> None:
+        """Have `callback(position)` awaited once that position is durable, to acknowledge rows.
+
+        With no checkpoints, that is once its rows have been through the job. If the job is
+        stopped, `run` is cancelled only after the last call: until then, a send waits and takes
+        nothing. If `run` returns, the last call comes after that, unless it has waited for it.
+        """
+        self._on_commit = callback
+
+    def request_checkpoint(self) -> None:
+        """Ask for a commit at once, for a broker that sends no more until it is acknowledged."""
+        self._commits.now()
+
     async def send(
         self, rows: Iterable[object], position: Any = None, *, partition: Hashable = None
     ) -> None:
@@ -138,9 +161,13 @@ class Feed:
     ) -> None:
         """Hand over what `decoder` has made, as `send` does."""
         buffer = self._buffer
+        if self._stopped:
+            await Future()
         self._add(records, partition)
         if position is not None:
             self.position = position
+            if self._on_commit is not None:
+                self._commits.soon()
         # Rows decoded far ahead of their use have left the processor's cache by then.
         if buffer.is_ahead is not None and len(records) * 4 >= self.batch_size:
             while not buffer.closed and buffer.is_ahead():
@@ -160,11 +187,15 @@ class Feed:
         Args:
             records: Makes the records of a slice of it, for when it must go by rows after all.
         """
+        if self._stopped:
+            await Future()
         self._add(Columnar(batch, records), partition)
         await self.send_records([], position)
 
     async def advance(self, watermark: datetime) -> None:
         """Promise that no later row, of any partition, has an event time before `watermark`."""
+        if self._stopped:
+            await Future()
         self._buffer.add(to_nanoseconds(watermark))
         await self._buffer.wait_for_room()
 
@@ -179,6 +210,8 @@ class Feed:
             place: Such as a file and line; by default the source's name.
             partition: That of those other rows.
         """
+        if self._stopped:
+            await Future()
         faults = [(row, cause)]
         if isinstance(cause, PartlyUnfitError):
             self._add(cause.records, partition)

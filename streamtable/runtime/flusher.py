@@ -21,7 +21,7 @@ class Flusher:
 
     @asynccontextmanager
     async def flushed(self) -> AsyncIterator[None]:
-        """Wait until all that was accepted has gone through; in the block, nothing moves."""
+        """Wait until all rows have reached the sinks' queues. In the block, no stage runs."""
         async with self._one_at_a_time:
             try:
                 self._enter(Phase.SETTLING)
@@ -35,6 +35,8 @@ class Flusher:
 
     def _enter(self, phase: Phase) -> None:
         self._shared.phase = phase
+        for queue in self._shared.sinks.values():
+            queue.allow_spare(phase is Phase.SETTLING)
         for stage in self._stages:
             stage.bell.set()
             if isinstance(stage, SourceStage):

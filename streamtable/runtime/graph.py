@@ -15,6 +15,7 @@ from streamtable.operators.tables.base import TableOperator
 from streamtable.operators.time_window import TimeWindow
 from streamtable.plan import flow, groups
 from streamtable.plan.base import WHOLE_ROWS, Node, Usage, names_listed, upstream_first, usages_of
+from streamtable.plan.names import names_of
 from streamtable.plan.readers import key_columns
 from streamtable.plan.regions import (
     deferred_among,
@@ -40,6 +41,7 @@ class Vertex:
         exclusive: It and everything before it feed one stage only, so pausing it stops no other.
         stepped: It is one of those that run together, for the job's updating tables.
         deferred: Among those, it runs between steps.
+        name: The user's, from `named`.
     """
 
     number: int
@@ -52,6 +54,12 @@ class Vertex:
     exclusive: bool
     stepped: bool
     deferred: bool
+    name: str | None
+
+    @property
+    def label(self) -> str:
+        """What `stats` calls it."""
+        return self.name or str(self.node)
 
     @property
     def title(self) -> str:
@@ -67,11 +75,14 @@ class Vertex:
         return [*(step for port in ports for step in port.steps), self.node]
 
 
-def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]:
+def build_graph(
+    roots: Sequence[Node], whole_rows: bool = False, checkpointed: bool = False
+) -> list[Vertex]:
     """Return the stages for a plan, each after its inputs.
 
     Args:
         whole_rows: Have sources read even the columns that nothing uses, for `on_error` to see.
+        checkpointed: The job takes checkpoints, from which another query may go on.
     """
     nodes = upstream_first(roots)
     readers = Counter(source for node in nodes for source in node.inputs)
@@ -79,7 +90,8 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
     usages, together = usages_of(nodes, {}), stepped_together(nodes)
     deferred = deferred_among([node for node in nodes if node in together])
     ranked = upstream_first(node for node in nodes if isinstance(node, groups.Top))
-    anonymous = only_totalled(nodes)
+    anonymous = set() if checkpointed else only_totalled(nodes)  # a new reader would need the ids
+    names = names_of(nodes)
     vertices: list[Vertex] = []
     # For each node, the stage that its rows come from and the steps that are still to be applied.
     ends: dict[Node, tuple[Vertex, tuple[Step, ...]]] = {}
@@ -106,7 +118,7 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
                     feeds, shapes, node.needs(usages[node]), strict=True
                 )
             ]
-            operator = operator_for(node, ports, output)
+            operator = operator_for(node, ports, output, checkpointed)
         if isinstance(operator, TimeWindow):
             operator.in_key_order = node in ranked
         finite = all(v.finite for v in inputs) if inputs else not node.shape.live
@@ -122,6 +134,7 @@ def build_graph(roots: Sequence[Node], whole_rows: bool = False) -> list[Vertex]
             exclusive,
             node in together,
             node in deferred,
+            names.get(node),
         )
         vertices.append(vertex)
         ends[node] = vertex, ()

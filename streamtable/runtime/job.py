@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import sys
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Coroutine, Generator, Sequence
 from types import TracebackType
 from typing import Any, Self
 
@@ -17,6 +17,9 @@ from streamtable.plan.table_joins import sources_that_load
 from streamtable.runtime import reporter
 from streamtable.runtime.checkpoints import Checkpoints
 from streamtable.runtime.clock import Clock, Ticker
+from streamtable.runtime.commit_requests import CommitRequests
+from streamtable.runtime.commits import Commits
+from streamtable.runtime.course import Course
 from streamtable.runtime.flusher import Flusher
 from streamtable.runtime.idle import until_idle
 from streamtable.runtime.job_sinks import JobSinks
@@ -27,7 +30,7 @@ from streamtable.runtime.sinks import FunctionSink
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Attachable, Shared, Stage
 from streamtable.runtime.stats import Stats
-from streamtable.runtime.tasks import Bell, cancel_and_wait, sole_cause
+from streamtable.runtime.tasks import cancel_and_wait, sole_cause
 from streamtable.runtime.wiring import connect_stages
 from streamtable.types.durations import SECOND, Duration, parse_duration
 from streamtable.types.errors import Error, hide_secrets
@@ -61,6 +64,7 @@ class Job:
             clocked=any(map(steps.follows_clock, nodes)),
             stamped=any(isinstance(node, steps.ArrivalTime) for node in nodes),
             awaited=sources_that_load(nodes),
+            commits=CommitRequests(stored=options.checkpoint is not None),
         )
         self._stages, self._workers = connect_stages(outputs, self._shared)
         if warning := misread_running_results(nodes):
@@ -75,8 +79,11 @@ class Job:
                 self._checkpoints = Checkpoints(path, self._stages, self._sinks, self._shared)
             self._attach(stack)
             self._resources = stack.pop_all()
-        self._background = background
-        self._begun = asyncio.Event()
+        self._commits = Commits(
+            self._workers, self._flusher, self._sinks, self._checkpoints, self._shared
+        )
+        self._course = Course(self._workers, self._sinks, self._commits, self._shared)
+        self._background, self._begun = background, self._course.begun
         self._error: BaseException | None = None
         self._error_seen = self._cancelled = False
         self._task = loop.create_task(self._supervise(), name="streamtable job")
@@ -93,9 +100,14 @@ class Job:
         return self._result().__await__()
 
     async def __aenter__(self) -> Self:
-        """Wait until its sinks are open and its sources have begun, so that listeners listen."""
+        """Wait until its sinks are open and its sources have begun, so that listeners listen.
+
+        If its store is refused or a sink cannot be opened, this raises.
+        """
         try:
             await self._begun.wait()
+            if not self._course.has_begun:
+                self._raise_unseen_error()
             await until_idle(self._in_full_flow)
             for stage in self._sources:
                 if not stage.started.is_set():
@@ -136,21 +148,32 @@ class Job:
             late_rows=sum(stage.late_rows for stage in stages),
             bad_rows=self._shared.reporter.bad_rows,
             stages=stages,
+            problems=self._problems(),
+            checkpoint_age=self._commits.age,
         )
 
     async def flush(self) -> None:
         """Wait until every accepted row and every due timer has reached the sinks."""
-        if reporter.current.get() is self._shared.reporter and not self.done:
-            raise Error(
-                "A job's own sink or function cannot flush it: the flush would wait for it."
-            )
+        self._refuse_own_call("flush")
         await self._settle()
         self._raise_unseen_error()
+
+    async def checkpoint(self) -> None:
+        """Wait until all that was accepted before this call is durable, or raise."""
+        self._refuse_own_call("checkpoint")
+        if self._checkpoints is None:
+            raise Error('This job has no store. Start it with checkpoint="state.db".')
+        await until_idle()
+        if await self._unless_ended(self._commits.made(request=True)) or self._commits.final:
+            return
+        self._error_seen = True
+        raise self._error or Error("The job was cancelled before it could take the checkpoint.")
 
     async def stop(self, timeout: Duration = "10s") -> None:
         """Take no new rows, finish those accepted, checkpoint, and close the sinks.
 
         No window fires early. What has not finished within `timeout` is cancelled, with a warning.
+        Rows that still wait for a sink then go into the checkpoint, for the next run to deliver.
         """
         seconds = parse_duration(timeout, "timeout", "not negative") / SECOND
         for stage in self._sources:
@@ -160,10 +183,14 @@ class Job:
         try:
             await asyncio.wait([self._task], timeout=seconds)
             if not self.done:
+                stats, outcome = self.stats(), "with rows under way"
+                if self._checkpoints is not None and await self._course.hurry(self._task):
+                    outcome = "after a checkpoint, which has the rows that its sinks have not had"
                 logger.warning(
-                    "The job did not stop within %s, so it was cancelled with rows under way:\n%s",
+                    "The job did not stop within %s, so it was cancelled %s:\n%s",
                     timeout,
-                    self.stats(),
+                    outcome,
+                    stats,
                 )
         finally:
             await self._abort()
@@ -187,66 +214,58 @@ class Job:
     def _attach(self, stack: contextlib.ExitStack) -> None:
         """Attach inboxes and outboxes, but only once none of them has refused."""
         ends: list[tuple[object, Stage]] = [(stage.scan.source, stage) for stage in self._sources]
-        ends += [(sink, stage) for sink, stage, _ in self._sinks.uses]
+        sinks = self._sinks
+        ends += [(use.sink, sinks.first_stage(use) or self._stages[0]) for use in sinks.uses]
         offers = [end.__streamtable_attach__(at) for end, at in ends if isinstance(end, Attachable)]
         for offer in offers:
             stack.enter_context(offer)
 
     async def _supervise(self) -> None:
         reporter.current.set(self._shared.reporter)
+        checkpoints = self._checkpoints
         try:
-            if self._checkpoints is None:
-                async with self._sinks.opened():
-                    await self._run_stages()
-            else:
-                async with self._checkpoints.restored(), self._sinks.opened():
-                    await self._run_saving(self._checkpoints)
+            async with (
+                contextlib.nullcontext() if checkpoints is None else checkpoints.restored(),
+                self._sinks.opened(),
+            ):
+                self._shared.opening = checkpoints is not None and checkpoints.overdue_at_start
+                await self._course.run()
         except Exception as error:
             self._error = sole_cause(error)
             if self._background:
-                logger.error(
-                    "A job failed: %s", hide_secrets(f"{type(self._error).__name__}: {self._error}")
-                )
+                logger.error("A job failed: %s", self._failure)
 
-    async def _run_saving(self, checkpoints: Checkpoints) -> None:
-        options, due = self._shared.options, Bell()
-        every = parse_duration(options.checkpoint_every, "checkpoint_every")
-        stages = asyncio.create_task(self._run_stages())
-        stages.add_done_callback(lambda _: due.set())
-        try:
-            while not stages.done():
-                alarm = options.clock._call_later(every, due.set)
-                try:
-                    await due.rung()
-                finally:
-                    alarm.cancel()
-                async with self._flusher.flushed():
-                    if not (stages.done() or any(stage.failed for stage in self._workers)):
-                        await checkpoints.save()
-            stages.result()
-            await checkpoints.save()
-        finally:
-            await cancel_and_wait([stages])
+    @property
+    def _failure(self) -> str:
+        return hide_secrets(f"{type(self._error).__name__}: {self._error}")
 
-    async def _run_stages(self) -> None:
-        self._begun.set()
-        tasks = [
-            asyncio.create_task(stage.run(), name=f"streamtable stage {stage.vertex.number}")
-            for stage in self._workers
-        ]
+    def _problems(self) -> list[str]:
+        if self.done:
+            return [] if self._error is None else [f"The job has failed: {self._failure}"]
+        own = (problem for stage in self._stages for problem in stage.problems())
+        return [*dict.fromkeys(own), *self._sinks.problems(), *self._commits.problems()]
+
+    def _refuse_own_call(self, verb: str) -> None:
+        if reporter.current.get() is self._shared.reporter and not self.done:
+            raise Error(
+                f"A job's own sink or function cannot {verb} it: the {verb} would wait for it."
+            )
+
+    async def _unless_ended(self, waiting: Coroutine[Any, Any, None]) -> bool:
+        """Await something that the job brings about. Return False if it ends first."""
+        task = asyncio.create_task(waiting)
         try:
-            ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
-            for task in tasks:
-                if task in ended:
-                    task.result()
+            await asyncio.wait([task, self._task], return_when=asyncio.FIRST_COMPLETED)
+            return task.done()
         finally:
-            await cancel_and_wait(tasks)
+            await cancel_and_wait([task])
 
     def _clean_up(self, _: object) -> None:
         # Not in the supervisor's `finally`, which never runs if it is cancelled before it starts.
         self._resources.close()
         self._begun.set()
         self._shared.ticker.cancel()
+        self._shared.commits.clear()
         self._shared.reporter.finish()
         _running.remove(self)
 
@@ -257,10 +276,18 @@ class Job:
 
     async def _settle(self) -> list[tuple[int, int]]:
         """Come to rest once, with what the sources have in hand, and say how far each has got."""
+        await self._begun.wait()
         await until_idle()
-        async with self._flusher.flushed():
-            self._shared.reporter.advise_delays()
-            progress = [(stage.rows_in, stage.watermark) for stage in self._sources]
+        echoes = None
+        # The job's own sinks may send it more.
+        while echoes != (echoes := sum(stage.buffer.echoes for stage in self._sources)):
+            async with self._flusher.flushed():
+                self._shared.reporter.advise_delays()
+                progress = [(stage.rows_in, stage.watermark) for stage in self._sources]
+            if not self._sinks.are_empty:
+                await self._unless_ended(self._sinks.caught_up())
+        if self._commits.are_needed:
+            await self._unless_ended(self._commits.made(request=self._checkpoints is None))
         sinks = [stage for stage in self._stages if isinstance(stage, SinkStage)]
         if any(sink.failed for sink in sinks) or all(sink.done for sink in sinks):
             await asyncio.wait([self._task])
@@ -293,7 +320,8 @@ class Job:
 
     async def _read_into(self, table: Node, function: Callable[[Row], None]) -> None:
         options = self._shared.options
-        own = dataclasses.replace(options, checkpoint=None, clock=Clock())
+        on_error = self._shared.reporter.on_error if options.error_sink else options.on_error
+        own = dataclasses.replace(options, checkpoint=None, clock=Clock(), on_error=on_error)
         output = flow.Output(table, FunctionSink(function), "lookup")
         stats = await run_to_end([output], own)
         self._shared.reporter.bad_rows += stats.bad_rows

@@ -1,90 +1,134 @@
-"""A job's sinks: each is opened once, however many flows and `on_late`s write to it."""
+"""A job's sinks: each is opened once, and has a queue and a task of its own."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
-from typing import Any
 
-from streamtable.expr.checking import Columns
-from streamtable.plan.base import Node
-from streamtable.plan.flow import Output, Scan
-from streamtable.plan.readers import Changes, Publish, key_columns
-from streamtable.runtime.sinks import Save, Sink, SinkContext, Write
-from streamtable.runtime.stage import Shared, Stage
-from streamtable.types.schema import Row, common_type
+from streamtable.plan.flow import Scan
+from streamtable.runtime.sink_queue import SinkQueue
+from streamtable.runtime.sink_uses import SinkUse, sink_uses
+from streamtable.runtime.sinks import SinkContext, sink_name
+from streamtable.runtime.source_stage import SourceStage
+from streamtable.runtime.stage import Shared, Stage, stray_cancellation
+from streamtable.types.durations import SECOND, format_duration
+from streamtable.types.errors import RowError, hide_secrets
+
+_PATIENCE = 30 * SECOND
 
 
 class JobSinks:
     """The sinks of a job's stages.
 
     Attributes:
-        uses: For each sink, the first stage that writes to it, and the columns of all that do.
-        positions: Where each sink was at the last checkpoint.
+        queues: One for each of `uses`.
     """
 
     def __init__(self, stages: Sequence[Stage], shared: Shared) -> None:
-        self._shared = shared
+        self._stages, self._shared, options = stages, shared, shared.options
         self._scans = [node for stage in stages if isinstance(node := stage.vertex.node, Scan)]
-        uses: dict[int, tuple[Sink, Stage, list[Columns]]] = {}
-        for stage in stages:
-            node = stage.vertex.node
-            sink = node.sink if isinstance(node, Output) else getattr(node, "on_late", None)
-            if sink is not None:
-                _, _, tables = uses.setdefault(id(sink), (sink, stage, []))
-                tables += [table.shape.columns for table in node.inputs]
-        self.uses = list(uses.values())
-        self._savers: list[list[Save]] = []
-        self.positions: list[Any] = [None] * len(uses)
+        self._live = any(scan.shape.live for scan in self._scans)
+        self._sources = [stage for stage in stages if isinstance(stage, SourceStage)]
+        self._tasks: dict[SinkQueue, asyncio.Task[None]] = {}
+        self.uses = sink_uses([stage.vertex for stage in stages], options.error_sink)
+        stored = options.checkpoint is not None
+        direct = not stored and len(self.uses) == 1 and self.uses[0].only_output is not None
+        for use in self.uses:
+            shared.sinks[id(use.sink)] = queue = SinkQueue(
+                options, stored and self._live, direct, partial(self._on_written, use)
+            )
+            queue.is_aside = use.only_output is None
+        self.queues = list(shared.sinks.values())
+        if options.error_sink is not None:
+            shared.reporter.on_error = partial(_keep_bad_row, shared.sinks[id(options.error_sink)])
+
+    @property
+    def are_empty(self) -> bool:
+        """Whether no row is waiting for any of them."""
+        return not any(map(len, self.queues))
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        """Fill the job's `writers` for the length of the block."""
+        """Keep them open for the length of the block."""
         async with AsyncExitStack() as stack:
-            for (sink, stage, tables), position in zip(self.uses, self.positions, strict=True):
-                self._savers.append([])
+            for use, queue in zip(self.uses, self.queues, strict=True):
+                stage = self.first_stage(use)
                 context = SinkContext(
-                    _all_columns(tables),
-                    live=any(scan.shape.live for scan in self._scans),
+                    use.columns,
+                    live=self._live,
                     sources=tuple(scan.source for scan in self._scans),
-                    warn=partial(self._warn, stage),
-                    counters=stage.counters,
+                    warn=partial(self._warn, queue),
+                    counters=Counter() if stage is None else stage.counters,
                     checkpointed=self._shared.options.checkpoint is not None,
-                    position=position,
-                    key=_key_of(stage.vertex.node) if len(tables) == 1 else None,
-                    _savers=self._savers[-1],
+                    position=queue.position,
+                    key=use.key,
+                    _hooks=queue.hooks,
                 )
-                write = await stack.enter_async_context(sink.open(context))
-                self._shared.writers[id(sink)] = write if len(tables) == 1 else _in_turns(write)
+                queue.write = await stack.enter_async_context(use.sink.open(context))
             yield
 
-    async def save(self) -> None:
-        """Have each sink make its writes durable, and note its position."""
-        self.positions = [await savers[0]() if savers else None for savers in self._savers]
+    def start(self) -> list[asyncio.Task[None]]:
+        """Start the tasks that write. Only one that fails or is abandoned ends by itself."""
+        for use, queue in zip(self.uses, self.queues, strict=True):
+            name = f"streamtable sink {len(self._tasks) + 1}"
+            self._tasks[queue] = asyncio.create_task(_run(queue, _name(use)), name=name)
+        return list(self._tasks.values())
 
-    def _warn(self, stage: Stage, topic: str, message: str) -> None:
-        self._shared.reporter.warn((stage, topic), message)
+    def abandon(self) -> None:
+        """Write no more, and leave the rows that wait to the last checkpoint."""
+        for queue, task in self._tasks.items():
+            queue.abandoned = True
+            queue.allow_spare(True)
+            if not (queue.hooks.save or queue.hooks.commit):
+                task.cancel()
+
+    async def caught_up(self) -> None:
+        """Wait until each has had the rows that it has been given so far."""
+        for queue, count in [(queue, queue.accepted) for queue in self.queues]:
+            await queue.written_up_to(count)
+
+    def first_stage(self, use: SinkUse) -> Stage | None:
+        """Return the first stage that writes to a sink."""
+        return self._stages[use.vertices[0].number - 1] if use.vertices else None
+
+    def problems(self) -> list[str]:
+        """Return a sentence for each sink that seems to be stuck."""
+        now = self._shared.options.clock._elapsed()
+        return [
+            f"A write to {_name(use)} has taken more than {format_duration(_PATIENCE)}."
+            for use, queue in zip(self.uses, self.queues, strict=True)
+            if queue.writing_since is not None and now - queue.writing_since > _PATIENCE
+        ]
+
+    def _on_written(self, use: SinkUse) -> None:
+        queue = self._shared.sinks[id(use.sink)]
+        if queue.hooks.commit is not None:
+            self._shared.commits.soon()
+        if not len(queue):
+            self._shared.commits.bell.set()
+        for source in self._sources:
+            if source.buffer.held:
+                source.follow_phase()
+
+    def _warn(self, queue: SinkQueue, topic: str, message: str) -> None:
+        self._shared.reporter.warn((id(queue), topic), message)
 
 
-def _key_of(node: Node) -> tuple[str, ...] | None:
-    reader = node.inputs[0]
-    of_table = isinstance(node, Output) and isinstance(reader, Changes | Publish)
-    return key_columns(reader.inputs[0]) if of_table else None
+async def _run(queue: SinkQueue, name: str) -> None:
+    try:
+        await queue.run()
+    except asyncio.CancelledError as error:
+        task = asyncio.current_task()
+        if task is None or task.cancelling():
+            raise
+        raise stray_cancellation(f"into {name}", error) from error
 
 
-def _all_columns(tables: list[Columns]) -> Columns:
-    closed = [columns for columns in tables if columns is not None]
-    if len(closed) < len(tables):
-        return None
-    names = dict.fromkeys(name for columns in closed for name in columns)
-    return {name: common_type(c[name] for c in closed if name in c) for name in names}
+async def _keep_bad_row(queue: SinkQueue, error: RowError) -> None:
+    row = {"place": error.place, "error": hide_secrets(error.reason), "row": error.row}
+    await queue.put([row])
 
 
-def _in_turns(write: Write) -> Write:
-    lock = asyncio.Lock()
-
-    async def write_alone(rows: list[Row]) -> None:
-        async with lock:
-            await write(rows)
-
-    return write_alone
+def _name(use: SinkUse) -> str:
+    return hide_secrets(sink_name(use.sink))

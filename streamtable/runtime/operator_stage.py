@@ -2,19 +2,21 @@
 
 import sys
 import time
+from dataclasses import replace
 from typing import Any
 
 from streamtable.codegen.progress import Port
 from streamtable.operators.base import Operator
 from streamtable.plan.flow import Output
 from streamtable.runtime.graph import Vertex
+from streamtable.runtime.sink_queue import SinkQueue
 from streamtable.runtime.stage import Queue, Shared, Stage
 from streamtable.runtime.stats import StageStats, real_time
 from streamtable.runtime.tasks import TURN_SECONDS
 from streamtable.runtime.timekeeper import Timekeeper
 from streamtable.types.batch import Batch
 from streamtable.types.errors import Error
-from streamtable.types.timestamps import END, START
+from streamtable.types.timestamps import END, START, to_datetime
 
 _FIRST_SLICE_ROWS = 8
 _ROWS_BETWEEN_WEIGHINGS = 65_536
@@ -84,24 +86,31 @@ class OperatorStage(Stage):
 
     def stats(self) -> StageStats:
         operator = self.operator
+        watermark = real_time(operator.watermark)
+        now = to_datetime(self.shared.options.clock._instant())
         waiting = self.blocked_by or self._timekeeper.waiting_for(
             [v.number for v in self.vertex.inputs]
         )
         return StageStats(
-            name=str(self.vertex.node),
+            name=self.vertex.label,
             rows_in=self.rows_in,
             rows_out=self.rows_out,
             late_rows=operator.late_rows,
             queue_depth=sum(map(len, self.inputs)),
-            watermark=real_time(operator.watermark),
+            watermark=watermark,
             state_size=operator.state_size(),
             timers=len(operator.timers),
             waiting_for="nothing: done" if self.done else waiting,
             counters=dict(self.counters),
+            watermark_lag=None if watermark is None else now - watermark,
         )
+
+    def problems(self) -> list[str]:
+        return [] if self.done else self._timekeeper.problems()
 
     def _weigh(self) -> None:
         """End the job if the state is past its limit. This takes time, so it is done seldom."""
+        self.operator.state.prune_marks()
         limit, size = self.shared.options.max_state_rows, self.operator.state_size()
         if limit is not None and size > limit:
             raise Error(
@@ -174,7 +183,7 @@ class OperatorStage(Stage):
                 self.shared.reporter.late_rows(operator)
             else:
                 self.blocked_by = "on_late"
-                await self.shared.writers[id(operator.on_late)](_drain(operator.late))
+                await self.shared.sinks[id(operator.on_late)].put(_drain(operator.late))
                 self.blocked_by = ""
 
     async def _report_bad_rows_and_notices(self) -> None:
@@ -191,19 +200,35 @@ class SinkStage(OperatorStage):
     """The last stage of a flow. An error that reaches it ends the job."""
 
     async def deliver(self, batch: Batch) -> None:
-        assert isinstance(self.vertex.node, Output)
         if not batch.rows:
             return
-        write = self.shared.writers[id(self.vertex.node.sink)]
         self.blocked_by = "the sink"
         for part in batch.split(self.shared.options.batch_size):
-            await write(part.rows)
-            self.rows_out += len(part.rows)
+            await self._queue.put(part.rows, self._count)
         self.blocked_by = ""
 
     async def fail(self, error: BaseException) -> None:
         self.failed = True
+        # The rows before it are delivered, also those that were late or bad.
+        for queue in self.shared.sinks.values():
+            if queue is self._queue or queue.is_aside:
+                await queue.written_up_to(queue.accepted)
         raise error
+
+    def stats(self) -> StageStats:
+        stats, waiting = super().stats(), len(self._queue)
+        if not waiting:
+            return stats
+        depth = stats.queue_depth + -(-waiting // self.batch_size)
+        return replace(stats, queue_depth=depth, waiting_for="the sink")
+
+    @property
+    def _queue(self) -> SinkQueue:
+        assert isinstance(self.vertex.node, Output)
+        return self.shared.sinks[id(self.vertex.node.sink)]
+
+    def _count(self, rows: int) -> None:
+        self.rows_out += rows
 
 
 def _drain(items: list[Any]) -> list[Any]:

@@ -28,7 +28,7 @@ class Reporter:
 
     def __init__(self, on_error: OnError, clock: Clock) -> None:
         self.bad_rows = 0
-        self._on_error, self._clock = on_error, clock
+        self.on_error, self._clock = on_error, clock
         self._last_said: dict[Hashable, int] = {}
         self._unsaid: Counter[Hashable] = Counter()
         self._late: dict[Operator[Any], int] = {}  # with the delay last advised
@@ -37,7 +37,7 @@ class Reporter:
     @property
     def skips(self) -> bool:
         """Whether the job goes on without a bad row."""
-        return self._on_error != "raise"
+        return self.on_error != "raise"
 
     def warn(self, topic: Hashable, message: str) -> None:
         """Log a warning, unless there was one on this topic within the last minute."""
@@ -52,11 +52,11 @@ class Reporter:
     async def bad_row(self, error: RowError, topic: Hashable) -> None:
         """Deal with a bad row as `on_error` says."""
         self.bad_rows += 1
-        if self._on_error == "raise":
+        if self.on_error == "raise":
             raise catchable_as_cause(error)
-        if self._on_error == "skip":
+        if self.on_error == "skip":
             self.warn(("bad", topic), f"{error}. It was skipped; on_error= can raise or keep it.")
-        elif inspect.isawaitable(result := self._on_error(error)):
+        elif callable(self.on_error) and inspect.isawaitable(result := self.on_error(error)):
             await result
 
     def late_rows(self, operator: Operator[Any]) -> None:

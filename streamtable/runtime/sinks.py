@@ -1,13 +1,14 @@
 """The `Sink` protocol, and the sink that calls a function with each row."""
 
 import inspect
+import operator
 import os
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, TypeAlias, TypeGuard, runtime_checkable
 
 from streamtable.runtime.tasks import Turn
 from streamtable.types.errors import PlanError, brief
@@ -15,6 +16,15 @@ from streamtable.types.schema import Row
 
 Write: TypeAlias = Callable[[list[Row]], Awaitable[None]]
 Save: TypeAlias = Callable[[], Awaitable[Any]]
+Commit: TypeAlias = Callable[[Any], Awaitable[object]]
+
+
+@dataclass
+class Hooks:
+    """What a sink has asked its `SinkContext` to call."""
+
+    save: Save | None = None
+    commit: Commit | None = None
 
 
 @dataclass(frozen=True)
@@ -41,14 +51,23 @@ class SinkContext:
     checkpointed: bool = False
     position: Any = None
     key: tuple[str, ...] | None = field(default=None, kw_only=True)
-    _savers: list[Save] = field(default_factory=list)
+    _hooks: Hooks = field(default_factory=Hooks)
 
     def on_checkpoint(self, save: Save) -> None:
         """Have `save` awaited at each checkpoint, between writes, and last before a normal close.
 
         It makes what has been written durable, and returns its position as plain data.
         """
-        self._savers[:] = [save]
+        self._hooks.save = save
+
+    def on_commit(self, callback: Commit) -> None:
+        """Have `callback(position)` awaited, between writes, once that position is in a checkpoint.
+
+        This is the second phase of a commit: the time to show others what `save` has made durable.
+        The job may die just before it, so after a restore it is called again, before any write.
+        In a job with no checkpoints, `save` and `callback` are called soon after each write.
+        """
+        self._hooks.commit = callback
 
 
 @runtime_checkable
@@ -61,6 +80,9 @@ class Sink(Protocol):
         It is entered once for each job, before any source runs, and calls never overlap. It is
         left normally when the job ends or is stopped, and by the exception when the job fails
         or is cancelled.
+
+        A stored position goes to the sink of the same class and `str`. One whose `str` may change
+        can have `async def owns(self, position)`, to claim a position that no sink has got.
         """
 
 
@@ -78,11 +100,24 @@ class FunctionSink:
 
     @asynccontextmanager
     async def open(self, context: SinkContext) -> AsyncIterator[Write]:
-        yield self._write
+        yield FunctionCalls(self._function)
 
-    async def _write(self, rows: list[Row]) -> None:
+
+class FunctionCalls:
+    """The `Write` of a `FunctionSink`, which can tell how far it has got."""
+
+    def __init__(self, function: Callable[[Row], object]) -> None:
+        self._function, self._count, self._remaining = function, 0, iter(list[Row]())
+
+    @property
+    def rows_done(self) -> int:
+        """How many rows of the write that is under way it has surely finished with."""
+        return max(0, self._count - operator.length_hint(self._remaining) - 1)
+
+    async def __call__(self, rows: list[Row]) -> None:
         function, now, turn = self._function, time.perf_counter, Turn()
-        for row in rows:
+        self._count, self._remaining = len(rows), iter(rows)
+        for row in self._remaining:
             result = function(row)
             if result is not None and inspect.isawaitable(result):
                 await result
@@ -90,9 +125,14 @@ class FunctionSink:
                 await turn.yield_if_over()
 
 
+def is_sink(value: object) -> TypeGuard[Sink]:
+    """Tell a sink from anything else, such as a path, which can also be opened."""
+    return isinstance(value, Sink) and not isinstance(value, os.PathLike)
+
+
 def as_sink(sink: object, what: str) -> Sink:
     """Return the sink for an argument that is a sink or a function."""
-    if isinstance(sink, Sink) and not isinstance(sink, os.PathLike):
+    if is_sink(sink):
         return sink
     if not callable(sink):
         raise PlanError(

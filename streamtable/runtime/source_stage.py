@@ -1,6 +1,7 @@
 """The stage that runs a source, and stamps its batches with the clock."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import Any
 
 from streamtable.operators.columnar import ColumnarTimeWindow
@@ -10,7 +11,7 @@ from streamtable.runtime.feed import Feed
 from streamtable.runtime.graph import Vertex
 from streamtable.runtime.stage import Phase, Shared, Stage, stray_cancellation
 from streamtable.runtime.stats import StageStats
-from streamtable.runtime.tasks import cancel_and_wait, sole_cause
+from streamtable.runtime.tasks import call, cancel_and_wait, sole_cause
 from streamtable.types.batch import Batch, Partitions
 from streamtable.types.durations import MILLISECOND
 from streamtable.types.errors import brief
@@ -33,7 +34,11 @@ class SourceStage(Stage):
         self.buffer = Buffer(shared.options.batch_size, self.bell, clock)
         self.started = asyncio.Event()  # clear only while the source is in `feed.starting()`
         self.started.set()
-        self.feed = Feed(scan.name, Decoder(schema), self.buffer, shared.reporter, self.started)
+        self.feed = Feed(
+            scan.name, Decoder(schema), self.buffer, shared.reporter, self.started, shared.commits
+        )
+        self._committed: Any = None
+        self._cut_short = False  # it has accepted rows that no stage wanted any more
         self.counters = self.feed.counters
         self._reader: asyncio.Task[None] | None = None
         self._ends: bool | None = None  # once halted: whether that counts as the true end
@@ -57,12 +62,33 @@ class SourceStage(Stage):
         if self._ends is None:
             self._ends = as_end or self.buffer.complete
             self.buffer.close()
-            if self._reader is not None:
+            if self.feed._on_commit is not None:  # it needs its connection for the last commit
+                self.feed._stopped = True
+                self.bell.set()
+            elif self._reader is not None:
                 self._reader.cancel()
 
+    async def committed(self, position: Any) -> None:
+        """Tell the source that a position is durable, unless it knows."""
+        callback, is_new = self.feed._on_commit, position != self._committed
+        if callback is not None and position is not None and is_new and not self._cut_short:
+            self._committed = position
+            await call(callback, position)
+
+    @property
+    def tasks(self) -> list[asyncio.Task[None]]:
+        """That of its source, if that has begun. It may outlast the stage, for the last commit."""
+        return [] if self._reader is None else [self._reader]
+
+    def problems(self) -> list[str]:
+        """Return a sentence if no rows can arrive."""
+        connected = self.done or self.feed.connected
+        return [] if connected else [f"The source {self.vertex.label} is not connected."]
+
     def follow_phase(self) -> None:
-        """Hold the source while the job settles. That time, too, is not silence."""
-        self.buffer.hold(self.shared.phase is Phase.SETTLING)
+        """Hold the source while the job settles, and for a sink that this has overfilled."""
+        overdrawn = any(queue.overdrawn for queue in self.shared.sinks.values())
+        self.buffer.hold(self.shared.phase is Phase.SETTLING or overdrawn)
         if self._listening_since is None:
             self._start_listening()
 
@@ -70,16 +96,20 @@ class SourceStage(Stage):
         self.buffer.close()
         super().close()
 
-    def snapshot(self) -> tuple[Any, int]:
+    def snapshot(self) -> tuple[Any, int, list[Any]]:
         """Return what `restore` needs. The buffer must be empty."""
-        return self.feed.position, self.watermark
+        return self.feed.position, self.watermark, list(self.feed.partitions)
 
-    def restore(self, position: Any, watermark: int) -> None:
+    def restore(self, position: Any, watermark: int, partitions: Iterable[Any] = ()) -> None:
         """Have the source go on from a checkpoint."""
         self.feed.position, self.watermark = position, watermark
+        self.feed.partitions.update(partitions)
 
     async def work(self) -> None:
+        while self.shared.opening:
+            await self.sleep()
         if self.watermark == END:
+            await self._send_next([])  # for the steps that are new since then
             return
         # With several readers it fills their queues, so that one may get ahead of another.
         if self.scan.kind == "finite" and len(self.outputs) == 1:
@@ -106,21 +136,23 @@ class SourceStage(Stage):
                     await self.send(Batch([], self.watermark, loaded=True))
                 elif self.buffer.items:
                     await self._send_next(*self.buffer.take())
-                elif reader.done():
+                elif reader.done() or self.feed._stopped:
                     await self._finish(reader)
                     return
                 elif self._tick_due:
                     await self._send_next([])
                 else:
                     await self._listen()
+            self._cut_short = True
         finally:
             self.buffer.close()
-            await cancel_and_wait([reader])
+            if not self.feed._stopped:
+                await cancel_and_wait([reader])
 
     def stats(self) -> StageStats:
         waiting = "rows" if self.feed.connected else "a connection"
         return StageStats(
-            name=self.scan.name,
+            name=self.vertex.label,
             rows_in=self.rows_in,
             rows_out=self.rows_out,
             late_rows=0,
@@ -144,7 +176,7 @@ class SourceStage(Stage):
 
     def _start_listening(self) -> None:
         can_hear = self.scan.kind != "finite" and self.feed.connected
-        running = self.shared.phase is Phase.RUNNING
+        running = self.shared.phase is Phase.RUNNING and not self.buffer.held
         self._listening_since = (
             self.shared.options.clock._elapsed() if can_hear and running else None
         )
@@ -186,8 +218,8 @@ class SourceStage(Stage):
 
     async def _finish(self, reader: "asyncio.Task[None]") -> None:
         if reader.cancelled() and self._ends is None:
-            raise stray_cancellation(self)
-        if not reader.cancelled() and (error := reader.exception()) is not None:
+            raise stray_cancellation(self.scan)
+        if reader.done() and not reader.cancelled() and (error := reader.exception()) is not None:
             raise sole_cause(error)
         await self._send_next([] if self._ends is False else END)
 

@@ -13,10 +13,11 @@ import anyio
 
 from streamtable.plan.base import Node
 from streamtable.runtime.clock import Ticker
+from streamtable.runtime.commit_requests import CommitRequests
 from streamtable.runtime.graph import Vertex
 from streamtable.runtime.options import Options
 from streamtable.runtime.reporter import Reporter
-from streamtable.runtime.sinks import Write
+from streamtable.runtime.sink_queue import SinkQueue
 from streamtable.runtime.stats import StageStats
 from streamtable.runtime.tasks import TURN_SECONDS, Bell, Turn, next_ticket
 from streamtable.types.batch import Batch
@@ -41,7 +42,9 @@ class Shared:
         clocked: Some watermark moves with the wall clock.
         stamped: Some step uses arrival time, so feeds must note when rows come.
         awaited: The sources that must say when they have loaded, for a lookup in their table.
-        writers: The open sinks, by their ids.
+        sinks: Their queues, by the sinks' ids.
+        refilled: The stages that must be given the rows of the updating tables before them.
+        opening: The sources are to wait, as the job has yet to store what it has restored.
         rested: Rung when a stage runs out of work.
     """
 
@@ -52,7 +55,10 @@ class Shared:
     clocked: bool
     stamped: bool
     awaited: Collection[Node]
-    writers: dict[int, Write] = field(default_factory=dict)
+    commits: CommitRequests
+    sinks: dict[int, SinkQueue] = field(default_factory=dict)
+    refilled: Collection[Vertex] = ()
+    opening: bool = False
     rested: Bell = field(default_factory=Bell)
     phase: Phase = Phase.RUNNING
 
@@ -162,7 +168,7 @@ class Stage:
             task = asyncio.current_task()
             if task is None or task.cancelling():
                 raise
-            await self.fail(stray_cancellation(self, error))
+            await self.fail(stray_cancellation(self.vertex.node, error))
         except Exception as error:
             await self.fail(error)
         finally:
@@ -238,6 +244,10 @@ class Stage:
         """Return its counts."""
         raise NotImplementedError
 
+    def problems(self) -> list[str]:
+        """Return a sentence for each thing that is wrong with it now."""
+        return []
+
 
 @runtime_checkable
 class Attachable(Protocol):
@@ -247,10 +257,8 @@ class Attachable(Protocol):
         """Return a context that lasts from `start` to the job's end, or raise to refuse the job."""
 
 
-def stray_cancellation(stage: Stage, cause: BaseException | None = None) -> Error:
+def stray_cancellation(place: object, cause: BaseException | None = None) -> Error:
     """Make the error for a cancellation that the job did not ask for."""
-    error = Error(
-        f"Something that {stage.vertex.node} awaited was cancelled, so the job cannot go on."
-    )
+    error = Error(f"Something that {place} awaited was cancelled, so the job cannot go on.")
     error.__cause__ = cause
     return error

@@ -1,8 +1,8 @@
 """What `job.stats()` returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from operator import attrgetter
 
 from streamtable.runtime import diagram
@@ -23,6 +23,7 @@ class StageStats:
         timers: The event-time timers that it has set.
         waiting_for: What must happen for it to go on, in words.
         counters: A source's or sink's own counts, such as reconnects.
+        watermark_lag: How far `watermark` is behind the job's clock.
     """
 
     name: str
@@ -35,6 +36,7 @@ class StageStats:
     timers: int
     waiting_for: str
     counters: Mapping[str, int]
+    watermark_lag: timedelta | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,6 +47,8 @@ class Stats:
         rows_in: The rows that its sources have given.
         rows_out: The rows that have reached its sinks.
         stages: In the order of `explain`.
+        problems: A sentence for each thing that is wrong now, for a health check.
+        checkpoint_age: None if there is no checkpoint yet.
     """
 
     rows_in: int
@@ -52,6 +56,8 @@ class Stats:
     late_rows: int
     bad_rows: int
     stages: tuple[StageStats, ...]
+    problems: list[str] = field(default_factory=list, hash=False)
+    checkpoint_age: timedelta | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:
         table = self._table()
@@ -63,7 +69,7 @@ class Stats:
             ).rstrip()
             for row in table
         )
-        return "\n".join([self._summary(), *lines])
+        return "\n".join([self._summary(), *lines, *self.problems])
 
     def _repr_html_(self) -> str:
         return diagram.stats_html(self._summary(), self._table())

@@ -87,7 +87,10 @@ class TableStage(Stage):
         try:
             for loader in self._loaders:
                 await loader.load()
-            await self._drive(self._stepper.open())
+            refilled = [s.member for s in self._members if s.vertex in self.shared.refilled]
+            if refilled:
+                self._stepper.step.now = self.shared.options.clock._instant()
+            await self._drive(self._stepper.open(refilled))
             while self._let_go_of_what_is_done():
                 if (received := self._receive()) is not None:
                     await self._process(*received)

@@ -1,9 +1,10 @@
 """Small tools for tasks: taking turns, waking, ending, and finding what they failed with."""
 
 import asyncio
+import inspect
 import itertools
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 # How long a stage may keep the event loop before it lets other tasks run.
@@ -39,6 +40,12 @@ class Bell(asyncio.Event):
         """Wait for the next `set`."""
         self.clear()
         await self.wait()
+
+
+async def call(function: Callable[..., Any], *arguments: object) -> Any:
+    """Return the result of a function that may be plain or async."""
+    result = function(*arguments)
+    return await result if inspect.isawaitable(result) else result
 
 
 async def cancel_and_wait(tasks: Collection[asyncio.Task[Any]]) -> None:

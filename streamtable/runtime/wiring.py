@@ -25,7 +25,8 @@ def connect_stages(
 ) -> tuple[list[Stage], list[Stage]]:
     """Return a stage for each vertex, and the stages that each need a task."""
     stages: list[Stage] = []
-    for vertex in build_graph(outputs, whole_rows=callable(shared.options.on_error)):
+    options = shared.options
+    for vertex in build_graph(outputs, options.shows_bad_rows, options.checkpoint is not None):
         if vertex.stepped:
             stages.append(MemberStage(vertex, shared))
             continue

@@ -2,27 +2,27 @@
 
 from typing import Any, TypeAlias
 
-from streamtable.state.codec import Entries
-from streamtable.state.containers import KeyedTable
-from streamtable.state.contents import Content
+from streamtable.state.contents import UNCOUNTED, Content, in_turn, many, parts
 
 # The rows' times, the rows, and a flag for each. An owner with no use for flags keeps none.
 Bucket: TypeAlias = tuple[list[int], list[Any], list[bool]]
 
 
-class Buckets(KeyedTable[Bucket]):
-    """A bucket for each key. A `bare` row is the value of its only column, but is stored whole."""
+def buckets_of(row: Content, bare: bool) -> Content:
+    """Describe buckets. A `bare` row is the value of its only column, but is stored whole."""
+    bucket = parts(UNCOUNTED, many(row), UNCOUNTED)
+    return Content(
+        lambda buckets: sum(len(times) for times, _, _ in buckets),
+        _whole if bare else None,
+        lambda refits: in_turn(bucket.load(refits), _bare if bare else None),
+    )
 
-    def __init__(self, bare: bool) -> None:
-        super().__init__(Content(lambda buckets: sum(len(times) for times, _, _ in buckets)))
-        self._bare = bare
 
-    def dump(self) -> Entries:
-        return Entries(
-            (key, (times, list(zip(rows)) if self._bare else rows, flags))
-            for key, (times, rows, flags) in self.data.items()
-        )
+def _whole(bucket: Bucket) -> Bucket:
+    times, rows, flags = bucket
+    return times, list(zip(rows)), flags
 
-    def load(self, stored: dict[Any, Bucket]) -> None:
-        for key, (times, rows, flags) in stored.items():
-            self.data[key] = times, [value for (value,) in rows] if self._bare else rows, flags
+
+def _bare(bucket: Bucket) -> Bucket:
+    times, rows, flags = bucket
+    return times, [value for (value,) in rows], flags

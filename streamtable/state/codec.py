@@ -28,7 +28,6 @@ import msgspec
 
 from streamtable.state.kinds import (
     KINDS,
-    Entries,
     Kind,
     UnreadableError,
     UnstorableError,
@@ -39,7 +38,7 @@ from streamtable.state.pauses import in_parts
 from streamtable.state.user_types import unknown_class
 from streamtable.types.errors import brief
 
-__all__ = ["Codec", "Entries", "Kind", "UnreadableError", "UnstorableError"]
+__all__ = ["Codec", "Kind", "UnreadableError", "UnstorableError"]
 
 # Only writing goes by these limits, so they may change.
 _INLINE_BYTES = 1024

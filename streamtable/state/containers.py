@@ -1,10 +1,13 @@
 """The plain containers of state, which store, size and release themselves."""
 
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from streamtable.state.contents import UNCOUNTED, Content
+from streamtable.state.contents import UNCOUNTED, Content, Refits
 
 T = TypeVar("T")
+
+_MOST_IDLE_MARKS = 65_536
 
 
 class Container:
@@ -18,12 +21,17 @@ class Container:
     stored = True
 
     def dump(self) -> Any:
-        """Return what a checkpoint is to hold. It need not be a copy."""
+        """Return what it holds. It need not be a copy."""
         raise NotImplementedError
 
-    def load(self, stored: Any) -> None:
+    def load(self, held: Any) -> None:
         """Take over what `dump` gave."""
         raise NotImplementedError
+
+    def restore(self, stored: Any, refits: Refits) -> None:
+        """Take over what a checkpoint has."""
+        convert = self.content.load(refits)
+        self.load(stored if convert is None else convert(stored))
 
     def size(self) -> int:
         """Return the number of rows and accumulators in it."""
@@ -35,7 +43,7 @@ class Container:
 
 
 class Cell(Container, Generic[T]):
-    """One value."""
+    """One value, which every checkpoint stores whole."""
 
     def __init__(self, data: T, content: Content = UNCOUNTED) -> None:
         self.data, self.content = data, content
@@ -43,8 +51,8 @@ class Cell(Container, Generic[T]):
     def dump(self) -> Any:
         return self.data
 
-    def load(self, stored: Any) -> None:
-        self.data = stored
+    def load(self, held: Any) -> None:
+        self.data = held
 
     def size(self) -> int:
         return self.content.size([self.data])
@@ -56,19 +64,82 @@ class Cache(Cell[T]):
     stored = False
 
 
+class Marks:
+    """What may have changed in a dict since the last checkpoint.
+
+    Attributes:
+        keys: Those that have been set or removed, or whose values have changed in any way.
+        inside: For values that are dicts themselves, the marks of those.
+        everything: No mark need be looked at.
+    """
+
+    __slots__ = ("everything", "inside", "keys")
+
+    def __init__(self) -> None:
+        self.keys: set[Any] = set()
+        self.inside: dict[Any, Marks] = {}
+        self.everything = False
+
+    def within(self, key: Any) -> "Marks":
+        """Return the marks of the dict under a key."""
+        return self.inside.get(key) or self.inside.setdefault(key, Marks())
+
+    def clear(self, everything: bool = False) -> None:
+        """Forget them, in place."""
+        self.keys.clear()
+        self.inside.clear()
+        self.everything = everything
+
+    def prune(self, data: dict[Any, Any]) -> None:
+        """Bound them by the size of their dict, however many keys have come and gone."""
+        if self.everything or len(self.keys) + len(self.inside) > 2 * len(data) + _MOST_IDLE_MARKS:
+            self.clear(everything=True)
+        for key, inner in self.inside.items():
+            inner.prune(data.get(key, {}))
+
+
 class KeyedTable(Cell[dict[Any, T]]):
-    """A value for each key. `data` is a plain dict, so kernels pay nothing for the container."""
+    """A value for each key. `data` is a plain dict, so kernels pay nothing for the container.
+
+    A checkpoint stores only what has been marked, so whoever changes an entry must `touch` it.
+
+    Attributes:
+        marks: None unless the job takes checkpoints.
+        touch: Marks a key.
+    """
 
     def __init__(self, content: Content) -> None:
         super().__init__({}, content)
+        self.marks: Marks | None = None
+        self.touch: Callable[[Any], object] = type  # the cheapest call that does nothing
+
+    def track(self) -> None:
+        """Keep marks from now on."""
+        self.marks = Marks()
+        self.touch = self.marks.keys.add
+
+    def touch_inside(self, key: Any, inner: Any) -> None:
+        """Mark one entry of the dict under a key."""
+        if (marks := self.marks) is not None and key not in marks.keys:
+            marks.within(key).keys.add(inner)
+
+    def touch_all(self) -> None:
+        """Mark every key."""
+        if self.marks is not None:
+            self.marks.clear(everything=True)
+
+    def restore(self, stored: dict[Any, Any], refits: Refits) -> None:
+        if (convert := self.content.load(refits)) is not None:
+            for key, value in stored.items():
+                stored[key] = convert(value)
+        self.load(stored)
 
     def size(self) -> int:
         return self.content.size(self.data.values())
 
     def release(self) -> int:
         # A user's value in a struct that the collector cannot see into may refer back to the job.
-        configs = (getattr(cls, "__struct_config__", None) for cls in self.content.kinds)
-        if all(config is None or config.gc for config in configs):
+        if not self.content.hidden:
             return 0
         size = self.size()
         self.data.clear()

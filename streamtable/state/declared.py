@@ -3,9 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from streamtable.state.codec import Kind
 from streamtable.state.containers import Cell, Container, KeyedTable
-from streamtable.state.contents import ROW, ROWS, UNCOUNTED, Content
+from streamtable.state.contents import ROW, ROWS, UNCOUNTED, Content, Refits
 from streamtable.state.pauses import Work
 from streamtable.state.timed import Ordered, Ttl
 from streamtable.state.timers import OnDue, Scheduler, Timers, Watermark
@@ -24,12 +23,14 @@ class State:
 
     Args:
         watermark: The operator's, by which containers go unless they are given another.
+        checkpointed: The job takes checkpoints, so tables keep marks.
 
     Attributes:
         samples: Each gives a fresh state of a user's code, to try whether that can be stored.
     """
 
-    def __init__(self, watermark: Watermark) -> None:
+    def __init__(self, watermark: Watermark, checkpointed: bool = False) -> None:
+        self.checkpointed = checkpointed
         self.containers: dict[str, Container] = {}
         self.scheduler = Scheduler()
         self.samples: list[Callable[[], Any]] = []
@@ -40,6 +41,8 @@ class State:
         """Add a container of any class. With `ttl`, it is a table whose keys expire."""
         assert name not in self.containers
         self.containers[name] = container
+        if self.checkpointed and isinstance(container, KeyedTable):
+            container.track()
         if isinstance(container, Timers):
             self.scheduler.add(container)
         elif isinstance(container, Ordered | Ttl):
@@ -87,25 +90,36 @@ class State:
         return self.declare(name, Timers(on_due, watermark or self._watermark, tidying, all_keys))
 
     @property
-    def kinds(self) -> dict[type, Kind]:
-        """What a codec needs to know for what `dump` gives."""
-        contents = (container.content for container in self.containers.values())
-        return {cls: kind for content in contents for cls, kind in content.kinds.items()}
+    def tables(self) -> dict[str, KeyedTable[Any]]:
+        """The containers of which a checkpoint stores only what has changed."""
+        return {name: each for name, each in self._stored.items() if isinstance(each, KeyedTable)}
 
     def size(self) -> int:
         """Return the number of rows and accumulators that it holds, or held when released."""
         return self._released + sum(container.size() for container in self.containers.values())
 
-    def dump(self) -> dict[str, Any]:
-        """Return what each container holds, uncopied."""
-        return {name: container.dump() for name, container in self._stored.items()}
+    def dump_cells(self) -> dict[str, Any]:
+        """Return what each of the other containers holds, uncopied."""
+        cells = (item for item in self._stored.items() if not isinstance(item[1], KeyedTable))
+        return {name: cell.dump() for name, cell in cells}
 
-    def load(self, stored: Mapping[str, Any]) -> None:
-        """Take over what `dump` gave for the same node. Nothing is passed over in silence."""
-        if odd := stored.keys() ^ self._stored.keys():
+    def restore(self, stored: Mapping[str, Any], refits: Refits, exactly: bool = True) -> None:
+        """Take over what a checkpoint has for each container.
+
+        Args:
+            exactly: It must have all of them and no others, so that none is lost in silence.
+        """
+        if exactly and (odd := stored.keys() ^ self._stored.keys()):
             raise UnfitStateError(f"is stored with other state than it keeps: {sorted(odd)}")
         for name, container in self._stored.items():
-            container.load(stored[name])
+            if name in stored:
+                container.restore(stored[name], refits)
+
+    def prune_marks(self) -> None:
+        """Keep the marks from outgrowing the tables, however seldom checkpoints are taken."""
+        for table in self.tables.values():
+            if table.marks is not None:
+                table.marks.prune(table.data)
 
     def release(self) -> None:
         """Let go of the state, now that the job has ended."""

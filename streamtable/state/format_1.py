@@ -11,7 +11,6 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta, tzinfo
 from decimal import Decimal
-from typing import Any
 
 import msgspec
 
@@ -20,10 +19,9 @@ from streamtable.expr.tree import Column, Function
 from streamtable.plan import flow, groups, joins
 from streamtable.plan.base import Node
 from streamtable.plan.over import Over
-from streamtable.state.codec import Codec, Entries, Kind
+from streamtable.state.codec import Codec, Kind
+from streamtable.state.contents import Refits
 from streamtable.state.declared import State
-from streamtable.state.slider import Slider
-from streamtable.types.timestamps import START
 
 # What may differ between runs: where rows come from and go to, types that were inferred, and
 # options of the wall clock. Sources and sinks check their own positions.
@@ -51,6 +49,10 @@ _TIMERS: dict[type, tuple[str, ...]] = {
     Over: ("waiting timers",),
 }
 
+# The engine's own classes had tags, and are now read as the tuples of their parts.
+_TAGS = ("slider", "session", "front", "machine")
+_CODEC = Codec({type(tag, (), {}): Kind(tag, iter, tuple) for tag in _TAGS})
+
 
 class Checkpoint(msgspec.Struct):
     """What a store holds. The `bytes` are those of a `Codec`.
@@ -66,15 +68,6 @@ class Checkpoint(msgspec.Struct):
     columns: list[list[str] | None]
     stages: list[bytes]
     sinks: list[bytes]
-
-
-class _Machine(tuple[Any, ...]):
-    """Attributes, last row's time, timer, wake, overtime, and whether its `ttl` has run out."""
-
-    @classmethod
-    def of(cls, parts: tuple[Any, ...], expires: int | None, ttl: int | None) -> "_Machine":
-        last_row = START if expires is None or ttl is None else expires - ttl
-        return cls((parts[0], last_row, *parts[1:], expires is None and ttl is not None))
 
 
 def fingerprints(nodes: Sequence[Node]) -> list[str]:
@@ -115,34 +108,9 @@ def fingerprints(nodes: Sequence[Node]) -> list[str]:
     return [hashlib.sha256(text).hexdigest()[:16] for text in texts]
 
 
-def dumps(node: Node, state: State) -> bytes:
-    """Return the state of a node's operator, which is at rest."""
-    held = state.dump()
-    stored: dict[str, Any] = {
-        "state": held,
-        "ports": [held.pop(f"input {side}") for side in range(len(node.inputs))],
-        "timers": [held.pop(name) for name in _TIMERS.get(type(node), ())] or [{}],
-        "peers": held.pop("types"),
-    }
-    match node:
-        case joins.IntervalJoin():
-            held["buffers"] = held.pop("left"), held.pop("right")
-        case Over():
-            held["waiting"] = {time: ({(): ()}, rows) for time, rows in held["waiting"].items()}
-            held["sliders"] = {}
-            stored["timers"].append({})
-        case groups.Process(ttl=ttl):
-            expires = held.pop("expires")
-            held["machines"] = Entries(
-                (key, _Machine.of(parts, expires.get(key), ttl))
-                for key, parts in held["machines"].pairs
-            )
-    return _codec(state).dumps(stored)
-
-
-def loads(node: Node, state: State, data: bytes) -> None:
-    """Give a new operator the state that `dumps` returned."""
-    stored = _codec(state).loads(data)
+def restore(node: Node, state: State, data: bytes, refits: Refits) -> None:
+    """Give a new operator its stored state."""
+    stored = _CODEC.loads(data)
     held = {**stored["state"], "types": stored["peers"]}
     held |= {f"input {side}": times for side, times in enumerate(stored["ports"])}
     held |= zip(_TIMERS.get(type(node), ()), stored["timers"], strict=False)
@@ -153,6 +121,10 @@ def loads(node: Node, state: State, data: bytes) -> None:
                     held.pop(name, None)
         case joins.IntervalJoin():
             held["left"], held["right"] = held.pop("buffers")
+        case joins.WindowJoin():
+            held["carried"] = dict(enumerate(held["carried"]))
+        case flow.Sort():
+            held["runs"] = dict(enumerate(held["runs"]))
         case Over():  # its window's totals follow from the rows
             held["waiting"] = {time: rows for time, (_, rows) in held["waiting"].items()}
             del held["sliders"]
@@ -162,7 +134,7 @@ def loads(node: Node, state: State, data: bytes) -> None:
                 machines[key] = attributes, *times
                 if ttl is not None and not overdue:
                     held["expires"][key] = last_row + ttl
-    state.load(held)
+    state.restore(held, refits)
 
 
 def _as_stored(node: Node) -> Node:
@@ -171,8 +143,3 @@ def _as_stored(node: Node) -> Node:
         return node
     outputs = {n: groups.of_last_row(n) if n in node.shared else Column(n) for n in node.columns}
     return groups.Rolling(node.input, node.keys, outputs, None, 1)
-
-
-def _codec(state: State) -> Codec:
-    unused = Kind("slider", iter, tuple)  # for `Over`, which has none of its own to read them
-    return Codec({_Machine: Kind("machine", iter, _Machine), Slider: unused, **state.kinds})

@@ -33,12 +33,6 @@ class Kind(NamedTuple):
     aliases: tuple[str, ...] = ()
 
 
-class Entries(NamedTuple):
-    """Keys and values that are made as they are stored. They come back a dict."""
-
-    pairs: Iterable[tuple[Any, Any]]
-
-
 class UnstorableError(Error):
     """A value that a checkpoint cannot hold."""
 
@@ -118,7 +112,6 @@ KINDS: dict[type, Kind] = {
     deque: Kind("deque", lambda q: chain([q.maxlen], q), lambda items: deque(items[1:], items[0])),
     Items: Kind("items", iter, Items),
     dict: _mapping("dict", dict),
-    Entries: _mapping("dict", dict)._replace(split=lambda some: chain.from_iterable(some.pairs)),
     Counter: _mapping("counter", Counter),
     OrderedDict: _mapping("ordered", OrderedDict),
     Tally: _mapping("tally", Tally),

@@ -4,9 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from streamtable.state.codec import Entries
-from streamtable.state.containers import KeyedTable
-from streamtable.state.contents import ROW
+from streamtable.state.contents import Content
 
 
 @dataclass(slots=True)
@@ -25,29 +23,24 @@ class Machine:
     overtime: int = 0
 
 
-class Machines(KeyedTable[Machine]):
-    """A machine for each key, around what `cls()` gives."""
+def machines_of(cls: Callable[[], Any]) -> Content:
+    """Describe machines around what `cls()` gives."""
 
-    def __init__(self, cls: Callable[[], Any]) -> None:
-        super().__init__(ROW)
-        self._cls = cls
+    def load(stored: tuple[Any, ...]) -> Machine:
+        return Machine(_with_state(cls(), stored[0]), *stored[1:])
 
-    def dump(self) -> Entries:
-        return Entries(
-            (key, (machine.instance.__getstate__(), machine.timer, machine.wake, machine.overtime))
-            for key, machine in self.data.items()
-        )
+    return Content(len, _dump, lambda _: load)
 
-    def load(self, stored: dict[Any, tuple[Any, ...]]) -> None:
-        for key, (attributes, *times) in stored.items():
-            self.data[key] = Machine(self._instance(attributes), *times)
 
-    def _instance(self, state: Any) -> Any:
-        instance = self._cls()
-        if hasattr(instance, "__setstate__"):
-            instance.__setstate__(state)
-        else:  # a dict of attributes, or with slots a pair of them
-            for attributes in state if isinstance(state, tuple) else [state]:
-                for name, value in (attributes or {}).items():
-                    object.__setattr__(instance, name, value)
-        return instance
+def _dump(machine: Machine) -> tuple[Any, ...]:
+    return machine.instance.__getstate__(), machine.timer, machine.wake, machine.overtime
+
+
+def _with_state(instance: Any, state: Any) -> Any:
+    if hasattr(instance, "__setstate__"):
+        instance.__setstate__(state)
+    else:  # a dict of attributes, or with slots a pair of them
+        for attributes in state if isinstance(state, tuple) else [state]:
+            for name, value in (attributes or {}).items():
+                object.__setattr__(instance, name, value)
+    return instance

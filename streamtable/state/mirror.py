@@ -6,7 +6,7 @@ from typing import Any
 
 from streamtable.state.changes import Held, Pairs, note_change
 from streamtable.state.containers import KeyedTable
-from streamtable.state.contents import ROW
+from streamtable.state.contents import ROW, Content
 from streamtable.state.pauses import Work, in_parts, pause_after
 
 
@@ -30,8 +30,8 @@ class Mirror(KeyedTable[Held]):
         watchers: Each gets every step that is published after it was added.
     """
 
-    def __init__(self) -> None:
-        super().__init__(ROW)
+    def __init__(self, row: Content = ROW) -> None:
+        super().__init__(row)
         self.watchers: list[Watcher] = []
         self._length: int | None = None  # while there is an overlay, once it has been asked for
         self._overlay: dict[Any, Held | None] = {}
@@ -83,6 +83,8 @@ class Mirror(KeyedTable[Held]):
                     data.pop(key, None)
                 else:
                     data[key] = row
+            if self.marks is not None:
+                self.marks.keys.update(key for key, _ in part)
             yield from pause_after(part)
         told, self._overlay, self._owed = self._owed, {}, []
         for watcher in told:

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from streamtable.state.contents import ROWS, struct
+from streamtable.state.contents import UNCOUNTED, Content, many, parts, struct
 
 # A row's place, which no other shares and which starts with a bool, and the row.
 Entry: TypeAlias = tuple[tuple[Any, ...], Any]
@@ -34,4 +34,6 @@ class Front(msgspec.Struct):
         del self.entries[size:]
 
 
-FRONT = struct(Front, "front", "entries", ROWS)
+def fronts_of(row: Content) -> Content:
+    """Describe fronts to their container."""
+    return struct(Front, "entries", many(parts(UNCOUNTED, row)))

@@ -35,6 +35,8 @@ class Revised(KeyedTable[T]):
             before = tuple(map(data.get, part))
             journal.append((_set_all, data, part if whole else tuple(part), before))
             data.update(part)
+            if self.marks is not None:
+                self.marks.keys.update(part)
             if not all(part.values()):
                 for key in [key for key, value in part.items() if value is None]:
                     del data[key]
@@ -56,7 +58,7 @@ def _set_all(data: dict[Any, Any], keys: Iterable[Any], values: Iterable[Any]) -
 
 
 class Index(KeyedTable[dict[Any, Any]]):
-    """For each key, its rows by id. Kernels may change `data` themselves, and add to a `log`."""
+    """For each key, its rows by id. Kernels may change and touch it, and add to a `log`."""
 
     def __init__(self, content: Content) -> None:
         super().__init__(by_key(content))
@@ -72,6 +74,8 @@ class Index(KeyedTable[dict[Any, Any]]):
 
     def _set(self, key: Any, id: Any, row: Any) -> None:
         rows = self.data.setdefault(key, {})
+        if self.marks is not None:
+            self.touch_inside(key, id)
         if row is not None:
             rows[id] = row
             return
@@ -101,6 +105,13 @@ class Expiry(Revised[tuple[int]]):
             self.timers.set(last + 1, key)
         if before is None or last > before[0]:
             self.pending[key] = (last,)
+
+    def start_lives(self, keys: Iterable[Any], now: int) -> None:
+        """Outside any step, let keys live for the span from now."""
+        for key in keys:
+            self.renew(key, now)
+        for _ in self.save([]):
+            pass
 
     def _on_due(self, time: int, keys: Collection[Any]) -> Work | None:
         over = []

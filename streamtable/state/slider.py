@@ -7,8 +7,7 @@ from typing import Any, Protocol, TypeAlias
 import msgspec
 
 from streamtable.expr.folds import Bag
-from streamtable.state.codec import Kind
-from streamtable.state.contents import Content
+from streamtable.state.contents import Content, Convert, Refits
 from streamtable.state.pauses import LONGEST_TUPLE, spliced
 
 # A group's aggregates so far: the slots of each, with those that hold bags last.
@@ -19,6 +18,7 @@ class Merger(Protocol):
     """What a slider needs to know of its accumulators: see `codegen.accumulators`."""
 
     fixed: int
+    content: Content
     merge: Callable[[Accumulator, Accumulator], Accumulator]
 
     def new_bags(self) -> tuple[Bag, ...]: ...
@@ -61,14 +61,19 @@ class Slider(msgspec.Struct, gc=False):
     def content(cls, owner: Merger) -> Content:
         """Describe sliders to their container."""
 
-        def join(stored: list[Any]) -> Slider:
-            panes, older, newer = stored
-            slider = cls.of(owner, panes)
-            slider.older, slider.newer = tuple(reversed(older)), newer
-            return slider
+        def load(refits: Refits) -> Convert:
+            refit = owner.content.load(refits) or (lambda state: state)
 
-        kind = Kind("slider", cls._split, join)
-        return Content(lambda sliders: sum(map(cls._size, sliders)), {cls: kind})
+            def join(stored: tuple[Any, ...]) -> Slider:
+                panes, older, newer = stored
+                slider = cls.of(owner, [(label, refit(state)) for label, state in panes])
+                slider.older = tuple(map(refit, reversed(older)))
+                slider.newer = None if newer is None else refit(newer)
+                return slider
+
+            return join
+
+        return Content(lambda some: sum(map(cls._size, some)), cls._split, load, hidden=True)
 
     @property
     def panes(self) -> list[tuple[int, Accumulator]]:

@@ -34,12 +34,14 @@ class Ordered(KeyedTable[T]):
     def at(self, time: int) -> T:
         """Return what waits at an instant, for a row to be added to."""
         waiting = self.data.get(time)
+        self.touch(time)
         if waiting is None:
             waiting = self.data[time] = self._new()
             self.timers.set(time + self._wait)
         return waiting
 
     def _on_due(self, due: int, _: object) -> Work:
+        self.touch(due - self._wait)
         return self._on_ready(due - self._wait, self.data.pop(due - self._wait))
 
 
@@ -67,11 +69,19 @@ class Ttl(KeyedTable[int]):
             self.timers.set(last + 1, key)
         if before is None or last > before:
             self.data[key] = last
+            self.touch(key)
+
+    def start_lives(self, now: int) -> None:
+        """Let every key that the tables hold live for the span from now."""
+        if self.span is not None:
+            for key in self.tables[0].data:
+                self.keep_until(key, now + self.span)
 
     def forget(self, key: Any) -> None:
         """Drop what the tables hold for a key."""
         for table in self.tables:
             table.data.pop(key, None)
+            table.touch(key)
 
     def _on_due(self, time: int, keys: Collection[Any]) -> None:
         for key in keys:
@@ -79,5 +89,6 @@ class Ttl(KeyedTable[int]):
                 self.timers.set(self.data[key] + 1, key)
                 continue
             del self.data[key]
+            self.touch(key)
             if self._spare is None or not self._spare(key):
                 self.forget(key)

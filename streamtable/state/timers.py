@@ -5,7 +5,7 @@ from heapq import heappop, heappush
 from typing import Any, TypeAlias
 
 from streamtable.state.containers import KeyedTable
-from streamtable.state.contents import UNCOUNTED
+from streamtable.state.contents import UNCOUNTED, by_key
 from streamtable.state.pauses import PAUSE_ROWS, Work, in_parts, pause_after
 
 OnDue: TypeAlias = Callable[[int, Collection[Any]], Work | None]
@@ -22,7 +22,7 @@ class Timers(KeyedTable[dict[Any, None]]):
     """
 
     def __init__(self, on_due: OnDue, watermark: Watermark, tidying: bool, all_keys: bool) -> None:
-        super().__init__(UNCOUNTED)
+        super().__init__(by_key(UNCOUNTED))
         self.heap: list[int] = []
         self.watermark, self.tidying = watermark, tidying
         self._on_due, self._all_keys = on_due, all_keys
@@ -33,8 +33,11 @@ class Timers(KeyedTable[dict[Any, None]]):
         if keys is None:
             self.data[time] = {key: None}
             heappush(self.heap, time)
+            self.touch(time)
         else:
             keys[key] = None
+            if self.marks is not None:
+                self.touch_inside(time, key)
 
     def set_all(self, time: int, keys: Collection[Hashable]) -> None:
         """Ask for several keys to be handed back at `time`."""
@@ -47,8 +50,11 @@ class Timers(KeyedTable[dict[Any, None]]):
             return self._on_due(time, keys)
         return self._fire_in_parts(time, keys)
 
-    def load(self, stored: Any) -> None:
-        self.data, self.heap[:] = stored, sorted(stored)
+    def load(self, held: Any) -> None:
+        self.data, self.heap[:] = held, sorted(held)
+
+    def size(self) -> int:
+        return 0
 
     def _fire_in_parts(self, time: int, keys: Collection[Any]) -> Work:
         for part in in_parts(keys):
@@ -85,6 +91,7 @@ class Scheduler:
         if chosen is None:
             return None
         time = heappop(chosen.heap)
+        chosen.touch(time)
         return chosen, time, chosen.data.pop(time)
 
     def nearest(self) -> tuple[int, int] | None:

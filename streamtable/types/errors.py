@@ -58,6 +58,11 @@ class RowError(Error):
         self.place = place
 
     def __str__(self) -> str:
+        return f"Bad row in {self.place}: {self.reason} (the row: {brief(self.row)})"
+
+    @property
+    def reason(self) -> str:
+        """What is wrong with the row, in words."""
         kind = "" if isinstance(self.cause, Error) else f"{type(self.cause).__name__}: "
         try:
             cause = _escaped(str(self.cause))
@@ -67,7 +72,7 @@ class RowError(Error):
             cause = f"{cause[:_LONGEST_CAUSE]}..."
         if isinstance(self.cause, TypeError) and "offset-naive" in cause:
             cause += "; .cast(datetime) takes a time with no zone to be in UTC"
-        return f"Bad row in {self.place}: {kind}{cause} (the row: {brief(self.row)})"
+        return kind + cause
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RowError, (self.row, self.cause, self.place)

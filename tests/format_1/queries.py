@@ -63,8 +63,9 @@ class Query:
         results, _ = await self._run(self.steps[0], _START, end=False, checkpoint=folder / STORE)
         return results
 
-    async def unbroken(self):
-        results, _ = await self._run([*self.steps[0], timedelta(), *self.steps[1]], _START)
+    async def unbroken(self, **options):
+        steps = [*self.steps[0], timedelta(), *self.steps[1]]
+        results, _ = await self._run(steps, _START, **options)
         return results
 
     async def rest(self, **options):

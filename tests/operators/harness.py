@@ -6,11 +6,11 @@ import streamtable as st
 from streamtable.api.arguments import optional_schema
 from streamtable.plan.properties import Replacement
 from streamtable.runtime.graph import build_graph
-from streamtable.state import format_1
 from streamtable.state.containers import Cell
 from streamtable.types.batch import Batch
 from streamtable.types.records import Decoder
 from streamtable.types.timestamps import END, START
+from tests.state.storing import as_stored
 from tests.support import KVT, ms
 
 LEFT, RIGHT = 0, 1
@@ -60,8 +60,7 @@ class Driven:
 
     def continuing(self, other):
         """Take over another's state, by way of a checkpoint."""
-        stored = format_1.dumps(other.operator.node, other.operator.state)
-        format_1.loads(self.operator.node, self.operator.state, stored)
+        self.operator.state.restore(as_stored(other.operator.state), {})
         return self
 
     def is_empty(self):

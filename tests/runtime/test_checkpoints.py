@@ -157,7 +157,7 @@ def flip_last_byte(path):
         (flip_last_byte, "damaged"),
         (lambda path: run_sql(path, "DELETE FROM checkpoint"), "damaged"),
         (lambda path: run_sql(path, "PRAGMA application_id = 7"), "another program"),
-        (lambda path: run_sql(path, "PRAGMA user_version = 2"), "newer streamtable"),
+        (lambda path: run_sql(path, "PRAGMA user_version = 3"), "newer streamtable"),
     ],
 )
 async def test_a_store_that_cannot_be_used_is_refused_and_left_as_it_is(harm, message, store):

@@ -16,7 +16,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as some
 
-from streamtable.state.codec import Codec, Entries, Kind, UnreadableError, UnstorableError
+from streamtable.state.codec import Codec, Kind, UnreadableError, UnstorableError
 
 PARIS = ZoneInfo("Europe/Paris")
 
@@ -54,11 +54,6 @@ def again(value):
 def test_values_come_back_with_their_types(value):
     for whole in value, [value], [(0, value)] * (1 if len(repr(value)) > 1000 else 1100):
         assert repr(again(whole)) == repr(whole)
-
-
-def test_entries_that_are_made_as_they_are_stored_come_back_as_a_dict():
-    stored = Codec().dumps(Entries((n, [n]) for n in range(5000)))
-    assert Codec().loads(stored) == {n: [n] for n in range(5000)}
 
 
 SCALARS = (

@@ -5,10 +5,10 @@ import pytest
 
 import streamtable as st
 from streamtable import col
-from streamtable.state.codec import Codec
 from streamtable.state.containers import Cache
 from streamtable.state.contents import ROW, ROWS, UNCOUNTED, by_key, many, parts, struct
 from streamtable.state.declared import State, UnfitStateError
+from tests.state.storing import as_stored
 
 
 class Hidden(msgspec.Struct, gc=False):
@@ -16,7 +16,7 @@ class Hidden(msgspec.Struct, gc=False):
     rows: list
 
 
-HIDDEN = struct(Hidden, "hidden", "rows", ROWS)
+HIDDEN = struct(Hidden, "rows", ROWS)
 
 
 class Timed:
@@ -33,8 +33,7 @@ class Timed:
             list(timers.fire(time, keys) or ())
 
     def continuing(self, other):
-        stored = Codec(other.state.kinds).dumps(other.state.dump())
-        self.state.load(Codec(self.state.kinds).loads(stored))
+        self.state.restore(as_stored(other.state), {})
 
 
 @pytest.mark.parametrize(
@@ -117,7 +116,7 @@ def test_release_empties_only_what_the_collector_cannot_see_and_the_size_stays()
 def test_a_cache_counts_but_is_not_stored():
     state = Timed().state
     state.declare("reference", Cache([1, 2], ROWS))
-    assert (state.size(), state.dump()) == (2, {})
+    assert (state.size(), as_stored(state)) == (2, {})
 
 
 @pytest.mark.parametrize("names", [["groups", "more"], ["renamed"], []], ids=str)

@@ -24,6 +24,10 @@ class Encoder:
 
     state: Any = None
 
+    def resume(self, state: Any) -> None:
+        """Go on from an earlier encoder's `state`, or raise if its text has other columns."""
+        self.state = state
+
     def opening(self) -> bytes:
         """Return what a new file starts with."""
         return b""
@@ -91,6 +95,17 @@ class CsvEncoder(Encoder):
         self._open, self._delimiter, self._escape = names is None, delimiter, escape_formulas
         # Any usual delimiter is quoted, as a spreadsheet may be set to split at another.
         self._needs_quotes = re.compile(rf'["\r\n,;\t|{re.escape(delimiter)}]|^\s|\s$').search
+
+    def resume(self, state: Any) -> None:
+        """Keep to the header that has been written."""
+        if state is None:
+            self._open = True  # no header has been, so the first rows bring one
+        elif self.state is not None and set(self.state) != set(state):
+            raise Error(
+                f"The CSV output has the columns {brief(state)}, and the query now gives "
+                f"{brief(self.state)}. Write to another file, or change the query back."
+            )
+        self.state = state
 
     def opening(self) -> bytes:
         """Return the header, if the columns are known."""

@@ -1,7 +1,7 @@
 """Rows from messages: lines, frames or events, each of which is read as soon as it has come."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Literal, TypeAlias, get_args
 
 import msgspec
@@ -41,7 +41,12 @@ def message_reader(format: MessageFormat, decoder: Decoder, columns: Sequence[st
 
 
 async def send_messages(
-    feed: Feed, read: _Read, messages: Iterable[tuple[bytes, Any]], too_long: str = "it is too long"
+    feed: Feed,
+    read: _Read,
+    messages: Iterable[tuple[bytes, Any]],
+    too_long: str = "it is too long",
+    *,
+    partition: Hashable = None,
 ) -> None:
     """Send the rows of messages in one batch, and reject the bad ones in their place.
 
@@ -49,6 +54,7 @@ async def send_messages(
         read: From `message_reader`.
         messages: Each with the position just after it, or None.
         too_long: The complaint about one that is `TooLong`.
+        partition: The one that they are all from.
     """
     records: list[Any] = []
     position = None
@@ -59,10 +65,10 @@ async def send_messages(
                 raise UnfitValueError(too_long)
             records += read(message)
         except (ValueError, msgspec.MsgspecError, RecursionError) as error:
-            await feed.send_records(records, position)
-            await feed.reject(bytes(message), error)
+            await feed.send_records(records, position, partition=partition)
+            await feed.reject(bytes(message), error, partition=partition)
             records = []
-    await feed.send_records(records, position)
+    await feed.send_records(records, position, partition=partition)
 
 
 class _CsvMessages:

@@ -11,14 +11,16 @@ from streamtable.codegen.scope import Scope, key_variables
 from streamtable.expr import tree
 from streamtable.expr.code import tuple_of
 from streamtable.expr.retracting import fold_for_table
-from streamtable.operators.tables.base import TableOperator, now_of
+from streamtable.operators.tables.base import RowKeeper, now_of
 from streamtable.plan import tables
 from streamtable.state.contents import ROW, UNCOUNTED
 from streamtable.state.pauses import PAUSE_ROWS, Work
 from streamtable.state.revised import Revised
 
+SHOWN = "shown"  # the form of rows that can be computed again
 
-class Aggregate(TableOperator[tables.Aggregate]):
+
+class Aggregate(RowKeeper[tables.Aggregate]):
     """Folds a step's rows into their groups, and then gives the groups whose results differ.
 
     A group's state is its slots; the number of its rows, or 1 if none can go; and the row that it
@@ -59,6 +61,8 @@ class Aggregate(TableOperator[tables.Aggregate]):
         self._remembers = (
             has_bags or keys_vary or any(map(tree.calls_user_code, node.outputs.values()))
         )
+        if self._remembers:
+            self.holding(SHOWN, node, self.output)
         self._state = [*self.totals.variables, "size", *["shown"] * self._remembers]
         self._empty = (*self.totals.empty, 0, *[None] * self._remembers)
 
@@ -99,6 +103,22 @@ class Aggregate(TableOperator[tables.Aggregate]):
             if not self._remembers:
                 self._write_result("shown", "state", quietly=True)
             code.add("if shown is not None: yield shown")
+        if self._remembers:
+            with code.function("result(key, state)"):
+                code.add("row = None")
+                self._write_result("row", "state", quietly=True)
+                code.add("return row")
+
+    def refitted(self) -> None:
+        groups, kept = self.groups.data, len(self.totals.empty) + 1
+        for key, state in groups.items():
+            groups[key] = state = state[:kept]
+            if self._remembers:
+                groups[key] = (*state, self.functions["result"](key, (*state, None)))
+
+    def start_lives(self, now: int) -> None:
+        if self.expiry is not None:
+            self.expiry.start_lives(self.groups.data, now)
 
     def open(self) -> bool:
         if self.node.keys or self.groups.data:

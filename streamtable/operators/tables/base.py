@@ -5,7 +5,7 @@ gone, as they were, and then those that have come: each id at most once in eithe
 one of each. An operator gives its own rows in the same way.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -15,7 +15,7 @@ from streamtable.codegen.progress import Port
 from streamtable.codegen.scope import Layout, Scope
 from streamtable.expr.journal import Journal
 from streamtable.operators.base import NodeT, Operator
-from streamtable.state.pauses import PAUSE_ROWS, Work
+from streamtable.state.pauses import PAUSE_ROWS, Work, in_parts
 from streamtable.state.revised import Expiry, Revised
 from streamtable.types.batch import Batch
 from streamtable.types.timestamps import END, START
@@ -38,11 +38,13 @@ class TableOperator(Operator[NodeT]):
 
     KEEPS: ClassVar[str] = ""
 
-    def __init__(self, node: NodeT, ports: Sequence[Port], output: Layout) -> None:
+    def __init__(
+        self, node: NodeT, ports: Sequence[Port], output: Layout, checkpointed: bool
+    ) -> None:
         self.gone: list[Any] = []
         self.journal: Journal = []
         self.time = self.mark = self.now = START
-        super().__init__(node, ports, output)
+        super().__init__(node, ports, output, checkpointed)
         containers = self.state.containers.values()
         self._revised = [each for each in containers if isinstance(each, Revised)]
         self._drop = [self.functions.get(f"drop_{side}") for side in range(len(ports))]
@@ -100,9 +102,12 @@ class TableOperator(Operator[NodeT]):
         for table in self._revised:
             table.pending = {}
 
-    def current_rows(self) -> tuple[int, Iterable[Any]]:
-        """If it keeps the rows that it has given, return about how many there are, and them."""
-        raise NotImplementedError
+    def given_rows(self) -> Iterator[list[Any]] | None:
+        """Return the rows of its table in parts, unless it needs its input's to tell them."""
+        return None
+
+    def keep_streams_only(self) -> None:
+        """Drop whatever it has restored of its updating inputs, as their rows will come again."""
 
     def next_due(self) -> int:
         """Return the earliest time whose timers are due, or `END`."""
@@ -150,6 +155,17 @@ class TableOperator(Operator[NodeT]):
             self.out += filter(None, after)
             if len(before) == PAUSE_ROWS:
                 yield
+
+
+class RowKeeper(TableOperator[NodeT]):
+    """An operator that has all the rows of its own table at hand."""
+
+    def current_rows(self) -> tuple[int, Iterable[Any]]:
+        """Return about how many rows it has given and not taken back, and them."""
+        raise NotImplementedError
+
+    def given_rows(self) -> Iterator[list[Any]]:
+        return in_parts(self.current_rows()[1])
 
 
 def now_of(row: Scope) -> str:

@@ -9,7 +9,7 @@ from streamtable.expr.compiler import Value
 from streamtable.operators.tables.reader import Reader
 from streamtable.plan import readers
 from streamtable.state.changes import Pairs, net_changes
-from streamtable.state.contents import ROW
+from streamtable.state.contents import optional, parts
 from streamtable.state.pauses import PAUSE_ROWS, Work, in_parts, pause_after
 from streamtable.state.revised import Revised
 from streamtable.types.errors import UnfitValueError
@@ -31,7 +31,8 @@ class Changes(Reader[readers.Changes]):
         return "" if self.node.every is None else "each key's change until it is due"
 
     def setup(self) -> None:
-        self.merged = self.state.declare("merged", Revised[Any](ROW))
+        row = optional(self.holding_input(0, self.held))
+        self.merged = self.state.declare("merged", Revised[Any](replace(parts(row, row), size=len)))
         self.cause = self.state.cell("cause", START)
         self.pairs: Pairs = {}
         self.opening, self.started, self._passed = True, False, START

@@ -9,7 +9,6 @@ from streamtable.codegen.kernel import PAUSE, kernel
 from streamtable.codegen.scope import Scope
 from streamtable.operators.tables.reader import Reader
 from streamtable.plan import readers
-from streamtable.state.contents import ROW
 from streamtable.state.pauses import SORTED_AT_ONCE, Work, in_parts
 from streamtable.state.revised import Revised
 from streamtable.types.timestamps import END, START
@@ -22,7 +21,7 @@ class Final(Reader[readers.Final]):
     ADVICE = "Every row is kept until the end: filter or aggregate first."
 
     def setup(self) -> None:
-        self.rows = self.state.declare("rows", Revised[Any](ROW))
+        self.rows = self.state.declare("rows", Revised[Any](self.holding_input(0, self.held)))
 
     def write_row(self, side: int, row: Scope) -> None:
         self._write_setting(row, self.held.pack(row))

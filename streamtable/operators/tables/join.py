@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from streamtable.codegen.kernel import PAUSE, guarded, kernel
@@ -12,8 +13,8 @@ from streamtable.operators.pairs import in_order, pair
 from streamtable.operators.tables.base import TableOperator, now_of
 from streamtable.plan import table_joins
 from streamtable.plan.joins import LEFT, RIGHT, SIDES
-from streamtable.state.contents import ROW, UNCOUNTED
-from streamtable.state.pauses import Work, pause_after
+from streamtable.state.contents import UNCOUNTED, parts, uncounted
+from streamtable.state.pauses import Work, in_parts, pause_after
 from streamtable.state.revised import Index, Revised
 
 
@@ -37,10 +38,13 @@ class TableJoin(TableOperator[table_joins.TableJoin]):
     def setup(self) -> None:
         self.pairing = pairing = self.node.pairing
         self.held = [replace(port.held, identified=True) for port in self.ports]
-        self.sides = [self.state.declare(name, Index(ROW)) for name in SIDES]
+        rows = [self.holding_input(side, held) for side, held in enumerate(self.held)]
+        self.sides = [self.state.declare(SIDES[side], Index(row)) for side, row in enumerate(rows)]
         self.partners = {
-            side: self.state.declare(f"{SIDES[side]} partners", Revised[Any](UNCOUNTED))
-            for side in (LEFT, RIGHT)
+            side: self.state.declare(
+                f"{SIDES[side]} partners", Revised[Any](uncounted(parts(UNCOUNTED, row)))
+            )
+            for side, row in enumerate(rows)
             if pairing.pads(side)
         }
         self.expiry = self.declare_expiry(self.node.ttl, self._forget)
@@ -56,6 +60,7 @@ class TableJoin(TableOperator[table_joins.TableJoin]):
         code.add(f"if (bucket := {ours}.get({key})) is None: {ours}[{key}] = {{{id}: held}}")
         code.add(f"else: bucket[{id}] = held")
         code.add(f"{log} += ({key}, {id}, None)")
+        self._write_touch(side, key, id)
         if self._remembers:
             code.add(f"self.answers.pending[({side}, {id}, None)] = ({key},)")
         if self.expiry is not None:
@@ -94,6 +99,44 @@ class TableJoin(TableOperator[table_joins.TableJoin]):
                 padded = pair(code, self.pairing, *in_order(side, row, None), "")
                 self.write_result(replace(padded, id=id))
                 code.add(PAUSE)
+        with (
+            kernel(code, "given", "rows, into", out="into"),
+            code.block("for key, held in rows"),
+            self._pairs(LEFT, self.held[LEFT].unpack(code, "held"), "key", 0),
+        ):
+            pass
+
+    def given_rows(self) -> Iterator[list[Any]]:
+        lefts = self.sides[LEFT].data.items()
+        sources = {"given": ((key, held) for key, rows in lefts for held in rows.values())}
+        for side, partners in self.partners.items():
+            sources[f"pad_{side}"] = (held for count, held in partners.data.values() if not count)
+        for name, held in sources.items():
+            for part in in_parts(held):
+                rows: list[Any] = []
+                for _ in chain(self.functions[name](self, part, rows), [None]):
+                    self.bad.clear()  # a pair whose condition raises was never given
+                    yield rows.copy()
+                    rows.clear()
+
+    def keep_streams_only(self) -> None:
+        tables = [side for side, port in enumerate(self.ports) if port.layout.identified]
+        if not tables:
+            return
+        for side in tables:
+            self.sides[side].data.clear()
+        for side, partners in self.partners.items():
+            alone = () if side in tables else partners.data.items()
+            partners.data = {id: (0, held) for id, (_, held) in alone}
+        if self._remembers:
+            answers = self.answers.data.items()
+            self.answers.data = {k: v for k, v in answers if len(k) == 3 and k[0] not in tables}
+
+    def start_lives(self, now: int) -> None:
+        if self.expiry is not None:
+            sides = enumerate(index.data.items() for index in self.sides)
+            rows = ((at, key, id) for at, side in sides for key, ids in side for id in ids)
+            self.expiry.start_lives(rows, now)
 
     def finish(self) -> Work:
         for side, partners in self.partners.items():
@@ -123,6 +166,7 @@ class TableJoin(TableOperator[table_joins.TableJoin]):
         code.add(f"if bucket is None or (held := bucket.pop({id}, None)) is None: continue")
         code.add(f"if not bucket: del {ours}[{key}]")
         code.add(f"{log} += ({key}, {id}, held)")
+        self._write_touch(side, key, id)
         if self.expiry is not None:
             code.add(f"self.expiry.pending[({side}, {key}, {id})] = None")
         if self._remembers:
@@ -134,7 +178,11 @@ class TableJoin(TableOperator[table_joins.TableJoin]):
 
     @contextmanager
     def _pairs(self, side: int, row: Scope, key: str, weight: int) -> Iterator[None]:
-        """Write the giving of a row's pairs, and open a block that is run for each."""
+        """Write the giving of a row's pairs, and open a block that is run for each.
+
+        Args:
+            weight: 1 if they come, -1 if they go, and 0 if they are only being listed.
+        """
         code, other = self.code, 1 - side
         theirs = code.hoist(f"self.sides[{other}].data", "theirs")
         matchable = f" and {key} is not None" * bool(self.pairing.keys)
@@ -150,7 +198,7 @@ class TableJoin(TableOperator[table_joins.TableJoin]):
             with guarded(code, both.as_dict()) if self.pairing.conditions else nullcontext():
                 self._write_conditions(both, weight)
                 self.write_result(both)
-                if other in self.partners:
+                if weight and other in self.partners:
                     count = f"self.partners[{other}].get({partner.id})[0] + {weight}"
                     code.add(f"{self._hoist_partners(other)}[{partner.id}] = ({count}, other)")
                 yield
@@ -158,13 +206,17 @@ class TableJoin(TableOperator[table_joins.TableJoin]):
 
     def _write_conditions(self, both: Scope, weight: int) -> None:
         code = self.code
-        if self._remembers and weight < 0:
+        if self._remembers and weight <= 0:
             code.add(f"if not self.answers.get({both.id}): continue")
         else:
             for condition in self.pairing.conditions:
                 code.add(f"if not ({both.compiler.test(condition)}): continue")
-        if self._remembers:
+        if self._remembers and weight:
             code.add(f"self.answers.pending[{both.id}] = {weight > 0 or None}")
+
+    def _write_touch(self, side: int, key: str, id: str) -> None:
+        if self.state.checkpointed:
+            self.code.add(f"{self.code.bind(self.sides[side].touch_inside, 'touch')}({key}, {id})")
 
     def _hoist_index(self, side: int) -> tuple[str, str]:
         index = f"self.sides[{side}]"

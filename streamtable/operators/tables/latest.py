@@ -2,20 +2,21 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from streamtable.codegen.ordering import write_order
 from streamtable.codegen.progress import Port
 from streamtable.codegen.scope import Scope
 from streamtable.expr.code import tuple_of
-from streamtable.operators.tables.base import TableOperator, now_of
+from streamtable.operators.tables.base import RowKeeper, TableOperator, now_of
 from streamtable.plan import tables
-from streamtable.state.contents import ROW, UNCOUNTED
+from streamtable.state.contents import UNCOUNTED
 from streamtable.state.pauses import Work, in_parts, pause_after, used_up
 from streamtable.state.revised import Index, Revised
 
 
-class Latest(TableOperator[tables.Latest]):
+class Latest(RowKeeper[tables.Latest]):
     """Lets each row take its key's place. A row's id is its key."""
 
     KEEPS = "the last row of each key"
@@ -26,7 +27,8 @@ class Latest(TableOperator[tables.Latest]):
         return True
 
     def setup(self) -> None:
-        self.rows = self.state.declare("rows", Revised[Any](ROW))
+        row = self.holding("output", self.node, self.output)
+        self.rows = self.state.declare("rows", Revised[Any](row))
 
     def write_row(self, side: int, row: Scope) -> None:
         key, kept = self.write_kept(row)
@@ -72,6 +74,10 @@ class JudgedLatest(Latest):
         self.arrivals: list[Any] = []
         self.resets: dict[Any, None] = {}
         self._last_mark: tuple[Any, Any] = None, None
+
+    def start_lives(self, now: int) -> None:
+        if self.expiry is not None:
+            self.expiry.start_lives(chain(self.rows.data, self.marks.data), now)
 
     def state_size(self) -> int:
         return max(super().state_size(), len(self.marks.data))

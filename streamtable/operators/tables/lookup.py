@@ -9,7 +9,7 @@ from streamtable.operators.pairs import pair
 from streamtable.operators.tables.base import TableOperator
 from streamtable.plan import table_joins
 from streamtable.plan.joins import LEFT, RIGHT
-from streamtable.state.contents import ROW, ROWS
+from streamtable.state.contents import many
 from streamtable.state.pauses import Work
 from streamtable.state.revised import Index
 from streamtable.types.batch import Batch
@@ -37,10 +37,14 @@ class TableLookup(TableOperator[table_joins.TableLookup]):
         return self.ports[LEFT].ended and not self.waiting.data
 
     def setup(self) -> None:
-        self.table = self.state.declare("table", Index(ROW))
-        self.waiting = self.state.cell("waiting", list[Any](), ROWS)
         self._held = replace(self.ports[LEFT].held, timed=self.output.timed)
         self._held_over = True  # rows of earlier steps may be waiting, as after a restore
+        self.table = self.state.declare("table", Index(self.holding_input(RIGHT)))
+        rows = many(self.holding_input(LEFT, self._held))
+        self.waiting = self.state.cell("waiting", list[Any](), rows)
+
+    def keep_streams_only(self) -> None:
+        self.table.data.clear()
 
     def take(self, side: int, batch: Batch) -> Work:
         waiting = self.waiting.data

@@ -1,7 +1,9 @@
 """One operator among those that a `Stepper` runs: its messages in, and its messages out."""
 
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -12,7 +14,7 @@ from streamtable.operators.calls import Calls
 from streamtable.plan.base import Unary
 from streamtable.plan.flow import Union
 from streamtable.state.contents import ROWS
-from streamtable.state.pauses import PAUSE_ROWS, Work, used_up
+from streamtable.state.pauses import PAUSE_ROWS, Work, in_parts, used_up
 from streamtable.state.revised import Revised
 from streamtable.types.batch import Batch, Delta
 from streamtable.types.errors import RowError
@@ -90,6 +92,10 @@ class Member:
         """Take all that is waiting."""
         times, self.times = self.times, []
         return self._process([*self._take_came(), *times])
+
+    def given_rows(self) -> Iterator[list[Any]] | None:
+        """Return the rows of its updating table in parts, if it can without its inputs."""
+        return None
 
     def recount(self, rows_in: int, rows_out: int) -> None:
         """Go back to earlier counts."""
@@ -224,6 +230,9 @@ class Remembering(Member):
             yield
         yield from super().run()
         yield from given.save(self.step.journal)
+
+    def given_rows(self) -> Iterator[list[Any]]:
+        return in_parts(chain.from_iterable(self._given.data.values()))
 
     def abandon(self) -> None:
         super().abandon()

@@ -15,7 +15,7 @@ class Publish(Reader[readers.Publish]):
     ADVICE = "A view holds every row of its table: filter, aggregate or take the top first."
 
     def setup(self) -> None:
-        self.mirror = self.state.declare("rows", Mirror())
+        self.mirror = self.state.declare("rows", Mirror(self.holding_input(0, self.held)))
         self.abandon()
 
     def write_row(self, side: int, row: Scope) -> None:

@@ -1,6 +1,6 @@
 """The best rows of each group."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
@@ -12,11 +12,11 @@ from streamtable.codegen.scope import Scope
 from streamtable.expr.compiler import Value
 from streamtable.expr.ordering import any_order
 from streamtable.operators.base import Operator
-from streamtable.operators.tables.base import TableOperator
+from streamtable.operators.tables.base import RowKeeper, TableOperator
 from streamtable.plan import tables
 from streamtable.state.contents import ROW
 from streamtable.state.pauses import Work, in_parts, pause_after
-from streamtable.state.rankings import AFTER_ALL, FRONT, Entry, Front
+from streamtable.state.rankings import AFTER_ALL, Entry, Front, fronts_of
 from streamtable.state.revised import Index
 from streamtable.types.batch import Delta
 
@@ -52,8 +52,9 @@ class Ranked(TableOperator[tables.Ranked]):
             isinstance(source, tables.Aggregate | tables.Latest | tables.Recent) and not node.keys
         )
         self._copies = self._rows_go and not lent
-        self.fronts = self.state.table("fronts", FRONT)
-        self.rows = self.state.declare("rows", Index(ROW))
+        self.fronts = self.state.table("fronts", fronts_of(self.holding_input()))
+        row = self.holding("copies", source, self.ports[0].layout) if self._copies else ROW
+        self.rows = self.state.declare("rows", Index(row))
         self.before: dict[Any, Front] = {}
 
     def write_row(self, side: int, row: Scope) -> None:
@@ -106,6 +107,15 @@ class Ranked(TableOperator[tables.Ranked]):
                     del self.fronts.data[key]
             yield from pause_after(part)
 
+    def given_rows(self) -> Iterator[list[Any]]:
+        for part in in_parts(self.fronts.data.items()):
+            rows: list[Any] = []
+            for key, front in part:
+                placed = enumerate(front.entries[: self._places], 1)
+                for _ in self.functions["emit"](self, placed, any_order(key), rows):
+                    pass
+            yield rows
+
     def abandon(self) -> None:
         self.before = {}
 
@@ -127,6 +137,7 @@ class Ranked(TableOperator[tables.Ranked]):
         if key not in self.before:
             if not self.before:
                 self.journal.append((self._put_back, self.before))
+            self.fronts.touch(key)
             self.before[key] = before = fronts.get(key, _EMPTY)
             fronts[key] = Front(before.entries.copy(), before.bound, before.room)
         front: Front = fronts[key]
@@ -152,7 +163,7 @@ class Ranked(TableOperator[tables.Ranked]):
     def _all_rows(self, key: Any) -> tuple[int, Iterable[Any]]:
         """Return about how many rows a group has, and them, as before the chained steps."""
         if self._rows_go and not self._copies:
-            assert isinstance(self.source, TableOperator)
+            assert isinstance(self.source, RowKeeper)
             return self.source.current_rows()
         rows = self.rows.data.get(key, {})
         return len(rows), rows.values()

@@ -4,21 +4,21 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from streamtable.codegen.scope import Scope
-from streamtable.operators.tables.base import TableOperator
+from streamtable.operators.tables.base import RowKeeper
 from streamtable.plan import tables
-from streamtable.state.contents import ROW
 from streamtable.state.pauses import Work
 from streamtable.state.revised import Revised
 from streamtable.types.schema import Row
 
 
-class Recent(TableOperator[tables.Recent]):
+class Recent(RowKeeper[tables.Recent]):
     """Holds each row until its timer. One whose time is up when it comes is late."""
 
     KEEPS = "each row until its time is up"
 
     def setup(self) -> None:
-        self.rows = self.state.declare("rows", Revised[Any](ROW))
+        row = self.holding("output", self.node, self.output)
+        self.rows = self.state.declare("rows", Revised[Any](row))
         self.ending = self.state.timers("ending", self._end, lambda: self.horizon)
 
     def write_row(self, side: int, row: Scope) -> None:

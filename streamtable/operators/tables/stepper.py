@@ -11,6 +11,7 @@ from streamtable.operators.tables.entrances import Deferred, Entrance
 from streamtable.operators.tables.members import BadStepError, Member, Remembering, Step
 from streamtable.operators.tables.publish import Publish
 from streamtable.operators.tables.ranked import Ranked
+from streamtable.operators.tables.refilling import refill
 from streamtable.operators.tables.table_member import TableMember
 from streamtable.plan.regions import is_remembered
 from streamtable.state.pauses import Work
@@ -79,10 +80,15 @@ class Stepper:
         if not (self._timed or self._deferred or any(port.progress for port in self._ports)):
             self._ports = []  # no row moves them
 
-    def open(self) -> Work:
-        """Make the rows that the tables have before any step."""
+    def open(self, refilled: Sequence[Member] = ()) -> Work:
+        """Make the rows that the tables have before any step.
+
+        Args:
+            refilled: Members that are to be given all the rows of the tables before them.
+        """
         self.keep_only(self.members)
         self._begin(blameless=True, timing=False)
+        yield from refill(refilled, self.members)
         for member in self._tables:
             if member.operator.open():
                 yield from self._run(self._rest, [member])

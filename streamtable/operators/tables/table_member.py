@@ -1,5 +1,6 @@
 """Drives the operator of an updating table through one step."""
 
+from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any
 
@@ -71,6 +72,9 @@ class TableMember(Member):
         self._give_all()
         if self.step.timing:
             self._pass_time()
+
+    def given_rows(self) -> Iterator[list[Any]] | None:
+        return self.operator.given_rows()
 
     def abandon(self) -> None:
         super().abandon()
