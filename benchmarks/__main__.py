@@ -9,7 +9,17 @@ from importlib.metadata import version
 import pyarrow.parquet
 
 import streamtable as st
-from benchmarks import against, data, endurance, handloop, live, report, scaling, workloads
+from benchmarks import (
+    against,
+    data,
+    endurance,
+    handloop,
+    large_state,
+    live,
+    report,
+    scaling,
+    workloads,
+)
 from benchmarks.common import WORKLOADS, Job, Result
 from benchmarks.peers import environments, on_duckdb
 from benchmarks.targets import (
@@ -142,13 +152,6 @@ def endurance_targets() -> Iterator[Row]:
         yield at_most(
             f"`{workload}` with a checkpoint every second: time", saved.seconds / plain.seconds, 1.1
         )
-    took, stall = st.run_sync(endurance.checkpoint_stall())
-    yield at_most(
-        f"The host's longest stall in a checkpoint of a million keys (of {took:.0f} ms)",
-        stall,
-        75,
-        " ms",
-    )
 
 
 SECTIONS = {
@@ -182,7 +185,7 @@ def workload_report(peers: list[str], write: bool) -> str:
 
 
 def main() -> None:
-    names = ["workloads", "updating-speed", *SECTIONS]
+    names = ["workloads", "checkpoints", "updating-speed", *SECTIONS]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
         "--only",
@@ -210,6 +213,8 @@ def main() -> None:
     for name in chosen:
         if name == "workloads":
             text = workload_report(peers, args.write)
+        elif name == "checkpoints":
+            text = large_state.figures()
         elif name == "updating-speed":
             text = updating.speed_report("Pathway" in peers)
         else:

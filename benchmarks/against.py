@@ -13,7 +13,7 @@ from pathlib import Path
 import pyarrow.parquet
 
 import streamtable as st
-from benchmarks import checkpointed, data, endurance, live, report, scaling, workloads
+from benchmarks import checkpointed, data, endurance, large_state, live, report, scaling, workloads
 from benchmarks.common import UPDATING_WORKLOADS, WORKLOADS, Job, Result, main
 from benchmarks.turns import check_same, side_by_side
 from benchmarks.updating import changes, growth, stalls, viewed
@@ -91,13 +91,13 @@ ALTERNATING = {
         },
     },
     "endurance": {
-        "A large checkpoint: time and stall, ms": lambda _: st.run_sync(
-            endurance.checkpoint_stall()
+        f"`{w}`: peak memory, MiB": lambda folder, w=w: endurance.run_alone(w, folder)[1:]
+        for w in ("slide", "session", "interval")
+    },
+    "checkpoints": {
+        "A million keys: writing, its stall, restoring, its stall, ms": lambda _: (
+            large_state.measure("Running totals", checkpoints=0)[:4]
         ),
-        **{
-            f"`{w}`: peak memory, MiB": lambda folder, w=w: endurance.run_alone(w, folder)[1:]
-            for w in ("slide", "session", "interval")
-        },
     },
     "updating-growth": {
         f"{name}: peak memory, MiB": lambda folder, name=name: [growth.peak_memory(name, folder)]

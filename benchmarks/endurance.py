@@ -1,12 +1,9 @@
-"""Measures memory and time on ten times the input, and what checkpoints cost."""
+"""Measures memory and time on ten times the input."""
 
-import asyncio
 import json
 import re
 import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -33,25 +30,6 @@ def main_alone(run: Callable[[Job], Result]) -> None:
     """Be the process of `run_alone`."""
     result = timed(lambda: run(Job.over(sys.argv[1], Path(sys.argv[2]))))
     print(json.dumps([result.seconds, peak_mebibytes()]))
-
-
-async def checkpoint_stall(keys: int = 1_000_000) -> tuple[float, float]:
-    """Return how long a large checkpoint takes, and the longest wait of another task, in ms."""
-    inbox = st.inbox({"key": str, "qty": int})
-    totals = inbox.table.group_by("key").select(col("qty").sum(), col("qty").min(), st.count())
-    with tempfile.TemporaryDirectory() as folder:
-        flow = totals.into(lambda row: None)
-        job = st.start(flow, checkpoint=Path(folder, "state.db"), checkpoint_every="1h")
-        for number in range(keys):
-            await inbox.send({"key": f"key {number}", "qty": number})
-        await job.flush()
-        start, longest = time.perf_counter(), 0.0
-        stopping = asyncio.create_task(job.stop("1m"))
-        while not stopping.done():
-            before = time.perf_counter()
-            await asyncio.sleep(0.001)
-            longest = max(longest, time.perf_counter() - before)
-        return (time.perf_counter() - start) * 1000, longest * 1000
 
 
 def run(job: Job) -> Result:

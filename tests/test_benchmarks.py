@@ -3,7 +3,7 @@ import sys
 import duckdb
 import pytest
 
-from benchmarks import data, handloop, workloads
+from benchmarks import data, handloop, large_state, workloads
 from benchmarks.common import UPDATING_WORKLOADS, WORKLOADS, Job, Result
 from benchmarks.peers import on_duckdb
 from benchmarks.turns import script, side_by_side
@@ -79,3 +79,10 @@ def test_each_query_whose_memory_is_measured_has_duckdbs_checksum(name, folder):
 def test_each_large_step_reaches_its_reader_whole(case):
     expected = Result(1, 2) if "expiry" in case else Result(2_000, 4_000)
     assert stalls.measure(case, rows=2_000).after == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the bytes are counted by /proc")
+@pytest.mark.parametrize("shape", large_state.SHAPES)
+def test_each_shape_of_large_state_is_restored_whole_and_writes_only_its_changes(shape):
+    costs = large_state.measure(shape, keys=30_000, checkpoints=2)  # which checks the totals
+    assert 0 < costs.megabytes < 0.15

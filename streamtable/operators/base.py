@@ -221,8 +221,8 @@ class Operator(Generic[NodeT]):
 
     def write_touch(self, table: KeyedTable[Any], key: str) -> None:
         """Write the marking of a key that the kernel changes, if the job takes checkpoints."""
-        if self.state.checkpointed:
-            self.code.add(f"{self.code.bind(table.touch, 'touch')}({key})")
+        if table.marks is not None:
+            self.code.add(f"{self.code.bind(table.marks.keys, 'marked')}[{key}] = None")
 
     def users_dict(self, side: int, row: Scope) -> str:
         """Return code for an input's row, without the results of this step's own async calls."""

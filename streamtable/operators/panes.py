@@ -86,7 +86,7 @@ class Paned(Operator[NodeT]):
         marks = self.panes.marks
         if marks is None or first in marks.keys:
             return type
-        return marks.within(first).within(last).keys.add
+        return marks.within(first).within(last).keys.setdefault
 
     def write_missed(self, side: int, row: Scope) -> None:
         """Write the skipping of a row that no window takes."""

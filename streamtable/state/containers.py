@@ -1,9 +1,11 @@
 """The plain containers of state, which store, size and release themselves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import repeat
 from typing import Any, Generic, TypeVar
 
 from streamtable.state.contents import UNCOUNTED, Content, Refits
+from streamtable.state.pauses import in_parts
 
 T = TypeVar("T")
 
@@ -68,7 +70,8 @@ class Marks:
     """What may have changed in a dict since the last checkpoint.
 
     Attributes:
-        keys: Those that have been set or removed, or whose values have changed in any way.
+        keys: Those that have been set or removed, or whose values have changed in any way. The
+            garbage collector would take several times as long over a set of them.
         inside: For values that are dicts themselves, the marks of those.
         everything: No mark need be looked at.
     """
@@ -76,7 +79,7 @@ class Marks:
     __slots__ = ("everything", "inside", "keys")
 
     def __init__(self) -> None:
-        self.keys: set[Any] = set()
+        self.keys: dict[Any, None] = {}
         self.inside: dict[Any, Marks] = {}
         self.everything = False
 
@@ -116,12 +119,17 @@ class KeyedTable(Cell[dict[Any, T]]):
     def track(self) -> None:
         """Keep marks from now on."""
         self.marks = Marks()
-        self.touch = self.marks.keys.add
+        self.touch = self.marks.keys.setdefault
 
     def touch_inside(self, key: Any, inner: Any) -> None:
         """Mark one entry of the dict under a key."""
         if (marks := self.marks) is not None and key not in marks.keys:
-            marks.within(key).keys.add(inner)
+            marks.within(key).keys[inner] = None
+
+    def touch_each(self, keys: Iterable[Any]) -> None:
+        """Mark some keys."""
+        if self.marks is not None:
+            self.marks.keys.update(zip(keys, repeat(None)))
 
     def touch_all(self) -> None:
         """Mark every key."""
@@ -135,7 +143,9 @@ class KeyedTable(Cell[dict[Any, T]]):
         self.load(stored)
 
     def size(self) -> int:
-        return self.content.size(self.data.values())
+        if self.content.size is len:
+            return len(self.data)
+        return sum(map(self.content.size, in_parts(self.data.values())))  # other threads get a turn
 
     def release(self) -> int:
         # A user's value in a struct that the collector cannot see into may refer back to the job.

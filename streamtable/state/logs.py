@@ -9,6 +9,7 @@ from streamtable.state.codec import Codec
 from streamtable.state.containers import KeyedTable
 from streamtable.state.manifest import Chain, Frame
 from streamtable.state.patches import Patch
+from streamtable.state.sharing import sharing_the_gil
 
 _SLACK_BYTES = 64 * 1024
 
@@ -76,7 +77,7 @@ class Log:
         if not marks.keys or 2 * len(marks.keys) < len(table.data):
             return False
         # Where the values are dicts, one that is not marked may be larger than all the rest.
-        return table.content.inner is None or marks.keys.issuperset(table.data)
+        return table.content.inner is None or all(key in marks.keys for key in table.data)
 
     def _copy_some(self, budget: int) -> list[Frame]:
         table, (first, *later) = self._table, self.chains
@@ -99,7 +100,7 @@ class Log:
 
     def _add(self, chain: Chain, some: Iterable[Patch]) -> list[Frame]:
         frames = []
-        for data in map(self._codec.dumps, some):
+        for data in sharing_the_gil(map(self._codec.dumps, some)):
             frames.append(Frame(chain.number, chain.frames, data))
             chain.frames += 1
             chain.bytes += len(data)

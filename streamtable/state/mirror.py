@@ -83,8 +83,7 @@ class Mirror(KeyedTable[Held]):
                     data.pop(key, None)
                 else:
                     data[key] = row
-            if self.marks is not None:
-                self.marks.keys.update(key for key, _ in part)
+            self.touch_each(key for key, _ in part)
             yield from pause_after(part)
         told, self._overlay, self._owed = self._owed, {}, []
         for watcher in told:

@@ -39,15 +39,16 @@ def of_marked(
         for key, inner in marks.inside.items()
         if key in data and key not in marks.keys and _is_large(data[key], content)
     }
-    whole = marks.keys.union(marks.inside.keys() - inside.keys()) if marks.inside else marks.keys
+    small = {key: None for key in marks.inside if key not in inside}
+    whole = marks.keys | small if small else marks.keys
     # Keys that are new, or have gone and come again, are all among the dict's last.
     last = takewhile(lambda key: key in whole or key in inside, reversed(data))
-    newest = [key for key in last if key in whole][::-1]
-    others = whole.difference(newest)
+    newest = {key: None for key in last if key in whole}
+    others = [key for key in whole if key not in newest]
     for keys in in_parts(key for key in others if key not in data):
         yield path, REMOVE, keys, []
     yield from _setting(path, SET, data, others, content)
-    yield from _setting(path, MOVE_TO_END, data, newest, content)
+    yield from _setting(path, MOVE_TO_END, data, reversed(newest), content)
     for key, inner in inside.items():
         assert content.inner is not None
         yield from of_marked(data[key], content.inner, inner, (*path, key))

@@ -35,8 +35,7 @@ class Revised(KeyedTable[T]):
             before = tuple(map(data.get, part))
             journal.append((_set_all, data, part if whole else tuple(part), before))
             data.update(part)
-            if self.marks is not None:
-                self.marks.keys.update(part)
+            self.touch_each(part)
             if not all(part.values()):
                 for key in [key for key, value in part.items() if value is None]:
                     del data[key]

@@ -17,6 +17,7 @@ import msgspec
 from streamtable.state import format_1
 from streamtable.state.lock import locked
 from streamtable.state.manifest import Chain, Frame, Manifest
+from streamtable.state.sharing import sharing_the_gil
 from streamtable.types.errors import Error
 
 FORMAT_VERSION = 2
@@ -79,9 +80,10 @@ class Store:
         for chain in chains:
             with self._explaining():
                 query = f"SELECT CAST(bytes AS BLOB) {_OF_A_CHAIN} ORDER BY id"
-                frames = [data or b"" for [data] in self._database.execute(query, [chain.number])]
+                found = self._database.execute(query, [chain.number])
+                frames = [data or b"" for [data] in sharing_the_gil(found)]
             checksum = 0
-            for frame in frames:
+            for frame in sharing_the_gil(frames):
                 checksum = zlib.crc32(frame, checksum)
             if (len(frames), checksum) != (chain.frames, chain.checksum):
                 raise self.damaged("the checksum of a step's state is wrong")
@@ -117,7 +119,7 @@ class Store:
             )
             database.executemany(
                 "INSERT INTO frames VALUES (?, ?)",
-                ((chain << _PLACE_BITS | place, data) for chain, place, data in frames),
+                sharing_the_gil((chain << _PLACE_BITS | at, data) for chain, at, data in frames),
             )
         self._chains = self._chains.intersection(chains) | {frame.chain for frame in frames}
 

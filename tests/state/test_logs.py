@@ -111,7 +111,7 @@ def test_a_change_in_one_large_dict_does_not_rewrite_it():
     logged.set("window", {"pane": dict.fromkeys(range(20_000), 0)})
     whole = logged.checkpoint()
     logged.data["window"]["pane"][7] = 1
-    logged.table.marks.within("window").within("pane").keys.add(7)
+    logged.table.marks.within("window").within("pane").keys[7] = None
     logged.set("next window", {})
     assert logged.checkpoint() < whole / 100
     assert logged.restored() == logged.data
