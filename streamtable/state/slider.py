@@ -130,7 +130,7 @@ class Slider(msgspec.Struct, gc=False):
         """Return its panes, and its partial totals too, so that floats round as they would have."""
         no_bags = (None,) * len(self.bags)
         older = [self._with_bags(total, no_bags) for total in reversed(self.older[self.first :])]
-        return self.panes, older, self.newer and self._with_bags(self.newer, no_bags)
+        return tuple(self.panes), tuple(older), self.newer and self._with_bags(self.newer, no_bags)
 
     def _size(self) -> int:
         return len(self.labels) - self.first + sum(map(len, self.bags))
