@@ -10,6 +10,7 @@ from pathlib import Path
 import streamtable as st
 from tests.format_1 import (
     archives,
+    deploy_cases,
     finished_cases,
     live_cases,
     operator_cases,
@@ -29,6 +30,7 @@ KINDS = {
     "rotated": {"log": live_cases.ROTATED},
     "sinks": sink_cases.CASES,
     "finished": finished_cases.CASES,
+    "deploys": deploy_cases.CASES,
 }
 
 
