@@ -31,11 +31,13 @@ from streamtable.expr.user import udf as udf
 from streamtable.operators.process import KeyContext as KeyContext
 from streamtable.runtime.feed import Feed as Feed
 from streamtable.runtime.feed import Source as Source
+from streamtable.runtime.inspecting import inspect_store as inspect_store
 from streamtable.runtime.job import Job as Job
 from streamtable.runtime.sinks import Sink as Sink
 from streamtable.runtime.sinks import SinkContext as SinkContext
 from streamtable.runtime.stats import StageStats as StageStats
 from streamtable.runtime.stats import Stats as Stats
+from streamtable.runtime.store_report import StoreReport as StoreReport
 from streamtable.runtime.upgrades import Upgrade as Upgrade
 from streamtable.types.errors import Error as Error
 from streamtable.types.errors import PlanError as PlanError

@@ -1,0 +1,104 @@
+"""Describes a store without its query, and without its users' classes."""
+
+import asyncio
+import os
+import sqlite3
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+
+from streamtable.runtime.store_reading import reading
+from streamtable.runtime.store_report import StoredSink, StoredSource, StoredStep, StoreReport
+from streamtable.state import format_1
+from streamtable.state.codec import Codec
+from streamtable.state.manifest import Manifest, Step
+from streamtable.state.store import FORMAT_VERSION, Store, Stored
+from streamtable.types.errors import Error, PlanError, brief, hide_secrets
+from streamtable.types.timestamps import END, to_datetime
+
+_outermost = msgspec.msgpack.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw]).decode
+
+
+async def inspect_store(path: str | os.PathLike[str]) -> StoreReport:
+    """Return what a store's checkpoint holds: its age, its steps' sizes, and its positions.
+
+    It only reads, so it works beside the job that has the store.
+
+    Raises:
+        Error: There is no such file, or no checkpoint in it, or a checksum is wrong.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise PlanError(f'inspect_store takes a path, such as "state.db", not {brief(path)}.')
+    return await asyncio.to_thread(_inspect, _CheckedStore(path))
+
+
+class _CheckedStore(Store):
+    """Also checks the steps' state when it peeks, as a job does when it restores them."""
+
+    def _read(self, database: sqlite3.Connection) -> Stored | None:
+        stored, self._database = super()._read(database), database
+        try:
+            for _ in self.frames(stored.chains if isinstance(stored, Manifest) else ()):
+                pass
+        except Error:
+            if super()._read(database) == stored:  # or else a running job has just moved on
+                raise
+        return stored
+
+
+def _inspect(store: Store) -> StoreReport:
+    path = store.path
+    if not os.path.exists(path):
+        raise Error(f"There is no checkpoint store at {path}.")
+    if not os.path.isfile(path):
+        raise Error(f"{path} is not a file, so it is not a checkpoint store.")
+    if not os.access(path, os.R_OK):
+        raise Error(f"There is no permission to read {path}.")
+    stored, size = store.peek(), os.path.getsize(path)
+    if stored is None:
+        raise Error(f"{path} is empty: no job has taken a checkpoint in it yet.")
+    if isinstance(stored, Manifest):
+        return _of_manifest(path, size, stored)
+    with reading(store):
+        return _of_format_1(path, size, stored)
+
+
+def _of_manifest(path: str, size: int, manifest: Manifest) -> StoreReport:
+    taken = to_datetime(manifest.taken)
+    return StoreReport(
+        path,
+        FORMAT_VERSION,
+        size,
+        taken,
+        max(datetime.now(UTC) - taken, timedelta()),
+        tuple(StoredSource(hide_secrets(s.title), s.shown, s.ended) for s in manifest.sources),
+        tuple(_of_step(step) for step in manifest.steps if step.role == "state" or step.size),
+        tuple(StoredSink(sink.label, sink.shown, sink.count) for sink in manifest.sinks),
+    )
+
+
+def _of_step(step: Step) -> StoredStep:
+    in_tables = sum(chain.bytes for chains in step.tables.values() for chain in chains)
+    return StoredStep(step.title, step.label, step.size, in_tables + len(step.cells))
+
+
+def _of_format_1(path: str, size: int, checkpoint: format_1.Checkpoint) -> StoreReport:
+    """Only the query could say which of its steps a stage or a sink is, so they go by number."""
+    loads = Codec().loads
+    # An operator's state is a dict, and a source's is a pair.
+    pairs = [loads(stage) for stage in checkpoint.stages if "dict" not in _outermost(stage)]
+    sources = tuple(
+        StoredSource(f"source {number}", _shown(position), watermark == END)
+        for number, (position, watermark) in enumerate(pairs, 1)
+    )
+    descriptions = (hide_secrets(description) for _, description in checkpoint.steps)
+    steps = tuple(StoredStep(text, text, None, None) for text in descriptions)
+    sinks = tuple(
+        StoredSink(f"sink {number}", _shown(loads(position)), 0)
+        for number, position in enumerate(checkpoint.sinks, 1)
+    )
+    return StoreReport(path, 1, size, None, None, sources, steps, sinks)
+
+
+def _shown(position: object) -> str | None:
+    return None if position is None else hide_secrets(brief(position))
