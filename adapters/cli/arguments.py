@@ -48,6 +48,7 @@ def parser() -> argparse.ArgumentParser:
         ("demo", _demo, "show live candles, and trades joined to their quotes"),
         ("peek", _peek, "show a source's rows, types and time, and a query to start from"),
         ("sql", _sql, "run a Flink SQL query: a table on a terminal, JSON Lines in a pipe"),
+        ("inspect", _inspect, "show what a checkpoint holds: its age, state and positions"),
         ("record", _record, "save a websocket's messages with their times"),
         ("replay", _replay, "serve a recording on a websocket"),
     ):
@@ -99,8 +100,14 @@ def _sql(command: argparse.ArgumentParser) -> None:
     add("--output-format", metavar="FORMAT", help="such as csv, for a pipe or another suffix")
     add("--on-error", choices=("raise", "skip"), help="for bad rows (default: skip from a network)")
     add("--checkpoint", metavar="PATH", help="keep state here, and continue from it")
+    add("--upgrade", action="store_true", help="let a changed query start or drop stored state")
     add("--flink", metavar="URL", help="run on the Flink cluster of this JobManager")
     add("--explain", action="store_true", help="print the stages instead of running them")
+
+
+def _inspect(command: argparse.ArgumentParser) -> None:
+    command.epilog = "It only reads, so the job may be running."
+    command.add_argument("store", metavar="STORE", help="a job's checkpoint file")
 
 
 def _record(command: argparse.ArgumentParser) -> None:

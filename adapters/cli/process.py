@@ -20,6 +20,8 @@ class _Warnings(logging.Handler):
         # An error is a job's failure, which is reported when it is raised.
         if record.levelno == logging.WARNING:
             say(f"warning: {with_flags(record.getMessage())}")
+        elif record.levelno == logging.INFO:  # only if the command has asked for these
+            say(with_flags(record.getMessage()))
 
 
 def execute(command: Callable[[], Awaitable[None]]) -> int:
@@ -28,6 +30,7 @@ def execute(command: Callable[[], Awaitable[None]]) -> int:
         sys.stdout.reconfigure(errors="replace")
     logger, handler = logging.getLogger("streamtable"), _Warnings()
     logger.addHandler(handler)
+    level = logger.level
     try:
         code = st.run_sync(_until_signal(command))
         sys.stdout.flush()
@@ -44,6 +47,7 @@ def execute(command: Callable[[], Awaitable[None]]) -> int:
         return _MISTAKE if isinstance(error, st.PlanError) else _FAILED
     finally:
         logger.removeHandler(handler)
+        logger.setLevel(level)
     return code
 
 

@@ -1,5 +1,6 @@
 """`streamtable sql`: runs a query over sources."""
 
+import logging
 import sys
 from argparse import Namespace
 from typing import Any
@@ -18,6 +19,10 @@ _TIME_FLAGS = ("unit", "delay", "idle", "tz", "time_format")
 
 async def run(options: Namespace) -> None:
     """Run the command."""
+    if options.upgrade and options.flink is not None:
+        raise st.PlanError("--upgrade has no meaning on Flink. Leave it out.")
+    if options.upgrade and options.checkpoint is None:
+        raise st.PlanError("--upgrade needs --checkpoint PATH.")
     arguments: dict[str, Any] = {"params": None, "functions": None}
     if options.updating:  # without the flag, a table may have that name
         arguments["updating"] = True
@@ -44,7 +49,11 @@ async def run(options: Namespace) -> None:
 
 
 async def _run_here(flow: st.Flow, table: OnScreen | None, options: Namespace) -> None:
-    job = st.start(flow, on_error=options.on_error, checkpoint=options.checkpoint)
+    if options.upgrade:  # to say what is dropped, and where the copy of the store is
+        logging.getLogger("streamtable").setLevel(logging.INFO)
+    job = st.start(
+        flow, on_error=options.on_error, checkpoint=options.checkpoint, upgrade=options.upgrade
+    )
     # The next program in a pipe may be printing on the same terminal, and never end.
     endless = options.follow or any("://" in spec for spec in options.table)
     try:

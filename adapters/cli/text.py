@@ -22,6 +22,9 @@ _PHRASES = {
     "; on_error= can raise or keep it": "",
     'unit="s", "ms", "us" or "ns" to event_time': "--unit s, ms, us or ns",
     ", or a timedelta": "",
+    "pass upgrade=True": "add --upgrade",
+    'Name them, as in .named("buys"): run the old query once with the names, and then the new '
+    "one.": "Change the query back, or pass another --checkpoint to start afresh.",
     "checkpoint= ": "--checkpoint ",
     ".cast(float)": "CAST(... AS DOUBLE)",
     ".cast(int)": "CAST(... AS BIGINT)",
@@ -31,6 +34,7 @@ _PHRASES = {
     'Rename it, or name another, as in .changes(column="op")': "Give it another name with AS",
 }
 _LINE_OF_CODE = re.compile(r"(?<=\)) at \w+\.py:\d+")
+_LIST_TYPES = re.compile(r"(Pass|Define it where it was, and pass it in) types=\[[^\]]*\]")
 
 
 def printable(text: str) -> str:
@@ -75,4 +79,5 @@ def with_flags(message: str) -> str:
 
     for phrase, replacement in _PHRASES.items():
         message = message.replace(phrase, replacement)
+    message = _LIST_TYPES.sub("Only the program that has that class can go on from it", message)
     return _ARGUMENT.sub(flag, _LINE_OF_CODE.sub("", message))
