@@ -30,6 +30,9 @@ class _Frame:
     def __init__(self, table: Any) -> None:
         self._table = table
 
+    def describe_position(self, position: tuple[int, int]) -> str:
+        return f"row {position[0] + 1:,}"
+
     async def verify(self, position: tuple[int, int]) -> None:
         if position[1] != await asyncio.to_thread(self._checksum):
             raise st.Error(

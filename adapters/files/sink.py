@@ -7,6 +7,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from streamtable import Error, PlanError, SinkContext
 from streamtable.adapters.files import outputs
@@ -43,6 +44,13 @@ class FileSink:
 
     def __str__(self) -> str:
         return f"files.write({str(self.path or '-')!r})"
+
+    def describe_position(self, position: Any) -> str:
+        """Say how much is written, for `inspect`."""
+        _, own = position
+        if isinstance(own, int):
+            return f"after row {own:,}"
+        return "-" if own[0] is None else f"after byte {own[0][0]:,}"
 
     async def owns(self, position: object) -> bool:
         """Claim the position of another path if there is a file here, which may have been moved.

@@ -67,6 +67,14 @@ class FileSource:
             else:
                 await self._read_each(feed, worker, reader, position)
 
+    def describe_position(self, position: Any) -> str:
+        """Say where it goes on, for `inspect`."""
+        place = Position.load(position)
+        if len(place.done) == place.files:
+            return "the end"
+        where = f"row {place.offset + 1:,}" if self.format == "parquet" else f"line {place.line:,}"
+        return f"{where} of {self.paths[len(place.done)]}" if place.files > 1 else where
+
     async def verify(self, position: Any) -> None:
         """Raise unless the files still hold what had been read at a checkpoint."""
         if position is None or self.piped:

@@ -121,6 +121,9 @@ class _Rows(_Iterated):
 
     _verified: Iterator[Any] | None = None
 
+    def describe_position(self, position: tuple[int, int]) -> str:
+        return f"row {position[0] + 1:,}"
+
     async def verify(self, position: tuple[int, int]) -> None:
         self._begin()
         rows, seen = iter(self._rows), (0, 0)

@@ -84,7 +84,8 @@ class Checkpoints:
         # Before any await, as the sources go on filling their feeds.
         for stage, source in zip(self._sources, self._manifest.sources, strict=True):
             source.progress = self._position_bytes(stage.snapshot(), source.title)
-            source.shown, source.ended = _shown(stage.feed.position), stage.watermark == END
+            source.shown = _shown(stage.scan.source, stage.feed.position)
+            source.ended = stage.watermark == END
         await self._in_thread(self._capture_steps)
 
     async def write(self, sinks: Sequence[Saved]) -> bool:
@@ -159,8 +160,10 @@ class Checkpoints:
             step.size = sum(log.size for log in logs.values())
 
     def _write(self, sinks: Sequence[Saved]) -> bool:
-        for sink, (position, rows) in zip(self._manifest.sinks, sinks, strict=True):
-            sink.position, sink.shown = self._position_bytes(position, sink.label), _shown(position)
+        parts = zip(self._manifest.sinks, self._sinks.uses, sinks, strict=True)
+        for sink, use, (position, rows) in parts:
+            sink.position = self._position_bytes(position, sink.label)
+            sink.shown = _shown(use.sink, position)
             try:
                 sink.waiting, sink.count = self._codec.dumps(rows), len(rows)
             except UnstorableError:
@@ -221,5 +224,6 @@ def _storing(node: Node) -> Iterator[None]:
         ) from None
 
 
-def _shown(position: object) -> str | None:
-    return None if position is None else hide_secrets(brief(position))
+def _shown(owner: object, position: object) -> str | None:
+    describe = getattr(owner, "describe_position", brief)
+    return None if position is None else hide_secrets(str(describe(position)))

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sqlite3
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -12,7 +11,7 @@ from streamtable.runtime.store_report import StoredSink, StoredSource, StoredSte
 from streamtable.state import format_1
 from streamtable.state.codec import Codec
 from streamtable.state.manifest import Manifest, Step
-from streamtable.state.store import FORMAT_VERSION, Store, Stored
+from streamtable.state.store import FORMAT_VERSION, Store
 from streamtable.types.errors import Error, PlanError, brief, hide_secrets
 from streamtable.types.timestamps import END, to_datetime
 
@@ -29,21 +28,7 @@ async def inspect_store(path: str | os.PathLike[str]) -> StoreReport:
     """
     if not isinstance(path, str | os.PathLike):
         raise PlanError(f'inspect_store takes a path, such as "state.db", not {brief(path)}.')
-    return await asyncio.to_thread(_inspect, _CheckedStore(path))
-
-
-class _CheckedStore(Store):
-    """Also checks the steps' state when it peeks, as a job does when it restores them."""
-
-    def _read(self, database: sqlite3.Connection) -> Stored | None:
-        stored, self._database = super()._read(database), database
-        try:
-            for _ in self.frames(stored.chains if isinstance(stored, Manifest) else ()):
-                pass
-        except Error:
-            if super()._read(database) == stored:  # or else a running job has just moved on
-                raise
-        return stored
+    return await asyncio.to_thread(_inspect, Store(path))
 
 
 def _inspect(store: Store) -> StoreReport:

@@ -8,6 +8,7 @@ from typing import Any
 from streamtable.codegen.progress import Port
 from streamtable.operators.base import Operator
 from streamtable.plan.flow import Output
+from streamtable.runtime.census import Census
 from streamtable.runtime.graph import Vertex
 from streamtable.runtime.sink_queue import SinkQueue
 from streamtable.runtime.stage import Queue, Shared, Stage
@@ -30,6 +31,7 @@ class OperatorStage(Stage):
         assert vertex.operator is not None
         self.operator: Operator[Any] = vertex.operator
         self._timekeeper = Timekeeper(self.operator, shared, self.holds_up)
+        self._census = Census(self.operator)
         self._watermark = self._now = START
         self._late_seen = self._last_side = 0
         self._slice_rows = _FIRST_SLICE_ROWS
@@ -86,6 +88,7 @@ class OperatorStage(Stage):
 
     def stats(self) -> StageStats:
         operator = self.operator
+        size, timers = self._census.counts(self.rows_in + self.rows_out)
         watermark = real_time(operator.watermark)
         now = to_datetime(self.shared.options.clock._instant())
         waiting = self.blocked_by or self._timekeeper.waiting_for(
@@ -98,8 +101,8 @@ class OperatorStage(Stage):
             late_rows=operator.late_rows,
             queue_depth=sum(map(len, self.inputs)),
             watermark=watermark,
-            state_size=operator.state_size(),
-            timers=len(operator.timers),
+            state_size=size,
+            timers=timers,
             waiting_for="nothing: done" if self.done else waiting,
             counters=dict(self.counters),
             watermark_lag=None if watermark is None else now - watermark,

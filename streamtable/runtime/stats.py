@@ -19,7 +19,7 @@ class StageStats:
     Attributes:
         queue_depth: The batches waiting for it.
         watermark: None before its inputs have given one, and after they have ended.
-        state_size: The rows and accumulators that it holds.
+        state_size: The rows and accumulators that it holds. A large count may be a little behind.
         timers: The event-time timers that it has set.
         waiting_for: What must happen for it to go on, in words.
         counters: A source's or sink's own counts, such as reconnects.

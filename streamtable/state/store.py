@@ -8,6 +8,7 @@ import shutil
 import sqlite3
 import tempfile
 import zlib
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -58,13 +59,13 @@ class Store:
             return stored
 
     def peek(self) -> Stored | None:
-        """Return the checkpoint without locking or writing anything, even beside a running job."""
+        """Check and return the checkpoint, with no lock and no write, even beside a running job."""
         if not os.path.exists(self._file):
             return None
         with self._explaining():
             try:
                 with _connected(self._file, "ro", _WRITING_SECONDS // 10) as database:
-                    return self._read(database)
+                    return self._read_checked(database)
             except sqlite3.Error as error:
                 if error.sqlite_errorname != "SQLITE_READONLY_ROLLBACK":
                     raise
@@ -73,7 +74,7 @@ class Store:
                 for suffix in ("-journal", ""):
                     shutil.copyfile(self._file + suffix, Path(folder, f"store{suffix}"))
                 with _connected(os.path.join(folder, "store")) as database:
-                    return self._read(database)
+                    return self._read_checked(database)
 
     def frames(self, chains: Sequence[Chain]) -> Iterator[bytes]:
         """Yield the frames of some chains, each chain only once it is known to be whole."""
@@ -146,6 +147,15 @@ class Store:
             f"{self.path} is damaged, or is not a checkpoint store ({how}). It has been left as it "
             "is. Restore it from a copy, or pass another checkpoint= to start afresh."
         )
+
+    def _read_checked(self, database: sqlite3.Connection) -> Stored | None:
+        stored, self._database = self._read(database), database
+        try:
+            deque(self.frames(stored.chains if isinstance(stored, Manifest) else ()), maxlen=0)
+        except Error:
+            if self._read(database) == stored:  # or else a running job has just moved on
+                raise
+        return stored
 
     def _read(self, database: sqlite3.Connection) -> Stored | None:
         with database:

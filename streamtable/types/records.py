@@ -8,6 +8,7 @@ import typing
 from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime
 from decimal import Decimal
+from enum import Enum
 from typing import Any
 
 import msgspec
@@ -30,6 +31,18 @@ def _built_in(value: Any) -> Any:
         return value.to_pydatetime(warn=False) if value == value else None
     if type(value).__module__ == "numpy" and value.ndim == 0 and value.dtype.kind in "biufU":
         return value.item()
+    return value
+
+
+def _without_members(value: Any, annotation: Any) -> Any:
+    """Put values in place of the members of declared enums, which msgspec takes only as text."""
+    for hint in typing.get_args(annotation):
+        if isinstance(value, Enum) and hint is type(value):
+            return value.value
+        if isinstance(value, list | tuple) and typing.get_origin(hint) is list:
+            return [_without_members(item, typing.get_args(hint)[0]) for item in value]
+        if isinstance(value, dict) and typing.is_typeddict(hint):
+            return {k: _without_members(v, hint.__annotations__.get(k)) for k, v in value.items()}
     return value
 
 
@@ -68,6 +81,11 @@ class Decoder:
         times = [name for name, field in (schema or {}).items() if field.type is datetime]
         self._times = set(times if self._direct else (self._attributes[name] for name in times))
         self._time_reader = TimeReader()
+        self._annotations = {
+            name if self._direct else self._attributes[name]: field.annotation
+            for name, field in (schema or {}).items()
+            if field.type in (object, list, dict)
+        }
         self.record: Any = Row if schema is None else self._define_record(schema)
         self._batch_type = list[self.record]  # type: ignore[name-defined]
         self._decode_json_as(self.record if self._direct else Row)
@@ -93,6 +111,8 @@ class Decoder:
         with contextlib.suppress(msgspec.ValidationError):
             return msgspec.convert(values, self.record, strict=False, from_attributes=True)
         plain = {name: _built_in(value) for name, value in values.items()}
+        for name in self._annotations.keys() & plain.keys():
+            plain[name] = _without_members(plain[name], self._annotations[name])
         for name in self._times & plain.keys():
             with contextlib.suppress(UnfitValueError):  # msgspec takes any number for seconds
                 if not isinstance(plain[name], datetime | None):

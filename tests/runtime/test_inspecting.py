@@ -12,6 +12,7 @@ import pytest
 
 import streamtable as st
 from streamtable import col
+from streamtable.adapters import files
 from streamtable.state.store import Store
 from streamtable.testing import ManualClock
 from tests.checkpoint_cases import STORE_OF_FORMAT_1
@@ -115,3 +116,14 @@ async def test_a_checkpoint_in_the_middle_of_the_reading_is_no_damage(tmp_path, 
 async def test_it_takes_only_a_path():
     with pytest.raises(st.PlanError, match="takes a path"):
         await st.inspect_store(None)
+
+
+async def test_positions_in_files_are_shown_as_lines_rows_and_bytes(tmp_path):
+    (tmp_path / "in.jsonl").write_text('{"n":1}\n{"n":2}\n')
+    rows, seen = files.read(tmp_path / "in.jsonl", follow=True), []
+    sinks = files.write(tmp_path / "out.jsonl"), files.write(tmp_path / "out.parquet"), seen.append
+    async with st.start(*map(rows.into, sinks), checkpoint=tmp_path / "state.db"):
+        await eventually(lambda: len(seen) == 2)
+    report = await st.inspect_store(tmp_path / "state.db")
+    assert [source.position for source in report.sources] == ["line 3"]
+    assert [sink.position for sink in report.sinks] == ["after byte 16", "after row 2", None]

@@ -30,7 +30,7 @@ STEPS = {"write": 24, "keep_copy": 60}  # a few more than the calls into C that 
 
 
 def die_inside(method, which_call, steps):
-    """Kill this process so many calls into C after that call of the store's begins, or as it ends."""
+    """Kill this process so many calls into C after that call begins, or as it ends."""
     code, calls = getattr(Store, method).__code__, 0
 
     def watch(frame, event, _):

@@ -2,6 +2,7 @@ import pytest
 
 import streamtable as st
 from streamtable import col
+from streamtable.runtime import census
 from streamtable.testing import ManualClock
 from tests.support import KVT, at, events
 
@@ -80,3 +81,21 @@ async def test_state_that_is_freed_in_time_is_within_the_limit():
 def test_too_many_windows_for_each_row_are_refused_at_the_call():
     with pytest.raises(st.PlanError, match="86,400,000 windows"):
         events().time_window("1d", "1ms")
+
+
+async def test_state_that_is_slow_to_count_is_counted_anew_once_a_sixteenth_has_changed(
+    monkeypatch,
+):
+    monkeypatch.setattr(census, "_ALWAYS_COUNTED", 100)
+    monkeypatch.setattr(census, "TURN_SECONDS", -1)
+    inbox, sizes = st.inbox(KVT), []
+    sessions = inbox.table.event_time("ts", unit="ms").group_by("k").session_window("1s")
+    async with st.start(sessions.select(st.count()).into(lambda row: None)) as job:
+        for keys in range(320), range(320, 330), range(330, 350):
+            for key in keys:
+                await inbox.send({"k": str(key), "ts": 0})
+            await job.flush()
+            sizes.append(job.stats().stages[1].state_size)
+        await inbox.advance(at(5000))
+        await job.flush()
+        assert [*sizes, job.stats().stages[1].state_size] == [320, 320, 350, 0]

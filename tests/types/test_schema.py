@@ -1,5 +1,6 @@
 import collections
 import dataclasses
+import enum
 import typing
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -156,3 +157,12 @@ def test_exact_decoding_raises_for_a_key_that_the_schema_lacks(name):
     assert decoder.as_dict(record) == {name: 1}
     with pytest.raises(msgspec.ValidationError, match=r"unknown field .other."):
         decoder.json_lines(b'{"other": 2}', exact=True)
+
+
+async def test_a_column_of_an_enum_takes_its_members_whatever_their_values():
+    Side = enum.Enum("Side", {"BUY": 1, "SELL": 2})
+    schema = {"side": Side, "legs": list[Side], "order": {"side": Side}, "other": object}
+    row = {"side": Side.BUY, "legs": [Side.SELL], "order": {"side": Side.SELL}, "other": Side.BUY}
+    assert await st.from_rows([row], schema) == [row]
+    with pytest.raises(st.RowError, match="does not fit"):
+        await st.from_rows([{"side": Side.BUY}], {"side": int})
