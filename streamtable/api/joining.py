@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
+from functools import wraps
 from typing import Any, Generic, Literal, Self, TypeAlias, get_args
 
 from streamtable.api import arguments
@@ -202,6 +203,7 @@ def process_pairs(
     """Return the nodes for an interval join's `process`."""
     label = f"process({arguments.plain_function(function, 'process')})"
 
+    @wraps(function, assigned=(), updated=())  # checkpoints know it by the user's function
     def call(pair: Row) -> Any:
         return function(pair["left"], pair["right"], JoinContext(pair))
 

@@ -117,6 +117,9 @@ class Operator(Generic[NodeT]):
         table = self.node.inputs[side]
         return self.holding(f"input {side}", table, layout or self.ports[side].held)
 
+    def restored(self) -> None:
+        """Drop what a checkpoint has given it for an option that it no longer has."""
+
     def refitted(self) -> None:
         """Mend what follows from its state, which a changed query has had converted."""
 

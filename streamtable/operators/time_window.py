@@ -45,6 +45,13 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
         self.changed = self.state.table("changed", by_key(UNCOUNTED))
         self.shown: dict[tuple[int, int], Groups] = {}
 
+    def restored(self) -> None:
+        if self.node.emit_every is None:
+            self.alarm.data = None
+            for window in self.changed.data:
+                self.changed.touch(window)
+            self.changed.data.clear()
+
     def write_row(self, side: int, row: Scope) -> None:
         if not self.lateness:
             key = self.write_key(row)

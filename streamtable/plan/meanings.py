@@ -7,24 +7,20 @@ their format: the stores in `tests/data/format-2` pin it.
 
 import dataclasses
 import hashlib
-import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date, time, timedelta, tzinfo
-from decimal import Decimal
-from enum import Enum
 from typing import TypeAlias
 
 from streamtable.expr import tree
 from streamtable.plan import flow, groups, joins, readers, steps, table_joins, tables
-from streamtable.plan.base import Node, Usage
-from streamtable.plan.grid import Grid
+from streamtable.plan.base import Node, Usage, upstream_first
 from streamtable.plan.over import Over
+from streamtable.plan.spelling import name_of, spelled
 
 # For each source that some rows come from: the meaning of their way from there.
 Ways: TypeAlias = Mapping[Node, str]
 
-_SPELLED = (str, bytes, float, Decimal, date, time, timedelta, tzinfo, re.Pattern, type(None))
+_BY_NAME = "~"  # ends each meaning that a user's function goes into
 # Each of their rows is one of their first input's, though perhaps with more columns.
 _PASS_ROWS_ON = (
     *(flow.Distinct, flow.Limit, flow.Sort, groups.Top, groups.Rolling, groups.Running, Over),
@@ -34,7 +30,14 @@ _PASS_ROWS_ON = (
 
 def digest(*parts: object) -> str:
     """Return the meaning that is made of some plain values and other meanings."""
-    return hashlib.sha256(_spelled(parts).encode(errors="surrogatepass")).hexdigest()[:16]
+    text = spelled(parts)
+    hashed = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
+    return hashed + _BY_NAME * (f"{_BY_NAME}'" in text)
+
+
+def goes_by_name(meaning: str) -> bool:
+    """Tell whether values with this meaning may yet differ, as two functions can share a name."""
+    return meaning.endswith(_BY_NAME)
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Meaning:
         columns: Those that some step has made.
         rest: What the others follow from.
         gone: Those of `columns` that have been dropped or renamed.
+        results: The meanings of all that steps on its way have worked out from other rows.
         time: What a row's time is.
         timing: The same, with the options that decide which rows are late.
         identity: The kind, keys and window of the step that gives it.
@@ -59,6 +63,7 @@ class Meaning:
     columns: Mapping[str, str] = field(default_factory=dict)
     rest: str = "source"
     gone: frozenset[str] = frozenset()
+    results: frozenset[str] = frozenset()
     time: str = "arrival"
     timing: str = "arrival"
     identity: str = ""
@@ -74,6 +79,13 @@ class Meaning:
         """Return the meaning of a column."""
         return self.columns.get(name) or digest(self.rest, name)
 
+    def new_result(self, *parts: object) -> str:
+        """Return the meaning of a step's result, which a like step before it does not share."""
+        meaning = digest(*parts)
+        while meaning in self.results:
+            meaning = digest(meaning, "again")
+        return meaning
+
     def of(self, term: tree.Term, known: Callable[[tree.Term], str | None] = lambda _: None) -> str:
         """Return the meaning of a term over a row, where `known` has none for a part of it."""
         if found := known(term):
@@ -86,13 +98,15 @@ class Meaning:
                 return digest("constant", term.value)
             case tree.Context():
                 return digest(term.name, self.time)
-            case tree.Call():
-                return digest("call", term.function.name, term.function.pure, args)
+            case tree.Call(function=function):
+                return digest(
+                    "call", function.name if function.pure else _user(function.call), args
+                )
             case tree.Logic():
                 return digest(term.symbol, args)
             case tree.Aggregation(fold=fold):
                 numbers = [v for v in fold.helpers.values() if isinstance(v, int | float)]
-                return digest(fold.name, fold.user_state is None, fold.by, numbers, args)
+                return digest(fold.name + _BY_NAME * bool(fold.user_state), fold.by, numbers, args)
         return digest("choice" if isinstance(term, tree.Case) else "coalesce", args)
 
     def all_of(self, terms: Iterable[tree.Term | None]) -> list[str | None]:
@@ -142,7 +156,10 @@ def _meaning(node: Node, inputs: Sequence[Meaning]) -> Meaning:
     exactly = merged(through(table.exact, side, options) for side, table in sides)
     if isinstance(node, flow.Union):
         made = _union(inputs)
-        made = replace(made, exact=exactly) if node.shape.updating else made  # for its rows' ids
+        # The order of its tables shows in its rows' ids, and in the columns that they differ in.
+        differ = any(made.column(name) != first.column(name) for name in made.columns)
+        if node.shape.updating or differ or (made.rest, made.time) != (first.rest, first.time):
+            made = replace(made, exact=exactly)
     elif isinstance(node, steps.Step | flow.AsyncCall | joins.Lookup):
         rows = through(first.rows, name) if node.splits_rows else first.rows
         exact = through(first.exact, name, options) if node.splits_rows or options else first.exact
@@ -170,7 +187,8 @@ def _essence(node: Node, inputs: Sequence[Meaning]) -> tuple[object, object]:
         case groups.Rolling():
             return ("rolling", keys, table.time, node.period), None
         case groups.Process():
-            return ("process", keys, table.time, node.cls), None
+            cls = node.cls if isinstance(node.cls, type) else type(node.cls())
+            return ("process", keys, table.time, cls), None
         case groups.Top():
             return ("top", keys, table.time, node.rows, table.of(node.by), node.descending), None
         case Over():
@@ -208,7 +226,10 @@ def _essence(node: Node, inputs: Sequence[Meaning]) -> tuple[object, object]:
         case steps.Explode():
             return ("explode", table.column(node.column)), None
         case steps.FlatMap():
-            return ("flat map", node.label), None
+            # Which columns the function reads cannot be told, so any that is not as it came counts.
+            as_it_came = Meaning({}, {}, rest=table.rest).column
+            given = sorted(item for item in table.columns.items() if item[1] != as_it_came(item[0]))
+            return ("flat map", node.label, _user(node.function)), (table.rest, given)
         case steps.Step() | flow.AsyncCall() | flow.Output() | flow.Union():
             return "step", None
     fields = (getattr(node, each.name) for each in dataclasses.fields(node)[1:])
@@ -220,7 +241,7 @@ def _join_essence(
 ) -> tuple[object, object]:
     pairing, times = node.pairing, [table.time for table in inputs]
     keys = [table.all_of(terms[at] for terms in pairing.keys) for at, table in enumerate(inputs)]
-    conditions = _pairs(pairing, inputs).all_of(pairing.conditions)
+    conditions = _pairs(pairing, *inputs).all_of(pairing.conditions)
     match node:
         case joins.WindowJoin():
             return ("window join", keys, pairing.how, times, node.grid), conditions
@@ -267,73 +288,80 @@ def _with_columns(node: Node, inputs: Sequence[Meaning], made: Meaning) -> Meani
     if isinstance(node, flow.Union):
         return made
     if isinstance(node, joins.Lookup):
-        found = {new: digest(step, old) for old, new in node.pairing.right_names.items()}
-        return replace(made, columns={**table.columns, **found})
+        found = _pairs(node.pairing, table, _reference(node), side=step)
+        return replace(made, columns=found.columns, results=found.results)
     if isinstance(node, joins.Join | table_joins.Untimed) and not getattr(node, "as_pairs", False):
-        return replace(made, columns=_pairs(node.pairing, inputs).columns)
-    lineage, terms = node.lineage()[0], node.lineage()[0].made
+        paired = _pairs(node.pairing, *inputs)
+        return replace(made, columns=paired.columns, results=paired.results)
+    lineage, terms, results = node.lineage()[0], node.lineage()[0].made, set(table.results)
+
+    def result(*parts: object) -> str:
+        results.add(meaning := table.new_result(step, *parts))
+        return meaning
+
     known: Callable[[tree.Term], str | None] = lambda _: None  # noqa: E731
     if isinstance(node, groups.Aggregating):
         terms, keys = node.results, {tree.Column(name): term for name, term in node.keys.items()}
 
         def known(term: tree.Term) -> str | None:
             if isinstance(term, tree.Aggregation):
-                return digest(step, table.of(term))
+                return result(table.of(term))
             if isinstance(term, tree.Context):
                 return made.of(term)
             return table.of(keys[term]) if isinstance(term, tree.Column) and term in keys else None
 
-    own = table.of(node.call) if isinstance(node, flow.AsyncCall) else digest(step, "own")
-    columns = {n: own if term is None else table.of(term, known) for n, term in terms.items()}
+    def own() -> str:
+        if isinstance(node, flow.AsyncCall):
+            return table.of(node.call)
+        return digest("dropped") if removes else result()
+
+    removes = isinstance(node, steps.Drop | steps.Rename)
+    columns = {n: own() if term is None else table.of(term, known) for n, term in terms.items()}
+    if isinstance(node, Over):
+        columns |= {name: digest("last peer's", table.column(name)) for name in node.shared}
     if lineage.keeps_rest:
-        removes = isinstance(node, steps.Drop | steps.Rename)
         gone = table.gone.difference(terms).union(n for n in terms if removes and not terms[n])
-        return replace(made, columns={**table.columns, **columns}, gone=gone)
-    return replace(made, columns=columns, rest=digest(step), gone=frozenset())
+        columns = {**table.columns, **columns}
+        return replace(made, columns=columns, gone=gone, results=frozenset(results))
+    rest = digest(step) if columns else result("rest")  # else a user's function makes the rows
+    return replace(made, columns=columns, rest=rest, gone=frozenset(), results=frozenset(results))
 
 
-def _pairs(pairing: joins.Pairing, inputs: Sequence[Meaning]) -> Meaning:
-    left, right = inputs
-    theirs = {new: digest("right", right.column(old)) for old, new in pairing.right_names.items()}
-    return replace(left, columns={**left.columns, **theirs})
+def _pairs(
+    pairing: joins.Pairing, left: Meaning, right: Meaning, *, side: str = "right"
+) -> Meaning:
+    """Return the columns of two tables' pairs."""
+    names = pairing.right_names.items()
+    made = {new: left.new_result(side, right.column(old)) for old, new in names}
+    if pairing.pads(joins.RIGHT):  # the left's may be null where they were not, or the right's
+        for name in pairing.sides[joins.LEFT]:
+            other = right.column(name) if name in pairing.on else None
+            made[name] = left.new_result("padded", left.column(name), other)
+    return replace(left, columns={**left.columns, **made}, results=left.results | {*made.values()})
+
+
+def _reference(node: joins.Lookup) -> Meaning:
+    if isinstance(table := node.reference, Node):
+        return meanings_of(upstream_first([table]), {})[table]
+    return Meaning({}, {})
 
 
 def _union(inputs: Sequence[Meaning]) -> Meaning:
-    def one_of(meanings: Iterable[str]) -> str:
-        different = sorted(set(meanings))
-        return different[0] if len(different) == 1 else digest(different)
+    def one_of(meanings: list[str]) -> str:
+        return meanings[0] if len(set(meanings)) == 1 else digest(meanings)
 
     names = {name for table in inputs for name in table.columns}
     return Meaning(
         merged(table.rows for table in inputs),
         merged(table.exact for table in inputs),
-        {name: one_of(table.column(name) for table in inputs) for name in sorted(names)},
-        one_of(table.rest for table in inputs),
-        frozenset(names.difference(*(table.made for table in inputs))),
-        one_of(table.time for table in inputs),
-        one_of(table.timing for table in inputs),
+        {name: one_of([table.column(name) for table in inputs]) for name in sorted(names)},
+        one_of([table.rest for table in inputs]),
+        frozenset(name for name in names if all(name in table.gone for table in inputs)),
+        frozenset(result for table in inputs for result in table.results),
+        one_of([table.time for table in inputs]),
+        one_of(sorted({table.timing for table in inputs})),
     )
 
 
-def _spelled(value: object) -> str:
-    """Write a value in the same way in every process."""
-    if isinstance(value, Enum):
-        return f"{type(value).__name__}.{value.name}"
-    if isinstance(value, int):
-        return f"{type(value).__name__} {value:x}"
-    if isinstance(value, _SPELLED):
-        kind = "zone" if isinstance(value, tzinfo) else type(value).__name__
-        return f"{kind} {str(value)!a}"
-    if isinstance(value, Grid):
-        months = getattr(value, "months", None)
-        return _spelled((value.size, value.slide, value.offset, value.zone, months))
-    if isinstance(value, Mapping):
-        return _spelled(list(value.items()))
-    if isinstance(value, set | frozenset):
-        return _spelled(sorted(map(_spelled, value)))
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_spelled, value))}]"
-    if isinstance(value, Node):
-        return "table"
-    # A user's function or class goes by its name, so that its code can be corrected.
-    return str(getattr(value, "__name__", type(value).__name__))
+def _user(function: object) -> str:
+    return name_of(function) + _BY_NAME

@@ -6,12 +6,14 @@ from typing import Any
 
 import msgspec
 
+from streamtable.plan.meanings import goes_by_name
 from streamtable.runtime.outline import aggregates_of
 from streamtable.state.manifest import Manifest, Sink, Source, Step, Ways
 from streamtable.state.pairing import Likeness, Pairs, pair_up
+from streamtable.state.refits import refit_rows
 
-# The values of these types go with each other, as keys and in totals.
-_KINDRED = ({"int", "float"}, {"int", "Decimal"})
+# The values of these types go with each other, as keys, in totals and in the code for either.
+_KINDRED = {"int", "float"}
 
 
 def match_sources(olds: Sequence[Source], news: Sequence[Source]) -> Pairs:
@@ -57,7 +59,7 @@ def retyped_columns(old: Source, new: Source) -> list[str]:
     return [
         name
         for name, both in kinds.items()
-        if len(both - {"object", "NoneType"}) > 1 and both not in _KINDRED
+        if len(both - {"object", "NoneType"}) > 1 and both != _KINDRED
     ]
 
 
@@ -72,7 +74,11 @@ def in_new_places(stored: Manifest, sources: Pairs) -> Manifest:
         return msgspec.structs.replace(part, rows=moved(part.rows), exact=moved(part.exact), **more)
 
     steps = [
-        with_ways(step, clocks=[[(moved(a), moved(b)) for a, b in port] for port in step.clocks])
+        with_ways(
+            step,
+            inputs=list(map(with_ways, step.inputs)),
+            clocks=[[(moved(a), moved(b)) for a, b in port] for port in step.clocks],
+        )
         for step in stored.steps
     ]
     return Manifest(stored.sources, steps, list(map(with_ways, stored.sinks)), stored.taken)
@@ -87,13 +93,20 @@ def match_steps(olds: Sequence[Step], news: Sequence[Step]) -> Pairs:
     def shares_an_aggregate(old: Step, new: Step) -> bool:
         return not set(aggregates_of(old)).isdisjoint(aggregates_of(new))
 
-    kind = _all(lambda old, _: old.role == "state", _same("role", "identity"), _may_be)
-    exact, related = _all(kind, _same("exact")), _all(kind, _share_rows)
+    kind = _all(
+        lambda old, _: old.role == "state", _same("role", "identity"), _may_be, _keeps_sides
+    )
+    exact, related = _all(kind, _same("exact")), _all(kind, _share_rows, _share_each_stream)
     twins = _all(exact, same_aggregates, _same("ttl"))
     return pair_up(
         olds,
         news,
-        [_all(kind, _named_alike), _all(twins, _same("name", "sinks")), _all(twins, _same("name"))],
+        [
+            _all(kind, _named_alike),
+            _all(twins, _same("name", "sinks", "feeds", "forms")),
+            _all(twins, _same("name", "sinks")),
+            _all(twins, _same("name")),
+        ],
         [
             twins,
             _all(exact, shares_an_aggregate),
@@ -109,8 +122,30 @@ def match_changes(olds: Sequence[Step], news: Sequence[Step]) -> Pairs:
     """Pair the steps that give a table's changes, whose readers have had its rows so far."""
     kind = _all(lambda old, _: old.role == "changes", _same("role"))
     exact, related = _all(kind, _same("exact")), _all(kind, _share_rows)
-    sinks = _same("sinks")
-    return pair_up(olds, news, [_all(exact, sinks), _all(related, sinks), exact, related], [])
+    readers = [_same("sinks", "feeds", "forms"), _same("sinks", "feeds"), _share_state]
+    readers += [_same("sinks"), _all()]
+    return pair_up(olds, news, [_all(rows, r) for r in readers for rows in (exact, related)], [])
+
+
+def match_others(olds: Sequence[Step], news: Sequence[Step]) -> Pairs:
+    """Pair the steps with no state of their own that are just alike. The rest lose nothing."""
+
+    def same_times(old: Step, new: Step) -> bool:
+        return [one.timing for one in old.inputs] == [one.timing for one in new.inputs]
+
+    def same_forms(old: Step, new: Step) -> bool:
+        refits = (refit_rows(old.forms[name], form) for name, form in new.forms.items())
+        return old.forms.keys() == new.forms.keys() and not any(r.alters for r in refits)
+
+    kind = _all(lambda old, _: old.role in ("copy", "passing"), _same("role", "identity", "exact"))
+    alike = _all(kind, same_times, same_forms)
+    in_place = _all(alike, _same("label", "clocks"))
+    tests = [_all(in_place, _same("sinks", "feeds")), in_place, alike]
+    pairs = pair_up(olds, news, tests, [])
+    for was, at in pairs.contested:  # where the meanings tell all, any of them will do
+        if not any(map(goes_by_name, _meanings_in(news[at]))) and "output" not in news[at].forms:
+            pairs.olds.setdefault(at, was)
+    return pairs
 
 
 def match_sinks(olds: Sequence[Sink], news: Sequence[Sink]) -> Pairs:
@@ -137,6 +172,29 @@ def overlap(first: Ways, second: Ways) -> bool:
 
 def _share_rows(old: Step | Sink, new: Step | Sink) -> bool:
     return overlap(old.rows, new.rows)
+
+
+def _share_each_stream(old: Step, new: Step) -> bool:
+    sides = zip(old.inputs, new.inputs, strict=True)
+    return all(now.updating or overlap(then.rows, now.rows) for then, now in sides)
+
+
+def _share_state(old: Step, new: Step) -> bool:
+    return not set(old.feeds).isdisjoint(new.feeds)
+
+
+def _keeps_sides(old: Step, new: Step) -> bool:
+    """Tell whether no input of a join has gone over to its other side."""
+    return not any(
+        (then.exact != now.exact == other.exact)
+        or (overlap(other.rows, now.rows) and not overlap(then.rows, now.rows))
+        for then, now, other in zip(old.inputs, new.inputs, reversed(old.inputs), strict=True)
+    )
+
+
+def _meanings_in(step: Step) -> list[str]:
+    held = (meaning for form in step.forms.values() for _, meaning in form.columns)
+    return [*step.exact.values(), *held]
 
 
 def _named_alike(old: Source | Step, new: Source | Step) -> bool:

@@ -44,6 +44,15 @@ class Outline:
         sources = [self._source(at, steps) for at in range(len(self.sources))]
         self.manifest = Manifest(sources, steps, [self._sink(use) for use in uses])
 
+    def state_after(self, vertex: Vertex) -> list[Vertex]:
+        """Return the stages that keep state and that the rows of one get to."""
+        return [later for later in reached_from(vertex, self.vertices) if keeps_state(later.node)]
+
+    def uses_after(self, vertex: Vertex) -> list[int]:
+        """Return the places of the sinks that the rows of a stage get to."""
+        reached = {vertex, *reached_from(vertex, self.vertices)}
+        return [at for at, use in enumerate(self.uses) if not reached.isdisjoint(use.vertices)]
+
     def _source(self, at: int, steps: Sequence[manifest.Step]) -> manifest.Source:
         vertex, scan = self.sources[at], self.sources[at].node
         assert isinstance(scan, Scan)
@@ -80,10 +89,17 @@ class Outline:
             self._ways(meaning.reads_exactly),
             None if ttl is None else digest(ttl, times),
             self._sinks_after(vertex),
+            sorted(self._meanings[later.node].identity for later in self.state_after(vertex)),
+            list(map(self._input, node.inputs)),
             forms,
             None if totals is None else self._totals(totals),
             [[self._clock(step) for step in port.progress] for port in operator.ports],
         )
+
+    def _input(self, table: Node) -> manifest.Input:
+        meaning = self._meanings[table]
+        rows, exact = self._ways(meaning.rows), self._ways(meaning.exact)
+        return manifest.Input(rows, exact, meaning.time, meaning.timing, table.shape.updating)
 
     def _sink(self, use: SinkUse) -> manifest.Sink:
         tables, output = [self._meanings[table] for table in use.tables], use.only_output
@@ -110,7 +126,8 @@ class Outline:
             rest, whole = meaning.rest, usage.whole or all(scan.whole_rows for scan in scans)
             names = dict.fromkeys(sorted({*usage.names, *meaning.made}), object)
         columns = tuple((name, meaning.column(name)) for name in names)
-        return RowForm(columns, packing, layout.timed, layout.identified, rest, whole)
+        gone = () if rest is None else tuple(sorted(meaning.gone))
+        return RowForm(columns, packing, layout.timed, layout.identified, rest, whole, gone)
 
     def _totals(self, totals: Accumulators) -> TotalsForm:
         table, outputs = self._meanings[totals.node.input], totals.node.outputs
@@ -133,8 +150,7 @@ class Outline:
         return {at: ways[each.node] for at, each in enumerate(self.sources) if each.node in ways}
 
     def _sinks_after(self, vertex: Vertex) -> list[str]:
-        reached = {vertex, *reached_from(vertex, self.vertices)}
-        return sorted(_label(use) for use in self.uses if not reached.isdisjoint(use.vertices))
+        return sorted(_label(self.uses[at]) for at in self.uses_after(vertex))
 
 
 def totals_of(operator: Operator[Any]) -> Accumulators | None:

@@ -10,8 +10,9 @@ from streamtable.codegen.accumulators import TOTALS
 from streamtable.codegen.progress import Port
 from streamtable.operators.base import Operator
 from streamtable.operators.tables.base import TableOperator
+from streamtable.plan.base import Time
 from streamtable.runtime.matching import overlap
-from streamtable.runtime.outline import Outline, aggregates_of, totals_of
+from streamtable.runtime.outline import Outline, totals_of
 from streamtable.runtime.upgrades import Carried, Comparison
 from streamtable.state import format_1
 from streamtable.state.codec import Codec
@@ -47,6 +48,8 @@ def restore_steps(
         for side, (port, times) in enumerate(zip(operator.ports, own, strict=True)):
             if old is None or old.clocks[side] != new.clocks[side]:
                 times = [times[0], *(_times_of(clock, clocks) for clock in new.clocks[side])]
+            if old is not None and old.inputs[side].time != new.inputs[side].time:
+                times = [(END if times[0][0] == END else START, START), *times[1:]]
             _restore_port(port, times, has_new_sources=old is not None and old.rows != new.rows)
         if old is not None and not carried.afresh:
             _restore_state(operator, old, new, carried, store, codec, now)
@@ -109,19 +112,27 @@ def _restore_state(
     for name, chains in old.tables.items():
         if name not in left_out:
             stored[name] = replay(store.frames(chains), codec)
-    if not set(aggregates_of(old)) <= set(aggregates_of(new)):
+    if "cause" in stored and old.inputs[0].time != new.inputs[0].time:
+        stored["cause"] = START
+    if not _spellings(old) <= _spellings(new):
         stored["types"] = {}  # they go by the aggregates' spelling, which a new one may share
     stored |= {f"input {side}": port.dump() for side, port in enumerate(operator.ports)}
     # Options such as ttl come with containers of their own.
     exactly = (old.ttl, old.exact) == (new.ttl, new.exact)
     operator.state.restore(stored, carried.refits, exactly)
+    operator.restored()
     if carried.refitted:
         operator.refitted()
     if carried.refilled and isinstance(operator, TableOperator):
         operator.keep_streams_only()
     if left_out:
         reached = max(port.reached for port in operator.ports)
-        operator.start_lives(now if reached == START else reached)
+        by_clock = any(port.shape.time is Time.ARRIVAL for port in operator.ports)
+        operator.start_lives(now if by_clock or reached == START else reached)
+
+
+def _spellings(step: Step) -> set[tuple[str, str]]:
+    return {(one.label, one.meaning) for one in step.totals.aggregates} if step.totals else set()
 
 
 def _restore_port(port: Port, times: Sequence[tuple[Any, ...]], has_new_sources: bool) -> None:

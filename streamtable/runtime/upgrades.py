@@ -118,6 +118,25 @@ class Comparison:
                 claimed = old.shown is not None and any(was == one for one, _ in pairs.contested)
                 self.upgrade.dropped.extend([_waiting(old)] * bool(old.count))
                 self.upgrade.dropped.extend([f"the position of {old.label}"] * claimed)
+        self._greet_new_readers()
+
+    def _greet_new_readers(self) -> None:
+        """Have changes start with the rows so far, where all that read them before is gone."""
+        for at, (vertex, _) in enumerate(self.outline.steps):
+            if self._new.steps[at].role != "changes":
+                continue
+            later = set(self.outline.state_after(vertex))
+            steps = zip(self.outline.steps, self._new.steps, self.steps, strict=True)
+            kept = [new.title for (one, _), new, carried in steps if one in later and carried.old]
+            if self.steps[at].refilled:  # they have had these rows, or others in their place
+                self.upgrade.changed.extend(t for t in kept if t not in self.upgrade.changed)
+            elif not kept and not any(self.sinks[use] for use in self.outline.uses_after(vertex)):
+                self.steps[at] = Carried(None, refilled=True)
+                self._note_unlisted(vertex, self._new.steps[at])
+
+    def _note_unlisted(self, vertex: Vertex, refilled: Step) -> None:
+        if not all(map(_can_be_listed, vertex.node.inputs)):
+            self.upgrade.dropped.append(f"the rows so far of a union's stream, in {refilled.title}")
 
     def _carry_sources(self, pairs: Pairs) -> list[Source | None]:
         olds, news, upgrade = self.stored.sources, self._new.sources, self.upgrade
@@ -140,10 +159,11 @@ class Comparison:
         pairs = matching.match_steps(olds, news)
         self._refuse_to_guess("step", [(olds[o], steps[n][0]) for o, n in pairs.contested])
         places = pairs.olds | matching.match_changes(olds, news).olds
+        places |= matching.match_others(olds, news).olds
         disturbed: set[Vertex] = set()  # tables whose rows may not be those that they have given
         carried = []
         for at, (new, (vertex, operator)) in enumerate(zip(news, steps, strict=True)):
-            old = olds[places[at]] if at in places else _same_step(olds, new)
+            old = olds[places[at]] if at in places else None
             tables = [before for before in vertex.inputs if before.node.shape.updating]
             calm = disturbed.isdisjoint(tables)
             if new.role == "state":
@@ -153,8 +173,8 @@ class Comparison:
             else:
                 refilled = new.role == "copy" and not (old and calm)
                 one = Carried(old, refilled=refilled, afresh=refilled)
-            if one.refilled and not all(map(_can_be_listed, vertex.node.inputs)):
-                self.upgrade.dropped.append(f"the rows so far of a union's stream, in {new.title}")
+            if one.refilled:
+                self._note_unlisted(vertex, new)
             if not calm or one.refilled or one.refitted or (new.role == "state" and not old):
                 disturbed.add(vertex)
             carried.append(one)
@@ -182,7 +202,7 @@ class Comparison:
                 upgrade.started.extend(f"{what} in {held}{new.title}" for what in refit.started)
                 upgrade.dropped.extend(f"{what} in {new.title}" for what in refit.dropped)
         converts = {name: refit.convert for name, refit in refits.items() if refit.convert}
-        refitted = bool(converts) or old.forms.keys() != new.forms.keys()
+        refitted = any(r.alters for r in refits.values()) or old.forms.keys() != new.forms.keys()
         same_rules = (old.exact, old.ttl) == (new.exact, new.ttl)
         refilled = bool(tables) and (refitted or not (calm and same_rules))
         upgrade.kept.append(new.title)
@@ -204,19 +224,6 @@ class Comparison:
             + 'Nothing has been overwritten. Name them, as in .named("buys"): run the old query '
             "once with the names, and then the new one."
         )
-
-
-def _same_step(olds: Sequence[Step], new: Step) -> Step | None:
-    """Return a stored step that is just like one with no state of its own."""
-    if new.role not in ("copy", "passing"):
-        return None
-    wanted = new.role, new.identity, new.exact, new.forms.keys()
-    for old in olds:
-        if (old.role, old.identity, old.exact, old.forms.keys()) == wanted and not any(
-            refit_rows(old.forms[name], form).convert for name, form in new.forms.items()
-        ):
-            return old
-    return None
 
 
 def _carry_changes(old: Step | None, new: Step) -> Carried:

@@ -37,6 +37,7 @@ class RowForm(Struct, frozen=True):
         packing: "tuple", "dict", or "open" for a tuple that starts with a dict.
         rest: In open rows, what the meanings of the other columns follow from.
         whole: Open rows have all of those, too.
+        gone: Except these, which were dropped or renamed.
     """
 
     columns: tuple[tuple[str, str], ...]
@@ -45,6 +46,7 @@ class RowForm(Struct, frozen=True):
     identified: bool = False
     rest: str | None = None
     whole: bool = False
+    gone: tuple[str, ...] = ()
 
 
 class Slots(Struct, frozen=True):
@@ -100,6 +102,16 @@ class Source(Struct):
         return self.name or self.label
 
 
+class Input(Struct):
+    """One input of a step. Its fields are those of its `Meaning`."""
+
+    rows: Ways
+    exact: Ways
+    time: str
+    timing: str
+    updating: bool
+
+
 class Step(Struct):
     """One operator.
 
@@ -111,6 +123,7 @@ class Step(Struct):
         exact: The same, with the filters and options that decide which are.
         ttl: The meaning of its `ttl`.
         sinks: The labels of the sinks that its rows get to.
+        feeds: The identities of the steps with state that they get to.
         clocks: For each input's steps that keep a watermark, their `rows` and `exact`.
         times: Each input's times, and those of its clocks.
         cells: Its other containers that are not tables, by name.
@@ -125,6 +138,8 @@ class Step(Struct):
     exact: Ways
     ttl: str | None
     sinks: list[str]
+    feeds: list[str]
+    inputs: list[Input]
     forms: dict[str, RowForm]
     totals: TotalsForm | None
     clocks: list[list[tuple[Ways, Ways]]]

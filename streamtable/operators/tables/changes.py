@@ -37,6 +37,10 @@ class Changes(Reader[readers.Changes]):
         self.pairs: Pairs = {}
         self.opening, self.started, self._passed = True, False, START
 
+    def restored(self) -> None:
+        if self.node.every is None:
+            self.alarm.data = None
+
     def write_row(self, side: int, row: Scope) -> None:
         key, pairs = self.write_key(row), self.code.hoist("self.pairs", "pairs")
         if row.rest is not None:  # the plan could not tell that the column is free

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from streamtable.operators.tables.base import TableOperator
 from streamtable.operators.tables.changes import Changes
 from streamtable.operators.tables.members import Member
+from streamtable.plan.base import Time
 from streamtable.state.pauses import Work
 from streamtable.types.batch import Delta
 from streamtable.types.timestamps import START
@@ -42,6 +43,8 @@ def _supply(reader: Member, members: Sequence[Member]) -> Work:
                 yield from table.run()
             continue
         time = max(port.reached for port in table.operator.ports)
+        if table.operator.node.shape.time is Time.ARRIVAL:  # that has gone on since the checkpoint
+            time = max(time, reader.step.now)
         for rows in parts:
             batch = Delta(rows, START, reader.step.now, time=time)
             reader.came += [(side, batch) for _, side in readers if rows]
