@@ -109,6 +109,12 @@ class Checkpoints:
         self.overdue_at_start = upgrade.needs_upgrade or bool(self._shared.refilled)
         if upgrade.needs_upgrade:
             logger.info("Upgrading %s.\n%s", path, upgrade)
+        for label in dict.fromkeys(comparison.behind):
+            logger.warning(
+                "The query has changed, so %s may have rows that its table no longer has in that "
+                "form. It gets only the changes from now on; a new file would get all its rows.",
+                label,
+            )
         return comparison
 
     def _restore(self, comparison: Comparison) -> list[dict[str, list[Chain]]]:

@@ -61,6 +61,7 @@ class Carried:
         refitted: Its state is in another form than before.
         refilled: The rows of the updating tables before it must come to it anew.
         afresh: Nothing of `old` is of use but its times.
+        other_rows: The table whose changes it has given may not have the same rows now.
     """
 
     old: Step | None
@@ -68,6 +69,7 @@ class Carried:
     refitted: bool = False
     refilled: bool = False
     afresh: bool = False
+    other_rows: bool = False
 
 
 class Comparison:
@@ -79,10 +81,11 @@ class Comparison:
         steps: For each new step, what it gets.
         sinks: For each new sink, the stored one whose position and waiting rows it gets.
         upgrade: All that, as users are told it.
+        behind: The sinks that go on with the changes of a table whose rows may now be others.
     """
 
     def __init__(self, stored: Manifest, outline: Outline, path: str) -> None:
-        self.upgrade, self._path = Upgrade(), path
+        self.upgrade, self._path, self.behind = Upgrade(), path, list[str]()
         sources = matching.match_sources(stored.sources, outline.manifest.sources)
         retyped = {
             outline.sources[at].node: columns
@@ -133,6 +136,8 @@ class Comparison:
             elif not kept and not any(self.sinks[use] for use in self.outline.uses_after(vertex)):
                 self.steps[at] = Carried(None, refilled=True)
                 self._note_unlisted(vertex, self._new.steps[at])
+            elif self.steps[at].other_rows:
+                self.behind += self._new.steps[at].sinks
 
     def _note_unlisted(self, vertex: Vertex, refilled: Step) -> None:
         if not all(map(_can_be_listed, vertex.node.inputs)):
@@ -169,7 +174,7 @@ class Comparison:
             if new.role == "state":
                 one = self._carry_state(old, new, operator, calm)
             elif new.role == "changes":
-                one = _carry_changes(old, new)
+                one = _carry_changes(old, new, calm)
             else:
                 refilled = new.role == "copy" and not (old and calm)
                 one = Carried(old, refilled=refilled, afresh=refilled)
@@ -226,13 +231,15 @@ class Comparison:
         )
 
 
-def _carry_changes(old: Step | None, new: Step) -> Carried:
+def _carry_changes(old: Step | None, new: Step, calm: bool) -> Carried:
     """A new reader of changes gets the rows so far as inserts. Any other just goes on."""
     if old is None:
         return Carried(None, refilled=True)
     refits = {n: refit_rows(old.forms[n], f, by_name_too=True) for n, f in new.forms.items()}
     converts = {name: refit.convert for name, refit in refits.items() if refit.convert}
-    return Carried(old, converts, bool(converts))
+    held = [{m for form in step.forms.values() for _, m in form.columns} for step in (old, new)]
+    same = calm and old.exact == new.exact and held[0] >= held[1]
+    return Carried(old, converts, bool(converts), other_rows=not same)
 
 
 def _can_be_listed(table: Node) -> bool:

@@ -16,8 +16,8 @@ import pytest
 
 import streamtable as st
 from streamtable.state.store import Store
-from tests.format_1 import archives
-from tests.format_1.deploy_cases import ROWS, Release
+from tests.stores import archives
+from tests.stores.deploy_cases import ROWS, Release
 from tests.support import ROOT
 from tests.tables.helpers import Folded
 
@@ -82,7 +82,7 @@ def test_kill_9_in_a_migration_an_upgrade_or_a_checkpoint_leaves_exactly_the_rig
     seed, tmp_path
 ):
     chance = random.Random(seed)
-    archives.unpack("deploys", "first-release", tmp_path)
+    archives.unpack(1, "deploys", "first-release", tmp_path)
     for release, deaths in zip(RELEASES, [MIGRATING, UPGRADING, UPGRADING], strict=True):
         for method, call in deaths:
             steps = chance.randrange(STEPS[method])

@@ -10,8 +10,8 @@ from streamtable.runtime.job import _running
 from streamtable.state import logs, patches
 from streamtable.state.codec import Codec
 from streamtable.state.store import Store
-from tests.format_1.queries import _Finite
-from tests.format_1.record import KINDS
+from tests.stores.queries import _Finite
+from tests.stores.record import KINDS
 from tests.tables.test_random_queries import SCHEMA, Case
 
 QUERIES = [(kind, name) for kind in ("operators", "early", "over") for name in KINDS[kind]]

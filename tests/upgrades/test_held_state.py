@@ -160,3 +160,18 @@ async def test_a_kill_right_after_an_upgrade_finds_new_steps_filled(store, tmp_p
         await job.flush()
         left_behind = shutil.copy(store, tmp_path / "killed.db")
     assert await Deploy(query).run(AFTER, checkpoint=left_behind) == ["a 8, b 7"]
+
+
+@pytest.mark.parametrize(
+    ("change", "warned"),
+    [
+        (unchanged, False),
+        (lambda table: table.rename({"v": "value"}), False),
+        (lambda table: table.where(v > 2), True),
+        (lambda table: table.with_columns(v=v * 2), True),
+    ],
+)
+def test_a_reader_whose_rows_so_far_may_be_outdated_is_warned_of(change, warned, store, caplog):
+    run(lambda s: s.t.latest("k").changes(), BEFORE, store)
+    run(lambda s: change(s.t.latest("k")).changes(), [], store)
+    assert ("out may have rows that its table no longer has" in caplog.text) is warned

@@ -1,0 +1,38 @@
+import pytest
+
+import streamtable as st
+from tests.stores import live_cases, source_cases
+from tests.stores.archives import STORE
+
+
+@pytest.mark.parametrize("name", source_cases.CASES)
+def test_a_finite_source_goes_on_from_its_position(name, unpack):
+    case, before = source_cases.CASES[name], unpack("sources", name)
+    after = st.run_sync(case.run(checkpoint=STORE))
+    assert before + after == st.run_sync(case.run())
+    assert before, "this case needs no position"
+    assert after, "this case was not stopped in its middle"
+
+
+@pytest.mark.parametrize("name", live_cases.CASES)
+def test_a_live_source_goes_on_from_its_position(name, unpack):
+    case, before = live_cases.CASES[name], unpack("live", name)
+    after = st.run_sync(case.run(checkpoint=STORE))
+    assert before + after == st.run_sync(case.run())
+    assert before, "this case needs no position"
+
+
+def test_a_followed_file_is_found_after_a_rotation(unpack):
+    before = unpack("rotated", "log")
+    after = st.run_sync(live_cases.ROTATED.run(checkpoint=STORE))
+    assert before + after == st.run_sync(live_cases.CASES["followed-jsonl"].run())
+    assert after != st.run_sync(live_cases.ROTATED.run()), "this case needs no position"
+
+
+@pytest.mark.parametrize("name", ["csv", "utf-16-le", "windows-1252"])
+def test_an_input_that_has_changed_since_is_refused(name, unpack, tmp_path):
+    unpack("sources", name)
+    path = tmp_path / "in.csv"
+    path.write_bytes(path.read_bytes().replace(b"5", b"6", 1))
+    with pytest.raises(st.Error, match="since the checkpoint"):
+        st.run_sync(source_cases.CASES[name].run(checkpoint=STORE))
