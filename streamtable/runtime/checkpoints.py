@@ -87,8 +87,8 @@ class Checkpoints:
             source.shown, source.ended = _shown(stage.feed.position), stage.watermark == END
         await self._in_thread(self._capture_steps)
 
-    async def write(self, sinks: Sequence[Saved]) -> bool:
-        """Store what was captured. Return False if rows that wait for a sink cannot be stored."""
+    async def write(self, sinks: Sequence[Saved]) -> tuple[int, str] | None:
+        """Store what was captured, or say which sink's waiting rows cannot be stored, and why."""
         return await self._in_thread(self._write, sinks)
 
     async def _accepted(self, stored: Manifest) -> Comparison:
@@ -158,20 +158,21 @@ class Checkpoints:
             step.tables = {name: log.chains for name, log in logs.items()}
             step.size = sum(log.size for log in logs.values())
 
-    def _write(self, sinks: Sequence[Saved]) -> bool:
-        for sink, (position, rows) in zip(self._manifest.sinks, sinks, strict=True):
+    def _write(self, sinks: Sequence[Saved]) -> tuple[int, str] | None:
+        for at, sink in enumerate(self._manifest.sinks):
+            position, rows = sinks[at].position, sinks[at].rows
             sink.position, sink.shown = self._position_bytes(position, sink.label), _shown(position)
             try:
                 sink.waiting, sink.count = self._codec.dumps(rows), len(rows)
-            except UnstorableError:
-                return False
+            except UnstorableError as error:
+                return at, str(error)
         if self._keep_copy:
             logger.info("The store as it was is kept in %s.", self._store.keep_copy())
             self._keep_copy = False
         chains = {number for logs in self._logs for log in logs.values() for number in log.numbers}
         self._store.write(self._manifest, self._unwritten, chains)
         self._unwritten, self.taken = [], self._manifest.taken
-        return True
+        return None
 
     def _position_bytes(self, position: object, owner: str) -> bytes:
         try:

@@ -1,26 +1,30 @@
 """A job's commits: it comes to rest, is stored while it runs on, and then tells its connectors."""
 
-import copy
-from collections.abc import Callable, Sequence
+import asyncio
+from collections.abc import Callable, Collection, Sequence
 from datetime import timedelta
 
+from streamtable.runtime.acknowledger import Acknowledger
 from streamtable.runtime.checkpoints import Checkpoints
 from streamtable.runtime.flusher import Flusher
-from streamtable.runtime.job_sinks import JobSinks
+from streamtable.runtime.job_sinks import STUCK_AFTER, JobSinks
+from streamtable.runtime.operator_stage import SinkStage
+from streamtable.runtime.sinks import sink_name
 from streamtable.runtime.source_stage import SourceStage
-from streamtable.runtime.stage import Shared, Stage
+from streamtable.runtime.stage import Shared, Stage, start_calls
 from streamtable.runtime.tasks import Bell
 from streamtable.types.durations import MICROSECOND, SECOND, format_duration, parse_duration
 
-# How long a checkpoint waits for a sink, before it stores the rows instead.
-_PATIENCE_SECONDS = 0.1
 _LEAST_GRACE = 2 * SECOND
 
 
 class Commits:
-    """Makes one commit at a time. With no store, that only means that rows have been through.
+    """Makes one commit at a time. With no store, that only marks how far the rows have come.
+
+    A commit does not wait for the connectors' callbacks, which have tasks of their own.
 
     Attributes:
+        done: How many there have been.
         storing: A commit has had its rest, and is not yet durable.
         final: The last one, which has all that the job has accepted, is durable.
     """
@@ -35,12 +39,11 @@ class Commits:
     ) -> None:
         self._workers, self._flusher, self._sinks = workers, flusher, sinks
         self._checkpoints, self._shared, self._requests = checkpoints, shared, shared.commits
-        self._sources = [stage for stage in workers if isinstance(stage, SourceStage)]
+        self._sources = [Acknowledger(s) for s in workers if isinstance(s, SourceStage)]
         self._clock = shared.options.clock
         self._every = parse_duration(shared.options.checkpoint_every, "checkpoint_every")
         self._durable_at = self._clock._elapsed()
-        self._begun = self._done = 0
-        self._rows_can_be_stored = checkpoints is not None
+        self._begun = self.done = 0
         self._progress = Bell()
         self.storing = self.final = False
 
@@ -49,7 +52,7 @@ class Commits:
         """Whether there is a store, or a connector that listens for commits."""
         return (
             self._checkpoints is not None
-            or any(stage.feed._on_commit for stage in self._sources)
+            or any(source.is_wanted for source in self._sources)
             or any(queue.hooks.commit for queue in self._sinks.queues)
         )
 
@@ -62,14 +65,28 @@ class Commits:
         return timedelta(microseconds=nanoseconds // MICROSECOND)
 
     def problems(self) -> list[str]:
-        """Return a sentence if a checkpoint is overdue."""
-        waited = self._clock._elapsed() - self._durable_at
-        if self._checkpoints is None or waited <= self._every + max(2 * self._every, _LEAST_GRACE):
-            return []
+        """Return a sentence for each source's callback that is stuck, and an overdue checkpoint."""
+        now = self._clock._elapsed()
+        problems = [
+            f"A commit to the source {source.stage.vertex.label} has taken more than "
+            f"{format_duration(STUCK_AFTER)}."
+            for source in self._sources
+            if source.busy_since is not None and now - source.busy_since > STUCK_AFTER
+        ]
+        waited, grace = now - self._durable_at, max(2 * self._every, _LEAST_GRACE)
+        if self._checkpoints is not None and not self.final and waited > self._every + grace:
+            problems.append(
+                f"A checkpoint is overdue: there has been none for "
+                f"{format_duration(waited // SECOND * SECOND)}, and checkpoint_every is "
+                f"{format_duration(self._every)}. See in job.stats() what the job is waiting for."
+            )
+        return problems
+
+    def start(self) -> list[asyncio.Task[None]]:
+        """Start the tasks that call the sources back. Only one that fails ends by itself."""
         return [
-            f"A checkpoint is overdue: there has been none for "
-            f"{format_duration(waited // SECOND * SECOND)}, and checkpoint_every is "
-            f"{format_duration(self._every)}. See in job.stats() what the job is waiting for."
+            start_calls(source.run, f"the on_commit of {source.stage.scan.name}")
+            for source in self._sources
         ]
 
     async def make_until(self, finished: Callable[[], bool]) -> None:
@@ -95,9 +112,12 @@ class Commits:
         """Commit all that has been accepted, unless the job has failed."""
         self._requests.clear()
         self._begun += 1
-        if self.are_needed and not await self._commit(last):
-            return
-        self._done = self._begun
+        try:
+            if self.are_needed and not await self._commit(last):
+                return
+        finally:
+            self.storing = False
+        self.done, self._durable_at, self.final = self._begun, self._clock._elapsed(), last
         self._progress.set()
 
     async def made(self, request: bool) -> None:
@@ -105,38 +125,48 @@ class Commits:
         if request:
             self._requests.now()
         wanted = self._begun + self._requests.due
-        while self._done < wanted:
-            await self._progress.rung()
+        await self._progress.until(lambda: self.done >= wanted or self.final)
 
-    async def _commit(self, last: bool) -> bool:
+    async def told(self) -> None:
+        """Wait until the connectors have dealt with the commits so far."""
+        for source in self._sources:
+            await source.caught_up()
+        for queue in self._sinks.queues:
+            await queue.committed()
+
+    async def _commit(self, last: bool, unstorable: Collection[int] = ()) -> bool:
+        """Make one commit, which waits for the sinks whose rows are known to be `unstorable`."""
         checkpoints, queues = self._checkpoints, self._sinks.queues
-        try:
-            async with self._flusher.flushed():
-                if any(stage.failed for stage in self._workers):
-                    return False
-                self.storing = True
-                positions = [copy.deepcopy(stage.feed.position) for stage in self._sources]
-                for queue in queues:
-                    queue.cut(saving=checkpoints is not None or queue.hooks.commit is not None)
-                if checkpoints is not None:
-                    await checkpoints.capture()
-            hurried = any(queue.abandoned for queue in queues)
-            waits = not hurried and (last or not self._rows_can_be_stored)
-            patience = None if waits else _PATIENCE_SECONDS
-            self.storing = not waits
-            parts = [await queue.saved(patience) for queue in queues]
-            saved = [part for part in parts if part is not None]
-            if len(saved) < len(parts):
+        async with self._flusher.flushed():
+            # By now a failure has reached a sink, unless it came after all that a limit wanted.
+            if any(stage.failed for stage in self._workers if isinstance(stage, SinkStage)):
                 return False
+            positions = [source.position() for source in self._sources]
+            for queue in queues:
+                queue.cut(last)
+            if checkpoints is None:
+                for source, position in zip(self._sources, positions, strict=True):
+                    source.offer(position, [(queue, queue.accepted) for queue in queues])
+                return True
             self.storing = True
-            if checkpoints is not None and not await checkpoints.write(saved):
-                self._rows_can_be_stored = False
-                return not hurried and await self._commit(last)
-        finally:
-            self.storing = False
-        self._durable_at, self.final = self._clock._elapsed(), last
+            await checkpoints.capture()
+        parts = await asyncio.gather(
+            *(queue.saved(in_full=last or at in unstorable) for at, queue in enumerate(queues))
+        )
+        saved = [part for part in parts if part is not None]
+        if len(saved) < len(parts):
+            return False
+        if (refusal := await checkpoints.write(saved)) is not None:
+            self.storing, (at, what) = False, refusal
+            self._shared.reporter.warn(
+                (self, at),
+                f"A checkpoint cannot store the rows that wait for "
+                f"{sink_name(self._sinks.uses[at].sink)}, which hold {what}, so it must wait for "
+                "that sink. Give it plain data, or list the class in types=[...].",
+            )
+            return not queues[at].abandoned and await self._commit(last, {*unstorable, at})
         for queue, part in zip(queues, saved, strict=True):
-            await queue.commit(part.position, patience)
-        for stage, position in zip(self._sources, positions, strict=True):
-            await stage.committed(position)
+            queue.commit(part)
+        for source, position in zip(self._sources, positions, strict=True):
+            source.offer(position)
         return True

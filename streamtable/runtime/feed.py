@@ -41,7 +41,6 @@ class Feed:
         batch_size: The job's option of that name: a good number of rows to send at once.
         counters: Counts of the source's own, such as reconnects, that `job.stats()` shows.
         checkpointed: The job stores positions.
-        position: The last one given, in this run or before the checkpoint; at first None.
         takes_columns: The source is `columnar`, and all that reads it can use Arrow batches.
     """
 
@@ -58,7 +57,7 @@ class Feed:
         self.batch_size = buffer.batch_size
         self.counters: Counter[str] = Counter()
         self.checkpointed = self.takes_columns = False
-        self.position: Any = None
+        self.position = None
         self._name, self._buffer, self._reporter = name, buffer, reporter
         self._started, self._starting = started, 0
         self._connected, self._loading = True, False
@@ -66,6 +65,17 @@ class Feed:
         self._announced: Partitions | None = None
         self._commits, self._stopped = commits, False
         self._on_commit: Commit | None = None
+
+    @property
+    def position(self) -> Any:
+        """The last one given, in this run or before the checkpoint; at first None."""
+        return self._position
+
+    @position.setter
+    def position(self, position: Any) -> None:
+        # A source may go on to change its dict of offsets, for rows that the job will never take.
+        self._position = position
+        self._accepted = position.copy() if isinstance(position, dict | list | set) else position
 
     @property
     def connected(self) -> bool:
@@ -127,11 +137,14 @@ class Feed:
     def on_commit(self, callback: Commit) -> None:
         """Have `callback(position)` awaited once that position is durable, to acknowledge rows.
 
-        With no checkpoints, that is once its rows have been through the job. If the job is
-        stopped, `run` is cancelled only after the last call: until then, a send waits and takes
-        nothing. If `run` returns, the last call comes after that, unless it has waited for it.
+        With no checkpoints, that is once its rows have been through the job. Calls never overlap,
+        and a slow one may be followed by only the latest position. If the job is stopped, `run`
+        is cancelled only after the last call: until then, a send waits and takes nothing. If `run`
+        returns, the last call comes after that, unless it has waited for it.
         """
         self._on_commit = callback
+        if self.position is not None:
+            self._commits.soon()
 
     def request_checkpoint(self) -> None:
         """Ask for a commit at once, for a broker that sends no more until it is acknowledged."""
@@ -155,6 +168,8 @@ class Feed:
         except Exception:
             records = await self._convert_each(rows, partition)
         await self.send_records(records, position, partition=partition)
+        if len(records) < len(rows):
+            await self._reporter.wait_for_room()
 
     async def send_records(
         self, records: list[Any], position: Any = None, *, partition: Hashable = None
@@ -204,24 +219,36 @@ class Feed:
     ) -> None:
         """Report input that cannot be read. Send the rows before it first, as this may raise.
 
-        If `decoder.json` raised `cause` for part of an array, the other rows are accepted.
+        If `decoder.json` raised `cause` for part of an array, the other rows are accepted. Give the
+        position after it with the next send, and await nothing else before that.
 
         Args:
             place: Such as a file and line; by default the source's name.
             partition: That of those other rows.
         """
+        await self._reporter.wait_for_room()
+        if not isinstance(cause, PartlyUnfitError):
+            await self._report(row, cause, place)
+            return
+        try:
+            for bad, why in cause.faults:
+                await self._report(bad, why, place)
+        except Exception:
+            self._add(cause.records, partition)
+            raise
+        # Last, so that no checkpoint comes between these rows and the position that follows.
         if self._stopped:
             await Future()
-        faults = [(row, cause)]
-        if isinstance(cause, PartlyUnfitError):
-            self._add(cause.records, partition)
-            faults = cause.faults
-        for bad, why in faults:
-            await self._reporter.bad_row(RowError(bad, why, place or self._name), self)
+        self._add(cause.records, partition)
 
     def warn(self, topic: str, message: str) -> None:
         """Log a warning, at most once a minute for each topic and with URLs' secrets hidden."""
         self._reporter.warn((self, topic), message)
+
+    async def _report(self, row: object, cause: Exception, place: str | None = None) -> None:
+        if self._stopped:
+            await Future()
+        await self._reporter.bad_row(RowError(row, cause, place or self._name), self, at_once=True)
 
     def _add(self, rows: list[Any] | Columnar, partition: Hashable) -> None:
         """Buffer rows right behind their partition: several tasks may be sending."""
@@ -251,7 +278,7 @@ class Feed:
                 records.append(self.decoder.convert(row))
             except Exception as error:
                 try:
-                    await self.reject(row, error)
+                    await self._report(row, error)
                 except Exception:
                     self._add(records, partition)
                     raise

@@ -37,6 +37,7 @@ from streamtable.types.errors import Error, hide_secrets
 from streamtable.types.schema import Row
 
 _INTERRUPT_SECONDS = 0.25
+_CALLBACK_SECONDS = 1.0  # that `checkpoint` gives the connectors to hear of it
 _BATCHES_OF_FULL_FLOW = 5  # such a source has begun, and may keep the loop busy to its end
 
 # The event loop holds its tasks only weakly.
@@ -163,8 +164,11 @@ class Job:
         self._refuse_own_call("checkpoint")
         if self._checkpoints is None:
             raise Error('This job has no store. Start it with checkpoint="state.db".')
+        await self._begun.wait()  # a checkpoint that opens a store has none of the new rows
         await until_idle()
         if await self._unless_ended(self._commits.made(request=True)) or self._commits.final:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._unless_ended(self._commits.told()), _CALLBACK_SECONDS)
             return
         self._error_seen = True
         raise self._error or Error("The job was cancelled before it could take the checkpoint.")
@@ -231,18 +235,23 @@ class Job:
                 self._shared.opening = checkpoints is not None and checkpoints.overdue_at_start
                 await self._course.run()
         except Exception as error:
-            self._error = sole_cause(error)
-            if self._background:
-                logger.error("A job failed: %s", self._failure)
+            self._fail(error)
+        except asyncio.CancelledError:
+            if (failure := self._course.failure) is not None:
+                self._fail(failure)
+            raise
 
-    @property
-    def _failure(self) -> str:
-        return hide_secrets(f"{type(self._error).__name__}: {self._error}")
+    def _fail(self, error: BaseException) -> None:
+        self._error = sole_cause(error)
+        if self._background:
+            logger.error("A job failed: %s", _described(error))
 
     def _problems(self) -> list[str]:
         if self.done:
-            return [] if self._error is None else [f"The job has failed: {self._failure}"]
-        own = (problem for stage in self._stages for problem in stage.problems())
+            return [] if self._error is None else [f"The job has failed: {_described(self._error)}"]
+        own = [problem for stage in self._stages for problem in stage.problems()]
+        if (failure := self._course.failure) is not None:
+            own.insert(0, f"The job has failed, and waits for its sinks: {_described(failure)}")
         return [*dict.fromkeys(own), *self._sinks.problems(), *self._commits.problems()]
 
     def _refuse_own_call(self, verb: str) -> None:
@@ -288,6 +297,7 @@ class Job:
                 await self._unless_ended(self._sinks.caught_up())
         if self._commits.are_needed:
             await self._unless_ended(self._commits.made(request=self._checkpoints is None))
+            await self._unless_ended(self._commits.told())
         sinks = [stage for stage in self._stages if isinstance(stage, SinkStage)]
         if any(sink.failed for sink in sinks) or all(sink.done for sink in sinks):
             await asyncio.wait([self._task])
@@ -320,11 +330,16 @@ class Job:
 
     async def _read_into(self, table: Node, function: Callable[[Row], None]) -> None:
         options = self._shared.options
-        on_error = self._shared.reporter.on_error if options.error_sink else options.on_error
+        on_error = self._shared.reporter.keep if options.error_sink else options.on_error
         own = dataclasses.replace(options, checkpoint=None, clock=Clock(), on_error=on_error)
         output = flow.Output(table, FunctionSink(function), "lookup")
         stats = await run_to_end([output], own)
         self._shared.reporter.bad_rows += stats.bad_rows
+
+
+def _described(error: BaseException) -> str:
+    cause = sole_cause(error)
+    return hide_secrets(f"{type(cause).__name__}: {cause}")
 
 
 async def run_to_end(outputs: Sequence[flow.Output], options: Options) -> Stats:

@@ -9,13 +9,13 @@ from functools import partial
 from streamtable.plan.flow import Scan
 from streamtable.runtime.sink_queue import SinkQueue
 from streamtable.runtime.sink_uses import SinkUse, sink_uses
-from streamtable.runtime.sinks import SinkContext, sink_name
+from streamtable.runtime.sinks import FunctionCalls, SinkContext, sink_name
 from streamtable.runtime.source_stage import SourceStage
-from streamtable.runtime.stage import Shared, Stage, stray_cancellation
+from streamtable.runtime.stage import Shared, Stage, start_calls
 from streamtable.types.durations import SECOND, format_duration
-from streamtable.types.errors import RowError, hide_secrets
+from streamtable.types.errors import hide_secrets
 
-_PATIENCE = 30 * SECOND
+STUCK_AFTER = 30 * SECOND
 
 
 class JobSinks:
@@ -36,12 +36,12 @@ class JobSinks:
         direct = not stored and len(self.uses) == 1 and self.uses[0].only_output is not None
         for use in self.uses:
             shared.sinks[id(use.sink)] = queue = SinkQueue(
-                options, stored and self._live, direct, partial(self._on_written, use)
+                options, self._live, direct, partial(self._on_written, use)
             )
             queue.is_aside = use.only_output is None
         self.queues = list(shared.sinks.values())
         if options.error_sink is not None:
-            shared.reporter.on_error = partial(_keep_bad_row, shared.sinks[id(options.error_sink)])
+            shared.reporter.sink = shared.sinks[id(options.error_sink)]
 
     @property
     def are_empty(self) -> bool:
@@ -66,21 +66,21 @@ class JobSinks:
                     _hooks=queue.hooks,
                 )
                 queue.write = await stack.enter_async_context(use.sink.open(context))
+                if isinstance(queue.write, FunctionCalls):
+                    queue.write.on_progress = partial(queue.note, "write")
             yield
 
     def start(self) -> list[asyncio.Task[None]]:
         """Start the tasks that write. Only one that fails or is abandoned ends by itself."""
         for use, queue in zip(self.uses, self.queues, strict=True):
-            name = f"streamtable sink {len(self._tasks) + 1}"
-            self._tasks[queue] = asyncio.create_task(_run(queue, _name(use)), name=name)
+            self._tasks[queue] = start_calls(queue.run, f"into {_name(use)}")
         return list(self._tasks.values())
 
     def abandon(self) -> None:
         """Write no more, and leave the rows that wait to the last checkpoint."""
         for queue, task in self._tasks.items():
-            queue.abandoned = True
-            queue.allow_spare(True)
-            if not (queue.hooks.save or queue.hooks.commit):
+            queue.abandon()
+            if not (queue.hooks.save or queue.hooks.commit or task.cancelling()):
                 task.cancel()
 
     async def caught_up(self) -> None:
@@ -96,9 +96,9 @@ class JobSinks:
         """Return a sentence for each sink that seems to be stuck."""
         now = self._shared.options.clock._elapsed()
         return [
-            f"A write to {_name(use)} has taken more than {format_duration(_PATIENCE)}."
+            f"A {queue.busy[0]} to {_name(use)} has taken more than {format_duration(STUCK_AFTER)}."
             for use, queue in zip(self.uses, self.queues, strict=True)
-            if queue.writing_since is not None and now - queue.writing_since > _PATIENCE
+            if queue.busy is not None and now - queue.busy[1] > STUCK_AFTER
         ]
 
     def _on_written(self, use: SinkUse) -> None:
@@ -113,21 +113,6 @@ class JobSinks:
 
     def _warn(self, queue: SinkQueue, topic: str, message: str) -> None:
         self._shared.reporter.warn((id(queue), topic), message)
-
-
-async def _run(queue: SinkQueue, name: str) -> None:
-    try:
-        await queue.run()
-    except asyncio.CancelledError as error:
-        task = asyncio.current_task()
-        if task is None or task.cancelling():
-            raise
-        raise stray_cancellation(f"into {name}", error) from error
-
-
-async def _keep_bad_row(queue: SinkQueue, error: RowError) -> None:
-    row = {"place": error.place, "error": hide_secrets(error.reason), "row": error.row}
-    await queue.put([row])
 
 
 def _name(use: SinkUse) -> str:

@@ -197,7 +197,13 @@ class OperatorStage(Stage):
 
 
 class SinkStage(OperatorStage):
-    """The last stage of a flow. An error that reaches it ends the job."""
+    """The last stage of a flow. An error that reaches it ends the job.
+
+    Attributes:
+        error: The one that has, while the rows before it are delivered.
+    """
+
+    error: BaseException | None = None
 
     async def deliver(self, batch: Batch) -> None:
         if not batch.rows:
@@ -208,7 +214,7 @@ class SinkStage(OperatorStage):
         self.blocked_by = ""
 
     async def fail(self, error: BaseException) -> None:
-        self.failed = True
+        self.failed, self.error = True, error
         # The rows before it are delivered, also those that were late or bad.
         for queue in self.shared.sinks.values():
             if queue is self._queue or queue.is_aside:

@@ -9,8 +9,10 @@ from contextvars import ContextVar
 from typing import Any
 
 from streamtable.operators.base import Operator
+from streamtable.runtime.bad_rows import as_row
 from streamtable.runtime.clock import Clock
 from streamtable.runtime.options import OnError
+from streamtable.runtime.sink_queue import SinkQueue
 from streamtable.types.durations import MILLISECOND, MINUTE, format_duration
 from streamtable.types.errors import RowError, catchable_as_cause, hide_secrets
 
@@ -24,11 +26,16 @@ current: ContextVar["Reporter | None"] = ContextVar("streamtable job", default=N
 
 
 class Reporter:
-    """One job's handling of what goes wrong without ending it."""
+    """One job's handling of what goes wrong without ending it.
+
+    Attributes:
+        sink: The queue of `on_error`, if that is a sink.
+    """
 
     def __init__(self, on_error: OnError, clock: Clock) -> None:
         self.bad_rows = 0
         self.on_error, self._clock = on_error, clock
+        self.sink: SinkQueue | None = None
         self._last_said: dict[Hashable, int] = {}
         self._unsaid: Counter[Hashable] = Counter()
         self._late: dict[Operator[Any], int] = {}  # with the delay last advised
@@ -49,12 +56,31 @@ class Reporter:
             message += f" ({more:,} more like this since the last warning)"
         logger.warning("%s", hide_secrets(message))
 
-    async def bad_row(self, error: RowError, topic: Hashable) -> None:
-        """Deal with a bad row as `on_error` says."""
+    async def wait_for_room(self) -> None:
+        """Wait while the sink for bad rows, if there is one, is behind."""
+        if self.sink is not None:
+            await self.sink.wait_for_room()
+
+    async def keep(self, error: RowError) -> None:
+        """Give the sink a bad row that another job has counted."""
+        assert self.sink is not None
+        await self.sink.put([as_row(error)])
+
+    async def bad_row(self, error: RowError, topic: Hashable, at_once: bool = False) -> None:
+        """Deal with a bad row as `on_error` says.
+
+        Args:
+            at_once: Do not wait for a sink, so that no checkpoint comes between the row and its
+                source's position. The caller waits for room itself.
+        """
         self.bad_rows += 1
-        if self.on_error == "raise":
+        if self.sink is not None:
+            if not at_once:
+                await self.sink.wait_for_room()
+            self.sink.add([as_row(error)])
+        elif self.on_error == "raise":
             raise catchable_as_cause(error)
-        if self.on_error == "skip":
+        elif self.on_error == "skip":
             self.warn(("bad", topic), f"{error}. It was skipped; on_error= can raise or keep it.")
         elif callable(self.on_error) and inspect.isawaitable(result := self.on_error(error)):
             await result

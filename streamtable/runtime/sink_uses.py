@@ -7,11 +7,10 @@ from streamtable.expr.checking import Columns
 from streamtable.plan.base import Node
 from streamtable.plan.flow import Output
 from streamtable.plan.readers import Changes, Publish, key_columns
+from streamtable.runtime.bad_rows import BAD_ROW_COLUMNS
 from streamtable.runtime.graph import Vertex
 from streamtable.runtime.sinks import Sink
 from streamtable.types.schema import common_type
-
-BAD_ROW_COLUMNS = {"place": str, "error": str, "row": object}
 
 
 @dataclass

@@ -56,14 +56,16 @@ class SinkContext:
     def on_checkpoint(self, save: Save) -> None:
         """Have `save` awaited at each checkpoint, between writes, and last before a normal close.
 
-        It makes what has been written durable, and returns its position as plain data.
+        It makes what has been written durable, and returns its position as plain data. A busy job
+        may call it in between too, so not every position gets into a checkpoint.
         """
         self._hooks.save = save
 
     def on_commit(self, callback: Commit) -> None:
         """Have `callback(position)` awaited, between writes, once that position is in a checkpoint.
 
-        This is the second phase of a commit: the time to show others what `save` has made durable.
+        This is the second phase of a commit: the time to show others what `save` has made durable,
+        up to that position, since earlier ones may have been passed over.
         The job may die just before it, so after a restore it is called again, before any write.
         In a job with no checkpoints, `save` and `callback` are called soon after each write.
         """
@@ -104,10 +106,15 @@ class FunctionSink:
 
 
 class FunctionCalls:
-    """The `Write` of a `FunctionSink`, which can tell how far it has got."""
+    """The `Write` of a `FunctionSink`, which can tell how far it has got.
+
+    Attributes:
+        on_progress: Is called when a row that it had to wait for is done.
+    """
 
     def __init__(self, function: Callable[[Row], object]) -> None:
         self._function, self._count, self._remaining = function, 0, iter(list[Row]())
+        self.on_progress: Callable[[], None] = lambda: None
 
     @property
     def rows_done(self) -> int:
@@ -121,6 +128,7 @@ class FunctionCalls:
             result = function(row)
             if result is not None and inspect.isawaitable(result):
                 await result
+                self.on_progress()
             if now() > turn.ends:
                 await turn.yield_if_over()
 

@@ -11,7 +11,7 @@ from streamtable.runtime.feed import Feed
 from streamtable.runtime.graph import Vertex
 from streamtable.runtime.stage import Phase, Shared, Stage, stray_cancellation
 from streamtable.runtime.stats import StageStats
-from streamtable.runtime.tasks import call, cancel_and_wait, sole_cause
+from streamtable.runtime.tasks import cancel_and_wait, sole_cause
 from streamtable.types.batch import Batch, Partitions
 from streamtable.types.durations import MILLISECOND
 from streamtable.types.errors import brief
@@ -37,8 +37,7 @@ class SourceStage(Stage):
         self.feed = Feed(
             scan.name, Decoder(schema), self.buffer, shared.reporter, self.started, shared.commits
         )
-        self._committed: Any = None
-        self._cut_short = False  # it has accepted rows that no stage wanted any more
+        self.cut_short = False  # it has accepted rows that no stage wanted any more
         self.counters = self.feed.counters
         self._reader: asyncio.Task[None] | None = None
         self._ends: bool | None = None  # once halted: whether that counts as the true end
@@ -68,12 +67,10 @@ class SourceStage(Stage):
             elif self._reader is not None:
                 self._reader.cancel()
 
-    async def committed(self, position: Any) -> None:
-        """Tell the source that a position is durable, unless it knows."""
-        callback, is_new = self.feed._on_commit, position != self._committed
-        if callback is not None and position is not None and is_new and not self._cut_short:
-            self._committed = position
-            await call(callback, position)
+    @property
+    def position(self) -> Any:
+        """That of the last rows that it has accepted."""
+        return self.feed._accepted
 
     @property
     def tasks(self) -> list[asyncio.Task[None]]:
@@ -98,7 +95,7 @@ class SourceStage(Stage):
 
     def snapshot(self) -> tuple[Any, int, list[Any]]:
         """Return what `restore` needs. The buffer must be empty."""
-        return self.feed.position, self.watermark, list(self.feed.partitions)
+        return self.position, self.watermark, list(self.feed.partitions)
 
     def restore(self, position: Any, watermark: int, partitions: Iterable[Any] = ()) -> None:
         """Have the source go on from a checkpoint."""
@@ -108,6 +105,7 @@ class SourceStage(Stage):
     async def work(self) -> None:
         while self.shared.opening:
             await self.sleep()
+        self.follow_phase()  # a sink may have been overfilled before the restart
         if self.watermark == END:
             await self._send_next([])  # for the steps that are new since then
             return
@@ -143,7 +141,7 @@ class SourceStage(Stage):
                     await self._send_next([])
                 else:
                     await self._listen()
-            self._cut_short = True
+            self.cut_short = True
         finally:
             self.buffer.close()
             if not self.feed._stopped:

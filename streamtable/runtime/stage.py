@@ -262,3 +262,18 @@ def stray_cancellation(place: object, cause: BaseException | None = None) -> Err
     error = Error(f"Something that {place} awaited was cancelled, so the job cannot go on.")
     error.__cause__ = cause
     return error
+
+
+def start_calls(run: Callable[[], Awaitable[None]], place: str) -> asyncio.Task[None]:
+    """Start a task that calls a connector, and fails if something that it awaits is cancelled."""
+
+    async def guarded() -> None:
+        try:
+            await run()
+        except asyncio.CancelledError as error:
+            if task.cancelling():
+                raise
+            raise stray_cancellation(place, error) from error
+
+    task = asyncio.create_task(guarded(), name=f"streamtable {place}")
+    return task

@@ -1,6 +1,7 @@
 """Small tools for tasks: taking turns, waking, ending, and finding what they failed with."""
 
 import asyncio
+import contextlib
 import inspect
 import itertools
 import time
@@ -40,6 +41,14 @@ class Bell(asyncio.Event):
         """Wait for the next `set`."""
         self.clear()
         await self.wait()
+
+    async def until(self, condition: Callable[[], bool], seconds: float | None = None) -> bool:
+        """Wait for a condition, for at most `seconds`, and tell whether it holds."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not condition():
+                    await self.rung()
+        return condition()
 
 
 async def call(function: Callable[..., Any], *arguments: object) -> Any:

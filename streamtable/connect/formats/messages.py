@@ -59,7 +59,6 @@ async def send_messages(
     records: list[Any] = []
     position = None
     for message, after in messages:
-        position = position if after is None else after
         try:
             if type(message) is TooLong:
                 raise UnfitValueError(too_long)
@@ -68,6 +67,7 @@ async def send_messages(
             await feed.send_records(records, position, partition=partition)
             await feed.reject(bytes(message), error, partition=partition)
             records = []
+        position = position if after is None else after  # not before a bad one has been reported
     await feed.send_records(records, position, partition=partition)
 
 
