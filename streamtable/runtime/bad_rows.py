@@ -24,7 +24,7 @@ def _writable(row: object) -> object:
     if isinstance(row, str):
         return _valid(row)
     try:
-        msgspec.json.encode(row, enc_hook=str)
+        msgspec.json.encode(row, enc_hook=lambda _: None)
     except Exception:  # such as a tuple for a key, or a dict that holds itself
         try:
             return _valid(repr(row))

@@ -87,7 +87,9 @@ async def test_during_and_after_the_end_the_last_checkpoint_will_do(ending, stor
 
 
 async def test_after_a_failure_every_call_raises_it(store):
-    inbox, job = start(store, [], lambda table: table.select(st.udf(lambda v: 1 // v)(col("v"))), on_error="raise")
+    inbox, job = start(
+        store, [], lambda table: table.select(st.udf(lambda v: 1 // v)(col("v"))), on_error="raise"
+    )
     await send(inbox, [0])
     for _ in range(2):
         with pytest.raises(ZeroDivisionError):

@@ -28,7 +28,9 @@ async def test_a_position_is_in_the_store_by_the_time_that_it_is_acknowledged(st
         await job.checkpoint()
     assert broker.acks == [(3, True)]
     later = Webhook()
-    async with st.start(Copying(5).table.into(later), checkpoint=shutil.move(tmp_path / "copy.db", store)):
+    async with st.start(
+        Copying(5).table.into(later), checkpoint=shutil.move(tmp_path / "copy.db", store)
+    ):
         pass
     assert later.values == [3, 4]
 
@@ -97,7 +99,10 @@ async def test_a_source_that_a_limit_cuts_short_is_not_told(store):
 
 @pytest.mark.parametrize(
     ("raised", "seen", "message"),
-    [(OSError("no answer"), OSError, "no answer"), (asyncio.CancelledError(), st.Error, "on_commit")],
+    [
+        (OSError("no answer"), OSError, "no answer"),
+        (asyncio.CancelledError(), st.Error, "on_commit"),
+    ],
 )
 async def test_a_callback_that_fails_fails_the_job(raised, seen, message, store):
     class Failing(Broker):
