@@ -35,7 +35,7 @@ def write(
 
     Rows are followed by a ping, whose pong shows that the server has them. Those without one are
     sent again on the next connection, so some may arrive twice. While the server is slow or away,
-    the job waits. `subscribe` is sent before any row, as a login would be.
+    the sink waits. `subscribe` is sent before any row, as a login would be.
     """
     client = Client(url, headers=headers, subscribe=subscribe, heartbeat=heartbeat, ssl=ssl)
     waits = Backoff.parse(backoff)

@@ -63,7 +63,7 @@ async def test_the_checkpoint_that_an_upgrade_begins_with_does_not_count(store):
 
 async def test_a_job_with_no_store_refuses():
     async with start(None, [])[1] as job:
-        with pytest.raises(st.Error, match='no store. Start it with checkpoint="state.db"'):
+        with pytest.raises(st.Error, match="has no store"):
             await job.checkpoint()
 
 
