@@ -30,7 +30,7 @@ from streamtable.runtime.sinks import FunctionSink
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Attachable, Shared, Stage
 from streamtable.runtime.stats import Stats
-from streamtable.runtime.tasks import cancel_and_wait, sole_cause
+from streamtable.runtime.tasks import Turn, cancel_and_wait, sole_cause
 from streamtable.runtime.wiring import connect_stages
 from streamtable.types.durations import SECOND, Duration, parse_duration
 from streamtable.types.errors import Error, hide_secrets
@@ -240,6 +240,10 @@ class Job:
             if (failure := self._course.failure) is not None:
                 self._fail(failure)
             raise
+        turn = Turn()  # so that letting go of large state does not stall the host
+        for operator in filter(None, (stage.vertex.operator for stage in self._stages)):
+            for _ in operator.state.releasing():
+                await turn.yield_if_over()
 
     def _fail(self, error: BaseException) -> None:
         self._error = sole_cause(error)

@@ -1,11 +1,11 @@
 """The plain containers of state, which store, size and release themselves."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import repeat
 from typing import Any, Generic, TypeVar
 
 from streamtable.state.contents import UNCOUNTED, Content, Refits
-from streamtable.state.pauses import in_parts
+from streamtable.state.pauses import PAUSE_ROWS, in_parts
 
 T = TypeVar("T")
 
@@ -39,9 +39,9 @@ class Container:
         """Return the number of rows and accumulators in it."""
         return 0
 
-    def release(self) -> int:
-        """Drop for good whatever the garbage collector could not, and return its size."""
-        return 0
+    def release(self) -> Iterator[int]:
+        """Drop for good whatever the garbage collector could not, and yield each part's size."""
+        return iter(())
 
 
 class Cell(Container, Generic[T]):
@@ -147,10 +147,8 @@ class KeyedTable(Cell[dict[Any, T]]):
             return len(self.data)
         return sum(map(self.content.size, in_parts(self.data.values())))  # other threads get a turn
 
-    def release(self) -> int:
+    def release(self) -> Iterator[int]:
         # A user's value in a struct that the collector cannot see into may refer back to the job.
-        if not self.content.hidden:
-            return 0
-        size = self.size()
-        self.data.clear()
-        return size
+        data = self.data
+        while self.content.hidden and data:
+            yield self.content.size([data.popitem()[1] for _ in range(min(len(data), PAUSE_ROWS))])

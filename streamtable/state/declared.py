@@ -1,5 +1,6 @@
 """Where an operator declares all that it remembers from one batch to the next."""
 
+from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -123,7 +124,14 @@ class State:
 
     def release(self) -> None:
         """Let go of the state, now that the job has ended."""
-        self._released += sum(container.release() for container in self.containers.values())
+        deque(self.releasing(), maxlen=0)
+
+    def releasing(self) -> Work:
+        """Do as `release` does, with pauses."""
+        for container in self.containers.values():
+            for size in container.release():
+                self._released += size
+                yield
 
     @property
     def _stored(self) -> dict[str, Container]:
