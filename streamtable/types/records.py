@@ -34,15 +34,17 @@ def _built_in(value: Any) -> Any:
     return value
 
 
-def _without_members(value: Any, annotation: Any) -> Any:
-    """Put values in place of the members of declared enums, which msgspec takes only as text."""
+def _as_declared(value: Any, annotation: Any) -> Any:
+    """Put values in place of enums' members, and dicts in place of nested rows, for msgspec."""
     for hint in typing.get_args(annotation):
         if isinstance(value, Enum) and hint is type(value):
             return value.value
         if isinstance(value, list | tuple) and typing.get_origin(hint) is list:
-            return [_without_members(item, typing.get_args(hint)[0]) for item in value]
-        if isinstance(value, dict) and typing.is_typeddict(hint):
-            return {k: _without_members(v, hint.__annotations__.get(k)) for k, v in value.items()}
+            return [_as_declared(item, typing.get_args(hint)[0]) for item in value]
+        if typing.is_typeddict(hint):
+            with contextlib.suppress(UnfitValueError):  # msgspec says where, if it is no row
+                fields = as_dict(value).items()
+                return {k: _as_declared(v, hint.__annotations__.get(k)) for k, v in fields}
     return value
 
 
@@ -112,7 +114,7 @@ class Decoder:
             return msgspec.convert(values, self.record, strict=False, from_attributes=True)
         plain = {name: _built_in(value) for name, value in values.items()}
         for name in self._annotations.keys() & plain.keys():
-            plain[name] = _without_members(plain[name], self._annotations[name])
+            plain[name] = _as_declared(plain[name], self._annotations[name])
         for name in self._times & plain.keys():
             with contextlib.suppress(UnfitValueError):  # msgspec takes any number for seconds
                 if not isinstance(plain[name], datetime | None):

@@ -166,3 +166,20 @@ async def test_a_column_of_an_enum_takes_its_members_whatever_their_values():
     assert await st.from_rows([row], schema) == [row]
     with pytest.raises(st.RowError, match="does not fit"):
         await st.from_rows([{"side": Side.BUY}], {"side": int})
+
+
+@pytest.mark.parametrize("sort", ["model", "dataclass", "struct"])
+async def test_instances_of_nested_classes_become_dicts(sort):
+    def define(name, **fields):
+        if sort == "model":
+            return pydantic.create_model(name, **{n: (hint, ...) for n, hint in fields.items()})
+        make = dataclasses.make_dataclass if sort == "dataclass" else msgspec.defstruct
+        return make(name, list(fields.items()))
+
+    place = define("Place", city=str)
+    trip = define("Trip", home=place, stops=list[place])
+    plain, inbox = {"home": {"city": "Oslo"}, "stops": [{"city": "Rome"}]}, st.inbox(trip)
+    await inbox.send(trip(home=place(city="Oslo"), stops=[place(city="Rome")]))
+    await inbox.send(plain)
+    inbox.close()
+    assert await inbox.table == [plain, plain]
