@@ -19,7 +19,8 @@ class Log:
 
     Once they outweigh the table, that is copied to a new chain, a little at each checkpoint, so
     that none takes long. The copy may have values of different moments: the changes since it
-    began follow it, and set them right.
+    began follow it, and set them right. A restart loses an unfinished copy, so where restarts have
+    let the changes pile up, the first checkpoint writes the table whole.
 
     Args:
         chains: Those that the table has been restored from, if it is still as they say.
@@ -38,7 +39,7 @@ class Log:
     ) -> None:
         self.chains = chains or []
         self._table, self._codec, self._new_chain = table, codec, new_chain
-        self._data = None if chains is None else table.data
+        self._data = table.data if chains and not self._is_outweighed(3) else None
         self._most_keys, self._uncounted_bytes = len(table.data), 0
         self.size = table.size()
         self._copying: tuple[Chain, Iterator[Patch]] | None = None
@@ -79,13 +80,16 @@ class Log:
         # Where the values are dicts, one that is not marked may be larger than all the rest.
         return table.content.inner is None or all(key in marks.keys for key in table.data)
 
+    def _is_outweighed(self, times: int) -> bool:
+        first, *later = self.chains
+        return sum(chain.bytes for chain in later) > times * (first.bytes + _SLACK_BYTES)
+
     def _copy_some(self, budget: int) -> list[Frame]:
-        table, (first, *later) = self._table, self.chains
+        table, first = self._table, self.chains[0]
         self._most_keys = max(self._most_keys, len(table.data))
         if self._copying is None:
-            outweighed = sum(chain.bytes for chain in later) > first.bytes + _SLACK_BYTES
             shrunk = 4 * len(table.data) < self._most_keys and first.bytes > _SLACK_BYTES
-            if not (outweighed or shrunk):
+            if not (self._is_outweighed(1) or shrunk):
                 return []
             self.chains.append(self._new_chain())
             self._copying = self._new_chain(), patches.of_all(table.data, table.content)

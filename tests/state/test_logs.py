@@ -37,6 +37,10 @@ class Logged:
         self.frames = [frame for frame in self.frames + new if frame.chain in self.log.numbers]
         return sum(len(frame.data) for frame in new)
 
+    def restart(self):
+        numbers = itertools.count(max(self.log.numbers) + 1)
+        self.log = Log(self.table, self.log.chains, Codec(), lambda: Chain(next(numbers)))
+
     def restored(self):
         chains = [chain.number for chain in self.log.chains]
         return replay([f.data for n in chains for f in self.frames if f.chain == n], Codec())
@@ -103,6 +107,18 @@ def test_no_checkpoint_of_a_few_changes_writes_much_and_the_log_stays_bounded():
             logged.set(key, (key, round))
         assert logged.checkpoint() < whole / 20
         assert round % 50 or logged.bytes < 5 * whole
+    assert logged.restored() == logged.data
+
+
+def test_the_log_stays_bounded_if_every_run_ends_before_its_copy_does(monkeypatch):
+    monkeypatch.setattr(logs, "_SLACK_BYTES", 0)
+    logged, whole = filled(20_000)
+    for run in range(150):
+        logged.restart()
+        for key in range(run, 20_000, 20):
+            logged.set(key, (key, 1))
+        logged.checkpoint()
+        assert logged.bytes < 5 * whole
     assert logged.restored() == logged.data
 
 
