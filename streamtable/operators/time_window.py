@@ -55,8 +55,8 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
     def write_row(self, side: int, row: Scope) -> None:
         if not self.lateness:
             key = self.write_key(row)
+            self.write_touch_in_pane(key)  # first, as a user's `add` may change state and raise
             self.totals.write_add_to(self.located, key, row, by_time=True)
-            self.write_touch_in_pane(key)
             return
         code = self.code
         if row.mark and not self.ports[side].shape.merged:
@@ -66,8 +66,8 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
             self.write_missed(side, row)
         key = self.write_key(row)
         with row.compiler.branch(f"for groups, {self.touch}, closed in targets"):
-            self.totals.write_add_to("groups", key, row, by_time=True)
             self.write_touch_in_pane(key)
+            self.totals.write_add_to("groups", key, row, by_time=True)
             group = f"({key}, {self.totals.slots})"
             with code.block("if closed is not None"):
                 code.add(f"yield from self.emit(closed, [{group}], self.watermark)")

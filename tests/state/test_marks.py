@@ -6,11 +6,12 @@ import itertools
 import pytest
 
 import streamtable as st
+from streamtable import col
 from streamtable.runtime.job import _running
 from streamtable.state import logs, patches
 from streamtable.state.codec import Codec
 from streamtable.state.store import Store
-from tests.stores.queries import _Finite
+from tests.stores.queries import Query, _Finite
 from tests.stores.record import KINDS
 from tests.tables.test_random_queries import SCHEMA, Case
 
@@ -97,3 +98,37 @@ def test_the_operators_of_updating_tables_mark_what_they_change(seed, tmp_path):
                 await inbox.send(row)
 
     st.run_sync(run())
+
+
+class Careless(st.Aggregate):
+    """Changes its state in place before it fails."""
+
+    def create(self):
+        return []
+
+    def add(self, state, value):
+        state.append(value)
+        if value % 3 == 0:
+            raise ValueError(value)
+
+    def merge(self, state, newer):
+        return state + newer
+
+    def result(self, state):
+        return len(state)
+
+
+@pytest.mark.parametrize(
+    "windowed",
+    [
+        lambda groups: groups,
+        lambda groups: groups.time_window("50ms"),
+        lambda groups: groups.time_window("50ms", "25ms", allowed_lateness="10ms"),
+        lambda groups: groups.session_window("20ms"),
+        lambda groups: groups.count_window(4),
+    ],
+)
+@pytest.mark.usefixtures("audited")
+def test_a_bad_row_marks_what_a_users_aggregate_has_changed(windowed, tmp_path):
+    case = Query(lambda table: windowed(table.group_by("k")).select(n=Careless()(col("v"))))
+    st.run_sync(case.unbroken(checkpoint=tmp_path / "state.db"))
