@@ -52,7 +52,7 @@ class Store:
             stored = self._read(database)
             if isinstance(stored, Manifest):
                 found = database.execute(f"SELECT DISTINCT id >> {_PLACE_BITS} FROM frames")
-                self._chains = {number for [number] in found}
+                self._chains = {number for [number] in found if number is not None}
                 self._last_chain = max([0, *self._chains, *(c.number for c in stored.chains)])
             database.execute(f"PRAGMA busy_timeout = {_WRITING_SECONDS * 1000}")
             database.execute("PRAGMA secure_delete = OFF")  # or deleting costs as much as writing
@@ -131,10 +131,14 @@ class Store:
             while os.path.exists(name := next(names)):
                 if filecmp.cmp(self._file, name, shallow=False):
                     return name
-            shutil.copy(self._file, draft := f"{self._file}.draft")
-            with open(draft, "r+b") as file:
-                os.fsync(file.fileno())
-            os.replace(draft, name)
+            draft = Path(f"{self._file}.draft")
+            try:
+                shutil.copy(self._file, draft)
+                with draft.open("r+b") as file:
+                    os.fsync(file.fileno())
+                draft.replace(name)
+            finally:
+                draft.unlink(missing_ok=True)  # or half a copy would keep the disk full
         return name
 
     def close(self) -> None:
@@ -169,6 +173,8 @@ class Store:
                 )
             )
             if not (application or version or tables):
+                if os.path.getsize(self._file) == 1:  # which SQLite takes for empty
+                    raise self.damaged("it has only one byte")
                 return None
             if application != _APPLICATION_ID:
                 raise self.damaged("it is another program's database")

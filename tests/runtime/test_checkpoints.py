@@ -143,6 +143,10 @@ def run_sql(path, statement):
         database.execute(statement)
 
 
+def replace_bytes(path, old, new):
+    path.write_bytes(path.read_bytes().replace(old, new))
+
+
 def flip_last_byte(path):
     data = bytearray(path.read_bytes())
     data[-1] ^= 1
@@ -154,7 +158,9 @@ def flip_last_byte(path):
     [
         (lambda path: path.write_text("my notes\n" * 100), "not a checkpoint store"),
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "damaged"),
+        (lambda path: path.write_bytes(path.read_bytes()[:1]), "damaged"),
         (flip_last_byte, "damaged"),
+        (lambda path: replace_bytes(path, b"(id INTEGER", b"(id INTEGES"), "damaged"),
         (lambda path: run_sql(path, "DELETE FROM checkpoint"), "damaged"),
         (lambda path: run_sql(path, "PRAGMA application_id = 7"), "another program"),
         (lambda path: run_sql(path, "PRAGMA user_version = 3"), "newer streamtable"),
