@@ -101,7 +101,7 @@ class Checkpoints:
                 f"The query has changed since the checkpoint in {path}. This would be:\n{listed}"
                 "Nothing has been overwritten. To accept that, pass upgrade=True, which keeps a "
                 "copy of the store. Or change the query back, or pass another checkpoint= to "
-                "start afresh."
+                f"start afresh.{comparison.other_columns}"
             )
         self._keep_copy, self.taken = upgrade.needs_upgrade, stored.taken
         steps = zip(self._outline.steps, comparison.steps, strict=True)
@@ -112,8 +112,9 @@ class Checkpoints:
         for label in dict.fromkeys(comparison.behind):
             logger.warning(
                 "The query has changed, so %s may have rows that its table no longer has in that "
-                "form. It gets only the changes from now on; a new file would get all its rows.",
+                "form. It gets only the changes from now on; a new file would get all its rows.%s",
                 label,
+                comparison.other_columns,
             )
         return comparison
 

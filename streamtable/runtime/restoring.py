@@ -44,13 +44,14 @@ def restore_steps(
         outline.steps, outline.manifest.steps, comparison.steps, strict=True
     ):
         old, unchanged = carried.old, {}
+        reads_anew = any(comparison.sources[at] is None for at in new.rows)
         own = [[(START, START)]] * len(operator.ports) if old is None else codec.loads(old.times)
         for side, (port, times) in enumerate(zip(operator.ports, own, strict=True)):
             if old is None or old.clocks[side] != new.clocks[side]:
                 times = [times[0], *(_times_of(clock, clocks) for clock in new.clocks[side])]
             if old is not None and old.inputs[side].time != new.inputs[side].time:
                 times = [(END if times[0][0] == END else START, START), *times[1:]]
-            _restore_port(port, times, has_new_sources=old is not None and old.rows != new.rows)
+            _restore_port(port, times, old is not None and (old.rows != new.rows or reads_anew))
         if old is not None and not carried.afresh:
             _restore_state(operator, old, new, carried, store, codec, now)
             as_stored = not (carried.refitted or carried.refilled) and old.ttl == new.ttl

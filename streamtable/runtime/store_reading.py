@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from streamtable.expr import tree
 from streamtable.plan.base import Node
-from streamtable.plan.flow import Output
+from streamtable.plan.flow import Output, Scan
 from streamtable.plan.groups import Process
 from streamtable.plan.regions import terms_of
 from streamtable.runtime.graph import build_graph
@@ -19,10 +19,10 @@ from streamtable.runtime.upgrades import Comparison, Upgrade
 from streamtable.state.codec import Codec, UnreadableError
 from streamtable.state.declared import UnfitStateError
 from streamtable.state.hints import classes_in
-from streamtable.state.manifest import Manifest, Sink
+from streamtable.state.manifest import Manifest, Sink, Source
 from streamtable.state.store import Store
 from streamtable.state.user_types import kinds_for
-from streamtable.types.errors import PlanError
+from streamtable.types.errors import Error, PlanError
 
 
 def codec_for(nodes: Sequence[Node], listed: Iterable[type]) -> Codec:
@@ -44,7 +44,19 @@ async def compared(stored: Manifest, outline: Outline, store: Store, codec: Code
         ask = getattr(outline.uses[at].sink, "owns", None)
         return ask is not None and bool(await ask(codec.loads(old.position)))
 
+    async def fits(at: int, old: Source) -> bool:
+        scan = outline.sources[at].node
+        assert isinstance(scan, Scan)
+        position = codec.loads(old.progress)[0]
+        try:
+            if (verify := getattr(scan.source, "verify", None)) is not None:
+                await verify(position)
+        except Error:
+            return False
+        return True
+
     comparison = await asyncio.to_thread(Comparison, stored, outline, store.path)
+    await comparison.check_sources(fits)
     await comparison.match_sinks(owns)
     return comparison
 

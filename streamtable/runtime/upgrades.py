@@ -102,6 +102,25 @@ class Comparison:
         self.steps = self._carry_steps()
         self.sinks: list[Sink | None] = []
 
+    @property
+    def other_columns(self) -> str:
+        """Sentences on the files and the like whose columns differ, as they can by themselves."""
+        sentences = [
+            f" The columns of {new.title} have changed: {_differences(old, new)}."
+            for old, new in zip(self.sources, self._new.sources, strict=True)
+            if old is not None and old.shown is not None and old.columns != new.columns
+        ]
+        advice = " Inferred columns change with the data; declared in a schema, they do not."
+        return "".join(sentences) + advice * bool(sentences)
+
+    async def check_sources(self, fits: Callable[[int, Source], Awaitable[bool]]) -> None:
+        """Drop the position of a source that now reads something else, rather than has moved."""
+        for at, (old, new) in enumerate(zip(self.sources, self._new.sources, strict=True)):
+            if old and old.shown is not None and old.label != new.label and not await fits(at, old):
+                self.sources[at] = None
+                self.upgrade.kept.remove(new.title)
+                self.upgrade.dropped.append(f"the position of {old.title}")
+
     async def match_sinks(self, owns: Callable[[int, Sink], Awaitable[bool]]) -> None:
         """Fill `sinks`. `await owns(at, old)` says if a new sink knows another's position."""
         olds, news = self.stored.sinks, self._new.sinks
@@ -174,7 +193,8 @@ class Comparison:
             if new.role == "state":
                 one = self._carry_state(old, new, operator, calm)
             elif new.role == "changes":
-                one = _carry_changes(old, new, calm)
+                # State that is only stored in another form gives the rows that it gave.
+                one = _carry_changes(old, new, calm or not self.upgrade.needs_upgrade)
             else:
                 refilled = new.role == "copy" and not (old and calm)
                 one = Carried(old, refilled=refilled, afresh=refilled)
@@ -249,6 +269,17 @@ def _can_be_listed(table: Node) -> bool:
     if isinstance(table, Union) and not all(each.shape.updating for each in table.inputs):
         return False
     return all(map(_can_be_listed, table.inputs))
+
+
+def _differences(old: Source, new: Source) -> str:
+    if old.columns is None or new.columns is None:
+        return "they were not known before" if old.columns is None else "they are no longer known"
+    then, now = old.columns, new.columns
+    changed = [name for name in then | now if then.get(name) != now.get(name)]
+    return ", ".join(
+        f"{name!r} was {then.get(name, 'absent')} and is {now.get(name, 'absent')}"
+        for name in changed
+    )
 
 
 def _waiting(sink: Sink) -> str:

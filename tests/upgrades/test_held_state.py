@@ -1,7 +1,9 @@
 """What a step has stored beside its totals follows a change too: rows, times and readers."""
 
+import errno
 import shutil
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -153,6 +155,19 @@ def test_each_upgrade_keeps_a_copy_of_its_own(store):
     assert run(queries[1], LATER[:1], f"{store}.before-upgrade-2") == "a 14"
 
 
+def test_an_upgrade_with_no_room_for_its_copy_leaves_the_store_and_nothing_else(store, monkeypatch):
+    def copy_half(_, to):
+        Path(to).write_bytes(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    run(lambda s: running(s.t), BEFORE, store)
+    saved = store.read_bytes()
+    monkeypatch.setattr(shutil, "copy", copy_half)
+    with pytest.raises(st.Error, match="No space left"):
+        run(lambda s: running(s.t.where(v > 1)), [], store, upgrade=True)
+    assert (list(store.parent.iterdir()), store.read_bytes()) == ([store], saved)
+
+
 async def test_a_kill_right_after_an_upgrade_finds_new_steps_filled(store, tmp_path):
     await Deploy(lambda s: s.t.recent("20s")).run(BEFORE, checkpoint=store)
     query = lambda s: totals(s.t.recent("20s"))  # noqa: E731
@@ -175,3 +190,9 @@ def test_a_reader_whose_rows_so_far_may_be_outdated_is_warned_of(change, warned,
     run(lambda s: s.t.latest("k").changes(), BEFORE, store)
     run(lambda s: change(s.t.latest("k")).changes(), [], store)
     assert ("out may have rows that its table no longer has" in caplog.text) is warned
+
+
+def test_a_reader_is_not_warned_of_aggregates_that_have_only_changed_places(store, caplog):
+    run(lambda s: s.t.group_by("k").agg(v.sum(), w.max()).changes(), BEFORE, store)
+    rows = run(lambda s: s.t.group_by("k").agg(w.max(), v.sum()).changes(), AFTER[:1], store)
+    assert (rows, caplog.text) == ("a 40 8 update", "")
