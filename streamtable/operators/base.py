@@ -225,7 +225,9 @@ class Operator(Generic[NodeT]):
     def write_touch(self, table: KeyedTable[Any], key: str) -> None:
         """Write the marking of a key that the kernel changes, if the job takes checkpoints."""
         if table.marks is not None:
-            self.code.add(f"{self.code.bind(table.marks.keys, 'marked')}[{key}] = None")
+            code = self.code
+            marking = code.hoist(f"{code.bind(table, 'table')}.needs_marks()", "marking")
+            code.add(f"if {marking}: {code.bind(table.marks.keys, 'marked')}[{key}] = None")
 
     def users_dict(self, side: int, row: Scope) -> str:
         """Return code for an input's row, without the results of this step's own async calls."""

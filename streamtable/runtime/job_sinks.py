@@ -105,8 +105,8 @@ class JobSinks:
         queue = self._shared.sinks[id(use.sink)]
         if queue.hooks.commit is not None:
             self._shared.commits.soon()
-        if not len(queue):
-            self._shared.commits.bell.set()
+        if not len(queue) and all(source.done for source in self._sources):
+            self._shared.commits.bell.set()  # the job may have finished
         for source in self._sources:
             if source.buffer.held:
                 source.follow_phase()

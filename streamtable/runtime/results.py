@@ -34,6 +34,7 @@ class ResultQueue:
     @contextlib.asynccontextmanager
     async def open(self, context: SinkContext) -> AsyncIterator[Write]:
         context.on_checkpoint(self._read_so_far)
+        context._hooks.offer = self._offer
         yield self._write
 
     async def wait_for_batch(self) -> None:
@@ -54,12 +55,17 @@ class ResultQueue:
             await self._room.rung()
 
     async def _write(self, rows: list[Any]) -> None:
-        while self._rows >= self._capacity:
+        while not self._offer(rows):
             await self._room.rung()
+
+    def _offer(self, rows: list[Any]) -> bool:
+        if self._rows >= self._capacity:
+            return False
         self._unread = True
         self.batches.append(rows)
         self._rows += len(rows)
         self.arrived.set()
+        return True
 
 
 class Results(Generic[T]):

@@ -108,7 +108,7 @@ class SinkQueue:
             await self._write(rows)
             if count is not None:
                 count(size)
-        else:
+        elif not self._handed_over(rows, count):
             await self.wait_for_room()
             self.add(rows, count)
 
@@ -217,20 +217,38 @@ class SinkQueue:
     def _save_is_due(self) -> bool:
         return self._save_after is not None and self.written >= self._save_after
 
+    @property
+    def _keeps_unsaved(self) -> bool:
+        return self._stored and self.hooks.save is not None and self._unsaved is not None
+
     async def _write_next(self) -> None:
         rows, count = self._batches[0]
         if rows is self._open_batch:
             self._open_batch = None
-        unsaved = self._unsaved if self._stored and self.hooks.save else None
-        may_be_stored = unsaved is not None or (self._stored and not self.hooks.save)
+        may_be_stored = self._keeps_unsaved or (self._stored and not self.hooks.save)
         self._writing = True
         await self._write(_copies(rows) if may_be_stored else rows.copy())
         self._writing = False
         self._batches.popleft()
+        self._count_written(rows, count)
+
+    def _handed_over(self, rows: list[Any], count: Count | None) -> bool:
+        """Spare the rows the wait for the task, if that is idle and the sink can take them now."""
+        idle = not (len(self) or self.busy or self._commits or self.abandoned)
+        to_save = self._save_after is not None or len(self._unsaved or ()) >= UNSAVED_ROWS
+        if self.hooks.offer is None or to_save or not idle:
+            return False
+        if not self.hooks.offer(_copies(rows) if self._keeps_unsaved else rows):
+            return False
+        self.accepted += len(rows)
+        self._count_written(rows, count)
+        return True
+
+    def _count_written(self, rows: list[Any], count: Count | None) -> None:
         self.written += len(rows)
         if count is not None:
             count(len(rows))
-        if unsaved is not None:
+        if self._keeps_unsaved and (unsaved := self._unsaved) is not None:
             unsaved += rows
             self._unsaved = unsaved if self._live or len(unsaved) <= self._capacity else None
         self.overdrawn &= len(self) >= self._capacity

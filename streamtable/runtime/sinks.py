@@ -21,10 +21,15 @@ Commit: TypeAlias = Callable[[Any], Awaitable[object]]
 
 @dataclass
 class Hooks:
-    """What a sink has asked its `SinkContext` to call."""
+    """What a sink has asked its `SinkContext` to call.
+
+    Attributes:
+        offer: Takes rows without waiting, or returns False.
+    """
 
     save: Save | None = None
     commit: Commit | None = None
+    offer: Callable[[list[Any]], bool] | None = None
 
 
 @dataclass(frozen=True)

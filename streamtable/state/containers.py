@@ -10,6 +10,7 @@ from streamtable.state.pauses import PAUSE_ROWS, in_parts
 T = TypeVar("T")
 
 _MOST_IDLE_MARKS = 65_536
+_FEWEST_MARKS_FOR_ALL = 256
 
 
 class Container:
@@ -131,6 +132,14 @@ class KeyedTable(Cell[dict[Any, T]]):
         if self.marks is not None:
             self.marks.keys.update(zip(keys, repeat(None)))
 
+    def needs_marks(self) -> bool:
+        """Tell whether marks still matter: once half the keys have one, all will be written."""
+        marks = self.marks
+        assert marks is not None
+        many = len(marks.keys) >= max(_FEWEST_MARKS_FOR_ALL, len(self.data) / 2)
+        marks.everything |= many and self.content.inner is None
+        return not marks.everything
+
     def touch_all(self) -> None:
         """Mark every key."""
         if self.marks is not None:
@@ -138,8 +147,9 @@ class KeyedTable(Cell[dict[Any, T]]):
 
     def restore(self, stored: dict[Any, Any], refits: Refits) -> None:
         if (convert := self.content.load(refits)) is not None:
-            for key, value in stored.items():
-                stored[key] = convert(value)
+            # One for one, the collector would never start, and then have all of them to look at.
+            for keys in in_parts(stored, 4 * PAUSE_ROWS):
+                stored.update([(key, convert(stored[key])) for key in keys])
         self.load(stored)
 
     def size(self) -> int:

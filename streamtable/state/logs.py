@@ -92,7 +92,8 @@ class Log:
             if not (self._is_outweighed(1) or shrunk):
                 return []
             self.chains.append(self._new_chain())
-            self._copying = self._new_chain(), patches.of_all(table.data, table.content)
+            remaining = patches.of_all(table.data, table.content, changing=True)
+            self._copying = self._new_chain(), remaining
         (copy, remaining), frames = self._copying, []
         enough = copy.bytes + budget
         for patch in remaining:

@@ -21,9 +21,9 @@ SET, MOVE_TO_END, REMOVE = range(3)
 _LARGEST_DICT_AS_VALUE = 64
 
 
-def of_all(data: Data, content: Content) -> Iterator[Patch]:
-    """Yield the patches that make a table. It may change between two of them."""
-    return _setting((), SET, data, list(data), content)
+def of_all(data: Data, content: Content, changing: bool = False) -> Iterator[Patch]:
+    """Yield the patches that make a table, which may be `changing` between two of them."""
+    return _setting((), SET, data, list(data) if changing else data, content, changing)
 
 
 def of_marked(
@@ -73,7 +73,12 @@ def _is_large(value: Data, content: Content) -> bool:
 
 
 def _setting(
-    path: tuple[Any, ...], action: int, data: Data, keys: Iterable[Any], content: Content
+    path: tuple[Any, ...],
+    action: int,
+    data: Data,
+    keys: Iterable[Any],
+    content: Content,
+    changing: bool = False,
 ) -> Iterator[Patch]:
     inner = content.inner
     for part in in_parts(key for key in keys if key in data):
@@ -85,4 +90,5 @@ def _setting(
         yield path, action, part, values if content.dump is None else [*map(content.dump, values)]
         for key, value in large.items():
             assert inner is not None
-            yield from _setting((*path, key), SET, value, list(value), inner)
+            inner_keys = list(value) if changing else value
+            yield from _setting((*path, key), SET, value, inner_keys, inner, changing)

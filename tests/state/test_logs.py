@@ -156,3 +156,16 @@ def test_marks_do_not_pile_up_while_keys_come_and_go():
     assert not logged.table.marks.keys
     logged.checkpoint()
     assert logged.restored() == logged.data
+
+
+@pytest.mark.parametrize(("changed", "needed"), [(499, True), (500, False)])
+def test_marks_are_given_up_once_half_of_the_keys_have_changed(changed, needed):
+    logged, _ = filled(1000)
+    for key in range(changed):
+        logged.set(key, "marked")
+    assert logged.table.needs_marks() is needed
+    if not needed:
+        logged.data[999] = "not marked"
+    logged.checkpoint()
+    assert logged.restored() == logged.data
+    assert logged.table.needs_marks()
