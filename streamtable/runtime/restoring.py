@@ -19,6 +19,7 @@ from streamtable.state.codec import Codec
 from streamtable.state.logs import replay
 from streamtable.state.manifest import Chain, Step, Ways
 from streamtable.state.refits import refit_totals
+from streamtable.state.sharing import sharing_the_gil
 from streamtable.state.store import Store
 from streamtable.types.errors import PlanError
 from streamtable.types.timestamps import END, START
@@ -120,7 +121,8 @@ def _restore_state(
     stored |= {f"input {side}": port.dump() for side, port in enumerate(operator.ports)}
     # Options such as ttl come with containers of their own.
     exactly = (old.ttl, old.exact) == (new.ttl, new.exact)
-    operator.state.restore(stored, carried.refits, exactly)
+    for _ in sharing_the_gil(operator.state.restoring(stored, carried.refits, exactly)):
+        pass
     operator.restored()
     if carried.refitted:
         operator.refitted()

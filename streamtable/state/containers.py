@@ -5,7 +5,7 @@ from itertools import repeat
 from typing import Any, Generic, TypeVar
 
 from streamtable.state.contents import UNCOUNTED, Content, Refits
-from streamtable.state.pauses import PAUSE_ROWS, in_parts
+from streamtable.state.pauses import PAUSE_ROWS, Work, in_parts
 
 T = TypeVar("T")
 
@@ -31,10 +31,11 @@ class Container:
         """Take over what `dump` gave."""
         raise NotImplementedError
 
-    def restore(self, stored: Any, refits: Refits) -> None:
+    def restore(self, stored: Any, refits: Refits) -> Work:
         """Take over what a checkpoint has."""
         convert = self.content.load(refits)
         self.load(stored if convert is None else convert(stored))
+        yield
 
     def size(self) -> int:
         """Return the number of rows and accumulators in it."""
@@ -145,11 +146,12 @@ class KeyedTable(Cell[dict[Any, T]]):
         if self.marks is not None:
             self.marks.clear(everything=True)
 
-    def restore(self, stored: dict[Any, Any], refits: Refits) -> None:
+    def restore(self, stored: dict[Any, Any], refits: Refits) -> Work:
         if (convert := self.content.load(refits)) is not None:
             # One for one, the collector would never start, and then have all of them to look at.
             for keys in in_parts(stored, 4 * PAUSE_ROWS):
                 stored.update([(key, convert(stored[key])) for key in keys])
+                yield
         self.load(stored)
 
     def size(self) -> int:

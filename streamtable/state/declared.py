@@ -104,8 +104,12 @@ class State:
         cells = (item for item in self._stored.items() if not isinstance(item[1], KeyedTable))
         return {name: cell.dump() for name, cell in cells}
 
-    def restore(self, stored: Mapping[str, Any], refits: Refits, exactly: bool = True) -> None:
-        """Take over what a checkpoint has for each container.
+    def restore(self, stored: Mapping[str, Any], refits: Refits) -> None:
+        """Take over what a checkpoint has for each container."""
+        deque(self.restoring(stored, refits), maxlen=0)
+
+    def restoring(self, stored: Mapping[str, Any], refits: Refits, exactly: bool = True) -> Work:
+        """Do as `restore` does, with pauses.
 
         Args:
             exactly: It must have all of them and no others, so that none is lost in silence.
@@ -114,7 +118,7 @@ class State:
             raise UnfitStateError(f"is stored with other state than it keeps: {sorted(odd)}")
         for name, container in self._stored.items():
             if name in stored:
-                container.restore(stored[name], refits)
+                yield from container.restore(stored[name], refits)
 
     def prune_marks(self) -> None:
         """Keep the marks from outgrowing the tables, however seldom checkpoints are taken."""

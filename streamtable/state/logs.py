@@ -116,6 +116,6 @@ class Log:
 def replay(frames: Iterable[bytes], codec: Codec) -> dict[Any, Any]:
     """Return the table that a log's frames make, with its values as plain data."""
     table: dict[Any, Any] = {}
-    for frame in frames:
+    for frame in sharing_the_gil(frames):
         patches.apply(table, codec.loads(frame))
     return table
