@@ -95,7 +95,11 @@ class Codec:
 
     def loads(self, data: bytes | memoryview) -> Any:
         """Return the value for what `dumps` gave, or raise `UnreadableError`."""
-        return _Reader(self._by_tag).read(_decode(data))
+        return self.read(_decode(data))
+
+    def read(self, decoded: Any) -> Any:
+        """Do as `loads` does for decoded MessagePack, in which any run may still be bytes."""
+        return _Reader(self._by_tag).read(decoded)
 
 
 class _Writer:

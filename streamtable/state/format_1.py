@@ -11,6 +11,7 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta, tzinfo
 from decimal import Decimal
+from typing import Any
 
 import msgspec
 
@@ -52,6 +53,8 @@ _TIMERS: dict[type, tuple[str, ...]] = {
 # The engine's own classes had tags, and are now read as the tuples of their parts.
 _TAGS = ("slider", "session", "front", "machine")
 _CODEC = Codec({type(tag, (), {}): Kind(tag, iter, tuple) for tag in _TAGS})
+_SHORT_BYTES = 256 * 1024
+_outermost: Any = msgspec.msgpack.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw]).decode
 
 
 class Checkpoint(msgspec.Struct):
@@ -110,7 +113,7 @@ def fingerprints(nodes: Sequence[Node]) -> list[str]:
 
 def restore(node: Node, state: State, data: bytes, refits: Refits) -> None:
     """Give a new operator its stored state."""
-    stored = _CODEC.loads(data)
+    stored = _CODEC.read(_outline_of(data))
     held = {**stored["state"], "types": stored["peers"]}
     held |= {f"input {side}": times for side, times in enumerate(stored["ports"])}
     held |= zip(_TIMERS.get(type(node), ()), stored["timers"], strict=False)
@@ -135,6 +138,22 @@ def restore(node: Node, state: State, data: bytes, refits: Refits) -> None:
                 if ttl is not None and not overdue:
                     held["expires"][key] = last_row + ttl
     state.restore(held, refits)
+
+
+def _outline_of(data: Any) -> Any:
+    """Decode all but the short runs, as one call for all of a large state would stall the host."""
+    if len(data) <= _SHORT_BYTES:
+        return msgspec.msgpack.decode(data)
+    try:
+        outer = _outermost(data)
+    except msgspec.ValidationError:  # one long text
+        return msgspec.msgpack.decode(data)
+    if isinstance(outer, list):
+        return list(map(_outline_of, outer))
+    return {
+        tag: [memoryview(run) if len(run) <= _SHORT_BYTES else _outline_of(run) for run in runs]
+        for tag, runs in zip(outer, map(_outermost, outer.values()), strict=True)
+    }
 
 
 def _as_stored(node: Node) -> Node:

@@ -19,6 +19,15 @@ def test_a_query_goes_on_from_its_store_to_the_unbroken_results(version, kind, n
     assert sorted(after) != sorted(st.run_sync(case.rest())), "this case needs no state"
 
 
+@pytest.mark.parametrize("short", [0, 40])
+@pytest.mark.parametrize("name", ["sliding-many-keys", "process-ttl", "interval-join-inner"])
+def test_large_state_of_format_1_is_the_same_when_read_in_parts(name, short, tmp_path, monkeypatch):
+    monkeypatch.setattr("streamtable.state.format_1._SHORT_BYTES", short)
+    case, before = KINDS["operators"][name], archives.unpack(1, "operators", name, tmp_path)
+    after = st.run_sync(case.rest(checkpoint=tmp_path / archives.STORE))
+    assert case.comparable(before + after) == case.comparable(st.run_sync(case.unbroken()))
+
+
 @pytest.mark.parametrize(
     "path",
     [
