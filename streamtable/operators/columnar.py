@@ -84,7 +84,8 @@ class ColumnarTimeWindow(TimeWindow):
                 located, pane = span, self.pane(*span)
                 touch = self.toucher(*span)
             if pane is not None:
-                touch(key)
+                if touch is not None:
+                    touch(key)
                 state += complete
                 pane[key] = merge(pane[key], state) if key in pane else state
             if count % (4 * PAUSE_ROWS) == 0:

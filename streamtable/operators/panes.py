@@ -79,13 +79,13 @@ class Paned(Operator[NodeT]):
     def write_touch_in_pane(self, key: str) -> None:
         """Write the marking of a key in the row's pane."""
         if self.state.checkpointed:
-            self.code.add(f"{self.touch}({key})")
+            self.code.add(f"if {self.touch} is not None: {self.touch}({key})")
 
-    def toucher(self, first: int, last: int) -> Callable[[Any], object]:
-        """Return what marks a key in a pane, until the next checkpoint."""
+    def toucher(self, first: int, last: int) -> Callable[[Any], object] | None:
+        """Return what marks a key in a pane until the next checkpoint, unless none need be."""
         marks = self.panes.marks
         if marks is None or first in marks.keys:
-            return type
+            return None
         return marks.within(first).within(last).keys.setdefault
 
     def write_missed(self, side: int, row: Scope) -> None:

@@ -18,7 +18,7 @@ from streamtable.types.timestamps import START
 
 Group: TypeAlias = tuple[Any, Accumulator]
 # Groups that take a row, what marks a key in them, and their window if that has closed.
-Target: TypeAlias = tuple[Groups, Callable[[Any], object], int | None]
+Target: TypeAlias = tuple[Groups, Callable[[Any], object] | None, int | None]
 
 
 class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
