@@ -113,6 +113,7 @@ class Replacement(Output):
             if self._path.exists():  # lest a power cut leave neither file
                 os.fsync(self._file.fileno())
         self._draft.replace(self._path)
+        _drop_earlier(self._path)  # or a later failure would put back what a killed job left
 
     def abandon(self) -> None:
         """Delete the draft."""
@@ -125,12 +126,14 @@ class InPlace(Output):
     """A file that can be watched as it grows, and resumed.
 
     The file that had its name waits beside it. After a failure that one is put back, and this one
-    is kept as NAME.partial, where a resumed job finds it.
+    is kept as NAME.partial, where a resumed job finds it. A job that was killed has left two
+    earlier files: the one that still waits, and its own, which a failure keeps as NAME.killed.
     """
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._previous = hidden_beside(path, "previous")
+        self._killed = hidden_beside(path, "killed")
         self._partial = partial_of(path)
         self._file: IO[bytes] | None = None
         self._mark: Mark = (0, 0)
@@ -175,7 +178,7 @@ class InPlace(Output):
             if self._file.read(len(closing) + 1) != closing:
                 self.write(closing)
             self.save()
-        self._previous.unlink(missing_ok=True)
+        _drop_earlier(self._path)
 
     def abandon(self) -> Path | None:
         """Put the previous file back, if there was one."""
@@ -185,12 +188,24 @@ class InPlace(Output):
             return None
         kept = self._path.replace(self._partial) if self._mark[0] else None
         self._previous.replace(self._path)
+        with suppress(FileNotFoundError):
+            self._killed.replace(self._path.with_name(f"{self._path.name}.killed"))
         return kept
 
     def _step_aside(self) -> None:
         with suppress(FileNotFoundError):
-            self._path.replace(self._previous)
+            if not self._previous.exists():
+                self._path.replace(self._previous)
+            elif self._path.stat().st_size:
+                self._path.replace(self._killed)
+            else:
+                self._path.unlink()
             self._stepped_aside = True
+
+
+def _drop_earlier(path: Path) -> None:
+    for suffix in ("killed", "previous"):
+        hidden_beside(path, suffix).unlink(missing_ok=True)
 
 
 def partial_of(path: Path) -> Path:
