@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cache, cached_property, partial
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
 
@@ -21,7 +21,9 @@ ReadColumn: TypeAlias = Callable[[Sequence[str]], Sequence[Any]]
 _BOOLEANS = {"true": True, "false": False}
 _DECLARED_BOOLEANS = _BOOLEANS | {"yes": True, "no": False, "t": True, "f": False}
 _BELOW_MICROSECONDS = re.compile(r":\d\d[.,]\d{7}")
+_NANOSECONDS = re.compile(r":\d\d[.,]\d{6}0*[1-9]")
 _CELLS_TO_JUDGE_BY = 50
+_SmallFloat = Annotated[float, msgspec.Meta(gt=-numerals.EXACT_BELOW, lt=numerals.EXACT_BELOW)]
 
 
 def inferred_field(kind: type) -> Field:
@@ -121,11 +123,17 @@ class Sample:
         return datetime if any(isinstance(time, datetime) for time in times) else date
 
     def odd_one_out(self, name: str) -> tuple[int, str] | None:
-        """Return the row that keeps a text column from being numbers or times, and which."""
+        """Return the row that keeps a text column from having another type, and which."""
         values = self._values(name)
-        some = values[:: len(values) // _CELLS_TO_JUDGE_BY + 1]
-        for what, test in (("a number", numerals.is_number), ("a time", dates.is_time)):
-            if sum(map(test, some)) * 2 > len(some):
+        cells = [cell for cell in self._cells[name] if cell not in self._nulls]
+        # One odd value may fill many cells, and so may one sound value.
+        views = [each[:: len(each) // _CELLS_TO_JUDGE_BY + 1] for each in (values, cells)]
+        for what, test in (
+            ("a number", numerals.is_number),
+            ("a time", dates.is_time),
+            ("true or false", lambda cell: cell.lower() in _BOOLEANS),
+        ):
+            if any(sum(map(test, some)) * 2 >= len(some) > 0 for some in views):
                 odd = next((value for value in values if not test(value)), None)
                 if odd is not None and not numerals.is_code(odd):
                     return self._cells[name].index(odd), f"{brief(odd)}, which is not {what}"
@@ -148,7 +156,26 @@ class Sample:
             values = msgspec.convert(list(map(known.get, cells)), values_type, strict=False)
             return values
 
-        return read_column
+        if field.type not in (int, float) or self._options.schema is not None:
+            return read_column
+        small = list[_SmallFloat | None] if field.type is float else list[int | _SmallFloat | None]
+
+        def read_numbers(cells: Sequence[str]) -> Sequence[Any]:
+            """Keep long integers exact among floats, as they may be identifiers."""
+            values: Sequence[Any]
+            if plain and nulls.isdisjoint(cells):
+                with suppress(msgspec.ValidationError):
+                    values = msgspec.convert(cells, small, strict=False)
+                    return values
+            values, limit = read_column(cells), numerals.EXACT_BELOW
+            if max(map(len, cells), default=0) < len(str(limit)):
+                return values
+            return [
+                read(cell) if type(value) is float and abs(value) >= limit else value
+                for cell, value in zip(cells, values, strict=True)
+            ]
+
+        return read_numbers
 
     def _cell_reader(self, name: str, kind: type) -> Callable[[str], Any]:
         if kind in (int, float, Decimal):
@@ -156,7 +183,8 @@ class Sample:
             spelled = partial(self._plain_number, self._mark(name))
             return lambda cell: number(spelled(cell))
         if kind in (datetime, date):
-            return partial(_time, kind, self._order(name))
+            read = partial(_time, kind, self._order(name))
+            return read if self._options.schema else partial(_uncut, read)
         if kind is bool:
             return lambda cell: _DECLARED_BOOLEANS.get(cell.lower(), cell)
         if kind in (list, dict):
@@ -233,6 +261,12 @@ def _time(kind: type, day_first: bool | None, cell: str) -> object:
     if kind is datetime and not isinstance(time, datetime):
         return datetime(time.year, time.month, time.day)
     return time
+
+
+def _uncut(read: Callable[[str], object], cell: str) -> object:
+    if len(cell) > len("1/1/24 0:00:00.000000") and _NANOSECONDS.search(cell):
+        raise UnfitValueError(f"{brief(cell)} is finer than the microseconds of a datetime")
+    return read(cell)
 
 
 def _json(cell: str) -> object:

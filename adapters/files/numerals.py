@@ -22,8 +22,11 @@ _TO_PLAIN = {
     ".": str.maketrans(_MINUS, "-", "," + _SPACERS),
     ",": str.maketrans(_MINUS + ",", "-.", "." + _SPACERS),
 }
-# Leading zeros, a telephone number, or more digits than Python will convert.
-_CODE = re.compile(r"-?0[0-9]|\+[0-9]{7,}$|.{4000}")
+# Leading zeros, a telephone number, more digits than Python will convert, or a hash such as 12e456.
+_CODE = re.compile(r"-?0[0-9]|\+[0-9]{7,}$|.{4000}|[0-9]+[eE](?:309|3[1-9][0-9]|[4-9][0-9]{2})$")
+_LONG_WHOLE = re.compile(r"([-+]?[0-9]{16,300})(?:\.0*)?")
+# From here on, a float stands for more than one integer.
+EXACT_BELOW = 2**53
 
 
 def is_number(cell: str) -> bool:
@@ -61,4 +64,10 @@ def plain_number(cell: str, mark: str | None) -> str:
 
 def to_number(plain: str) -> int | float:
     """Return the integer, or else the float, that `plain_number` spelled."""
-    return int(plain) if plain.lstrip("+-").isdigit() else float(plain)
+    return int(plain) if plain.lstrip("+-").isdigit() else long_integer(plain) or float(plain)
+
+
+def long_integer(plain: str) -> int | None:
+    """Return a whole number that is spelled in full, if a float might round it."""
+    whole = _LONG_WHOLE.fullmatch(plain)
+    return int(whole[1]) if whole and abs(int(whole[1])) >= EXACT_BELOW else None

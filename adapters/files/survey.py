@@ -1,8 +1,10 @@
 """Looks at the start of a table's files when it is made, to find its format and columns."""
 
 import logging
+import re
 import threading
 from contextlib import closing
+from dataclasses import replace
 from datetime import date, datetime
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from streamtable.adapters.files.inputs import Input
 from streamtable.adapters.files.json_parser import JsonArrayParser, JsonLinesParser
 from streamtable.adapters.files.options import ReadOptions
 from streamtable.adapters.files.pieces import LinesParser, Parser
-from streamtable.connect import Schema
+from streamtable.connect import Field, Schema
 
 _MOST_FILES = 100
 _PARSERS = {"jsonl": JsonLinesParser, "json": JsonArrayParser, "lines": LinesParser}
@@ -47,12 +49,37 @@ def survey(paths: list[Path], options: ReadOptions) -> tuple[Input, Parser, Sche
             kinds.setdefault(name, set()).add(field.type)
         if sum(len(parser.head.data) for _, parser in seen) >= SAMPLE_BYTES:
             break
-    for remark in next((parser.remarks for _, parser in seen if parser.remarks), []):
+    parsers = [parser for _, parser in seen]
+    schema = {name: _field(name, each, parsers) for name, each in kinds.items()}
+    first = next((parser.remarks for parser in parsers if parser.remarks), [])
+    for remark in dict.fromkeys([*first, *(f.remark for f in schema.values() if f.remark)]):
         logger.warning("%s", remark)
-    source, parser = seen[0]
-    is_text = isinstance(parser, CsvParser)
-    schema = {name: inferred_field(_common(each, is_text)) for name, each in kinds.items()}
-    return source, parser, schema or None
+    return *seen[0], schema or None
+
+
+def _field(name: str, kinds: set[type], parsers: list[Parser]) -> Field:
+    is_text = isinstance(parsers[0], CsvParser)
+    field = inferred_field(_common(kinds, is_text))
+    if is_text and field.type is str:
+        return replace(field, remark=_why_text(name, kinds, parsers))
+    if not is_text and field.type is float:
+        long_integer = re.compile(rb'"%b"\s*:\s*-?\d{16,}\s*[,}]' % re.escape(name.encode()))
+        if any(long_integer.search(parser.head.data) for parser in parsers):
+            return replace(field, annotation=int | float | None)  # a float would round it
+    return field
+
+
+def _why_text(name: str, kinds: set[type], parsers: list[Parser]) -> str | None:
+    """Say which cell or file has made text of a column that would have had another type."""
+    remarks = (remark for parser in parsers for remark in parser.remarks)
+    if own := next((each for each in remarks if each.startswith(f"Column {name!r} ")), None):
+        return own
+    if len(kinds - {object}) == 1:
+        return None
+    samples = {p.head.name: p.sample for p in parsers if isinstance(p, CsvParser)}
+    files = {sample.kind(name): file for file, sample in reversed(samples.items())}
+    found = " and ".join(f"{k.__name__} in {file}" for k, file in files.items() if k is not object)
+    return f"Column {name!r} is read as text, because it is {found}. To settle that, pass schema=."
 
 
 def _common(kinds: set[type], is_text: bool) -> type:

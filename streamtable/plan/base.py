@@ -14,6 +14,7 @@ from streamtable.expr import tree
 from streamtable.expr.checking import Checker, Columns
 from streamtable.plan.grid import Grid
 from streamtable.plan.properties import Key, Lineage, Replacement
+from streamtable.plan.remarks import remarking_on
 from streamtable.types.errors import PlanError
 
 
@@ -144,7 +145,8 @@ class Node:
                 f"{self} would count rows twice: with allowed_lateness, a window fires again for "
                 "each late row. Use a longer delay= in event_time instead."
             )
-        _ = self.shape, self.replaces, self.key  # later, a long plan would overflow the stack
+        with remarking_on(self.inputs):
+            _ = self.shape, self.replaces, self.key  # later, a long plan would overflow the stack
 
     @property
     def inputs(self) -> tuple["Node", ...]:

@@ -13,6 +13,7 @@ from streamtable.api.table import Table
 from streamtable.expr.expression import col
 from streamtable.plan.advice import misread_running_results
 from streamtable.plan.base import upstream_first
+from streamtable.plan.remarks import remarking_on
 from streamtable.sql.dialect import WINDOW_EXAMPLE, WindowCall, parse
 from streamtable.sql.environment import Environment
 from streamtable.sql.joins import join_all
@@ -64,7 +65,8 @@ def translate(
         tree = parse(query)
         environment = Environment(tree, params, functions, updating, RULES)
     try:
-        return _result(query, tree, _Scope(environment, {**as_rows, **as_queries}))
+        with remarking_on(table._node for table in tables.values() if isinstance(table, Table)):
+            return _result(query, tree, _Scope(environment, {**as_rows, **as_queries}))
     except PlanError:
         # A step that needs a stream, such as a window, may be right to read every running result.
         if as_queries and not updating:

@@ -34,6 +34,7 @@ class Field:
         alias: Another key under which rows may have it.
         declared: The user's own hint and row class or, if it was inferred, the unusual classes
             of its values. A checkpoint can store the classes that these mention.
+        remark: Why it has a type that may surprise, for the error of a step that needs another.
     """
 
     type: type
@@ -42,6 +43,7 @@ class Field:
     factory: Callable[[], Any] | None = None
     alias: str | None = None
     declared: tuple[Any, ...] = dataclasses.field(default=(), compare=False, repr=False)
+    remark: str | None = dataclasses.field(default=None, compare=False, repr=False)
 
 
 Schema: TypeAlias = Mapping[str, Field]
