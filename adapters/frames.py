@@ -68,7 +68,7 @@ def _as_arrow(frame: Any) -> Any:
     pyarrow = require("pyarrow", "arrow")
     try:
         if _is_a(frame, "pandas", "DataFrame"):
-            return pyarrow.Table.from_pandas(_with_index(frame), preserve_index=False, nthreads=1)
+            return _from_pandas(pyarrow, _with_index(frame))
         if _is_a(frame, "polars", "DataFrame"):
             for name, dtype in frame.schema.items():
                 if dtype.is_object():  # it would be exported as addresses in memory
@@ -79,6 +79,21 @@ def _as_arrow(frame: Any) -> Any:
             f"The frame cannot be read as Arrow data ({'; '.join(map(str, error.args))}). Give "
             "each column its own name and a single type, or pass the rows to st.from_rows."
         ) from error
+
+
+def _from_pandas(pyarrow: Any, frame: Any) -> Any:
+    table = pyarrow.Table.from_pandas(frame, preserve_index=False, nthreads=1)
+    for at, field in enumerate(table.schema):
+        column = frame.iloc[:, at]
+        # Among Python objects the first has chosen the type, and later times are cut to fit it.
+        if column.dtype == object and pyarrow.types.is_temporal(field.type):
+            try:
+                exact = arrow.exact_array(column.where(column.notna(), None).tolist())
+            except ValueError as error:
+                raise TypeError(f"in column {field.name!r}, {error}") from None
+            if getattr(exact.type, "unit", None) != getattr(field.type, "unit", None):
+                table = table.set_column(at, field.name, exact)
+    return table
 
 
 def _with_index(frame: Any) -> Any:

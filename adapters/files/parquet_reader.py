@@ -1,68 +1,141 @@
 """Rows from Parquet files, one record batch at a time."""
 
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from streamtable import Error, Feed
 from streamtable.adapters.files.columns import check_declared, differences
 from streamtable.adapters.files.disk import Worker, explained, mark_of
+from streamtable.adapters.files.options import ReadOptions
+from streamtable.adapters.files.parquet_batches import batches, opened
+from streamtable.adapters.files.partitions import Partitions
 from streamtable.adapters.files.positions import Position
 from streamtable.connect import Decoder, Field, Schema, UnfitValueError, arrow, require
 
 _FEWEST_ROWS_TO_FETCH = 16_384
-_BUFFER_BYTES = 2**20
+_MOST_FOOTERS = 1000
+_WIDER = {(int, float): float, (int, Decimal): Decimal, (date, datetime): datetime}
 
 
-def parquet_schema(path: Path, declared: Schema | None) -> Schema:
-    """Return a file's columns, or `declared` if it has those."""
-    found, _ = _describe(path)
-    check_declared(str(path), found, declared or {})
-    return declared or found
+class ParquetReader:
+    """Reads the files of one table. Making it blocks, to read their footers.
+
+    Attributes:
+        schema: The columns of all the files and of their folders, unless others were declared.
+    """
+
+    def __init__(self, paths: list[Path], options: ReadOptions) -> None:
+        self._options, self._partitions = options, Partitions(paths, options)
+        kinds = {name: {field.type} for name, field in _describe(paths[0])[0].items()}
+        for path in reversed(paths[: 0 : -(len(paths) // _MOST_FOOTERS + 1)]):
+            if options.schema and options.schema.keys() <= kinds.keys():
+                break
+            with suppress(Error):  # it is raised when the job gets to that file
+                for name, field in _describe(path)[0].items():
+                    kinds.setdefault(name, set()).add(field.type)
+        for name, kind in self._partitions.kinds().items():
+            kinds.setdefault(name, {kind})
+        check_declared(str(paths[0]), kinds, options.schema or {})
+        self.schema: Schema = options.schema or {n: Field(_common(k)) for n, k in kinds.items()}
+
+    async def read(self, path: Path, feed: Feed, worker: Worker, position: Position) -> None:
+        """Send a file's rows from the position on."""
+        found, rows = await worker.call(_describe, path)
+        wanted, counted = feed.decoder.schema or {}, feed.counters["bytes"]
+        stored = {name: found[name] for name in wanted if name in found}
+        others = {name: field for name, field in wanted.items() if name not in found}
+        constants = await worker.call(self._partitions.values, path, others)
+        inferred = None if self._options.schema else self.schema
+        for remark in differences(str(path), [*found, *constants], wanted, inferred):
+            feed.warn(remark, remark)
+        constants = {
+            n: None for n, f in others.items() if f.default is f.factory is None
+        } | constants
+        # The others have defaults, which only the decoder can give.
+        columns = stored | {name: wanted[name] for name in constants}
+        as_they_are = all(n in columns and _fits(columns[n], f) for n, f in wanted.items())
+        widened = {n: wanted[n].type for n, f in stored.items() if _widens(f, wanted[n])}
+        step = arrow.batch_rows(feed) if as_they_are else feed.batch_size
+        most_rows = max(step, _FEWEST_ROWS_TO_FETCH)
+        each = batches(path, list(stored), position.offset, most_rows, self._options.max_line_bytes)
+        completed = (_completed(batch, widened, constants) for batch in each)
+        try:
+            with explained("read", path):
+                size = (await worker.call(path.stat)).st_size
+                if feed.checkpointed:
+                    mark = await worker.call(mark_of, path)
+                    position.mark = mark or position.mark
+            while (batch := await worker.call(next, completed, None)) is not None:
+                for start in range(0, batch.num_rows, step):
+                    part = batch.slice(start, step)
+                    if as_they_are:
+                        position.offset += part.num_rows
+                        await arrow.send(feed, part, position.plain(), place=str(path))
+                    else:
+                        await _send_converted(part, columns, path, feed, position)
+                feed.counters["bytes"] = counted + size * position.offset // rows
+            feed.counters["bytes"] = counted + size
+        finally:
+            worker.call(each.close)
 
 
-async def read_parquet(
-    path: Path, feed: Feed, worker: Worker, position: Position, inferred: Schema | None
-) -> None:
-    """Send a file's rows from the position on. `inferred` is the table's schema, unless given."""
-    found, rows = await worker.call(_describe, path)
-    wanted, counted = feed.decoder.schema or {}, feed.counters["bytes"]
-    for remark in differences(str(path), found, wanted, inferred):
-        feed.warn(remark, remark)
-    as_they_are = all(name in found and _fits(found[name], f) for name, f in wanted.items())
-    columns = {name: found[name] for name in wanted if name in found}
-    step = arrow.batch_rows(feed) if as_they_are else feed.batch_size
-    batches = _batches(path, list(columns), position.offset, max(step, _FEWEST_ROWS_TO_FETCH))
-    try:
-        with _explained(path):
-            size = (await worker.call(path.stat)).st_size
-            if feed.checkpointed:
-                mark = await worker.call(mark_of, path)
-                position.mark = mark or position.mark
-        while (batch := await worker.call(next, batches, None)) is not None:
-            for start in range(0, batch.num_rows, step):
-                part = batch.slice(start, step)
-                if as_they_are:
-                    position.offset += part.num_rows
-                    await arrow.send(feed, part, position.plain())
-                else:
-                    await _send_converted(part, columns, path, feed, position)
-            feed.counters["bytes"] = counted + size * position.offset // rows
-        feed.counters["bytes"] = counted + size
-    finally:
-        worker.call(batches.close)
+def _common(kinds: set[type]) -> type:
+    kinds = kinds - {object} or kinds  # that file has only nulls in the column
+    if len(kinds) == 1:
+        return next(iter(kinds))
+    return next((wide for pair, wide in _WIDER.items() if kinds == set(pair)), object)
+
+
+def _widens(stored: Field, wanted: Field) -> bool:
+    """Tell whether the table has a wider type for a column, because another file has."""
+    return wanted.annotation is Any and (stored.type, wanted.type) in _WIDER
+
+
+def _fits(stored: Field, wanted: Field) -> bool:
+    unchecked = wanted.annotation in (Any, stored.type | None)
+    same = wanted.type in (object, stored.type)
+    return stored is wanted or _widens(stored, wanted) or (unchecked and same)
+
+
+def _completed(batch: Any, widened: dict[str, type], constants: dict[str, Any]) -> Any:
+    """Return a batch with the types and columns that the table has from elsewhere."""
+    if not (widened or constants):
+        return batch
+    pyarrow = require("pyarrow", "arrow")
+    types = {float: "float64", Decimal: pyarrow.decimal128(38), datetime: "timestamp[us]"}
+    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+    for name, kind in widened.items():
+        with suppress(pyarrow.ArrowInvalid):  # integers that a float would round stay as they are
+            columns[name] = columns[name].cast(types[kind])
+    for name, value in constants.items():
+        columns[name] = pyarrow.repeat(arrow.exact_array([value])[0], batch.num_rows)
+    return pyarrow.record_batch(columns)
 
 
 async def _send_converted(
     batch: Any, columns: Schema, path: Path, feed: Feed, position: Position
 ) -> None:
     """Send a batch whose types are not the table's."""
-    as_stored = Decoder(columns)
+    as_stored, wanted = Decoder(columns), feed.decoder.schema or {}
+    # The decoder would cut these to microseconds.
+    times = [
+        name
+        for name, field in columns.items()
+        if field.type in (datetime, timedelta) and _fits(field, wanted[name])
+    ]
+    arrow.warn_of_cut_times(feed, batch)
     records: list[Any] = []
-    for row in map(as_stored.as_dict, arrow.records(batch, as_stored)):
+    for row, fault in arrow.checked_rows(batch, as_stored):
         try:
-            records.append(feed.decoder.convert(row))
+            if fault is not None:
+                raise fault
+            record = feed.decoder.convert(row | dict.fromkeys(times) if times else row)
+            for name in times:
+                feed.decoder.fill([record], name, row[name])
+            records.append(record)
         except UnfitValueError as error:
             await feed.send_records(records, position.plain())
             records = []
@@ -71,39 +144,6 @@ async def _send_converted(
     await feed.send_records(records, position.plain())
 
 
-def _fits(stored: Field, wanted: Field) -> bool:
-    unchecked = wanted.annotation in (Any, stored.type | None)
-    return unchecked and wanted.type in (object, stored.type)
-
-
-def _describe(path: Path) -> tuple[Schema, int]:
-    with _explained(path), _open(path) as file:
-        return arrow.schema_of(file.schema_arrow), file.metadata.num_rows
-
-
-def _batches(path: Path, columns: list[str], skip: int, size: int) -> Generator[Any, None, None]:
-    """Yield a file's record batches, from `skip` rows in."""
-    with _explained(path), _open(path) as file:
-        for group in range(file.num_row_groups):
-            if skip >= (rows := file.metadata.row_group(group).num_rows):
-                skip -= rows
-                continue
-            for batch in file.iter_batches(size, [group], columns, use_threads=False):
-                if skip < batch.num_rows:
-                    yield batch.slice(skip)
-                skip = max(0, skip - batch.num_rows)
-
-
-def _open(path: Path) -> Any:
-    parquet = require("pyarrow.parquet", "arrow")
-    return parquet.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False)
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    pyarrow = require("pyarrow", "arrow")
-    try:
-        with explained("read", path):
-            yield
-    except pyarrow.ArrowException as error:
-        raise Error(f"{path} cannot be read as Parquet: {error}") from error
+def _describe(path: Path) -> tuple[dict[str, Field], int]:
+    with opened(path) as file:
+        return dict(arrow.schema_of(file.schema_arrow)), file.metadata.num_rows

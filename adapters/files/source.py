@@ -10,7 +10,7 @@ from streamtable.adapters.files.csv_parser import CsvParser
 from streamtable.adapters.files.disk import Worker, explained
 from streamtable.adapters.files.inputs import Input, is_pipe
 from streamtable.adapters.files.options import NULL_VALUES, Format, ReadOptions, format_by_name
-from streamtable.adapters.files.parquet_reader import parquet_schema, read_parquet
+from streamtable.adapters.files.parquet_reader import ParquetReader
 from streamtable.adapters.files.positions import Position, next_followed
 from streamtable.adapters.files.survey import survey
 from streamtable.adapters.files.text_reader import TextReader
@@ -45,7 +45,8 @@ class FileSource:
         if options.format == "parquet" or (not self.piped and self._looks_like_parquet()):
             if self.piped or self.follow:
                 raise PlanError("Parquet cannot be piped or followed, as it is read from its end.")
-            self.format, self.schema = "parquet", parquet_schema(paths[0], options.schema)
+            self._parquet = ParquetReader(paths, options)
+            self.format, self.schema = "parquet", self._parquet.schema
         elif not self.piped:
             self._survey()
 
@@ -92,8 +93,7 @@ class FileSource:
         feed.counters["bytes"] = sum(sizes[: len(position.done)])
         for path in self.paths[len(position.done) :]:
             if self.format == "parquet":
-                inferred = None if self._options.schema else self.schema
-                await read_parquet(path, feed, worker, position, inferred)
+                await self._parquet.read(path, feed, worker, position)
             else:
                 source = Input(path, self._options, worker.stopping, checksum=feed.checkpointed)
                 await reader.read(source)

@@ -8,9 +8,8 @@ from functools import partial
 from types import ModuleType, NoneType
 from typing import Any, Literal, TypeAlias, get_args
 
-import msgspec
-
 from streamtable.expr.checking import Columns
+from streamtable.types.arrays import exact_array, text_array
 from streamtable.types.errors import PlanError, one_of, require
 from streamtable.types.schema import column_type
 
@@ -56,7 +55,7 @@ def _arrow_table(arrow: ModuleType, types: Mapping[str, type], data: dict[str, V
     arrays = {name: _array(arrow, values, types.get(name)) for name, values in data.items()}
     for name, array in arrays.items():
         if array is None:
-            arrays[name] = arrow.array(map(_as_text, data[name]), arrow.string())
+            arrays[name] = text_array(data[name])
     return arrow.table(arrays)
 
 
@@ -92,9 +91,14 @@ def _array(arrow: ModuleType, values: Values, declared: type | None) -> Any:
         if kinds <= {int, Decimal}:
             return _decimals(arrow, values)
         if kinds == {float}:
-            return arrow.array([v if v is None else float(v) for v in values], arrow.float64())
+            floats = [v if v is None else float(v) for v in values]
+            if any(type(v) is int and v != f for v, f in zip(values, floats, strict=True)):
+                return _decimals(arrow, [v if v is None else str(v) for v in values])
+            return arrow.array(floats, arrow.float64())
         if kinds == {datetime}:
             return _times(arrow, values)
+        if kinds in ({list}, {dict}) or (kinds == {timedelta} and any(values)):
+            return exact_array(values)
         if len(kinds) == 1:
             return arrow.array(values, _ARROW_TYPES.get(kinds.pop()))
     return None
@@ -111,16 +115,8 @@ def _decimals(arrow: ModuleType, values: Values) -> Any:
 
 def _times(arrow: ModuleType, values: Values) -> Any:
     """Keep the times' zone if they share a named one, and otherwise use UTC."""
-    present = [value for value in values if value is not None]
-    zones = {
-        None if value.tzinfo is None else getattr(value.tzinfo, "key", "UTC") for value in present
-    }
-    unit = "ns" if any(getattr(value, "nanosecond", 0) for value in present) else "us"
-    return arrow.array(values, arrow.timestamp(unit, zones.pop() if len(zones) == 1 else "UTC"))
-
-
-def _as_text(value: Any) -> str | None:
-    plain = msgspec.to_builtins(value, enc_hook=str)
-    if plain is None or isinstance(plain, str):
-        return plain
-    return msgspec.json.encode(plain).decode()
+    array = (
+        exact_array(values) if any(values) else arrow.array(values, arrow.timestamp("us", "UTC"))
+    )
+    is_offset = (array.type.tz or "").startswith(("+", "-"))
+    return array.cast(arrow.timestamp(array.type.unit, "UTC")) if is_offset else array

@@ -1,21 +1,31 @@
-"""Arrow data on its way into a job: its schema, and its batches as records."""
+"""Arrow data on its way into a job, as a schema and records, and out of one, as arrays."""
 
 import importlib.util
 from collections import Counter
-from datetime import date, datetime, timedelta
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 from functools import partial
 from typing import Any
 
 from streamtable.runtime.feed import Feed
-from streamtable.types.errors import PlanError, require
-from streamtable.types.records import Decoder
-from streamtable.types.schema import Field, Schema
+from streamtable.types.arrays import exact_array, text_array
+from streamtable.types.errors import PlanError, UnfitValueError, require
+from streamtable.types.records import Decoder, PartlyUnfitError
+from streamtable.types.schema import Field, Row, Schema
 
-__all__ = ["batch_rows", "records", "schema_of", "send"]
+__all__ = [
+    "batch_rows", "checked_rows", "exact_array", "records", "schema_of", "send", "text_array",
+    "warn_of_cut_times",
+]  # fmt: skip
 
 _COLUMNAR_BATCH_ROWS = 131_072
 _FEWEST_COLUMNAR_ROWS = 4096
+_LONG_TEXT_BYTES = 4096
+_DAY = timedelta(1)
+# What Arrow raises for a value that Python has no form for, such as a date after 9999.
+_BEYOND_PYTHON = (OverflowError, ValueError)
 
 # Each is the rest of the name of a `pyarrow.types.is_...`.
 _TYPES: dict[type, tuple[str, ...]] = {
@@ -54,15 +64,82 @@ def batch_rows(feed: Feed) -> int:
     return _COLUMNAR_BATCH_ROWS if feed.takes_columns else feed.batch_size
 
 
-async def send(feed: Feed, batch: Any, position: Any) -> None:
+async def send(feed: Feed, batch: Any, position: Any, *, place: str | None = None) -> None:
     """Hand over a `RecordBatch` whose types need no conversion; as columns, if that pays.
 
-    The table must have been made with `columnar=True`, for the planner to see.
+    The table must have been made with `columnar=True`, for the planner to see. A row with a value
+    that Python cannot hold is a bad row, in `place`.
     """
-    if feed.takes_columns and batch.num_rows >= _FEWEST_COLUMNAR_ROWS:
-        await feed.send_columns(batch, partial(records, decoder=feed.decoder), position)
+    warn_of_cut_times(feed, batch)
+    decoder = feed.decoder
+    if feed.takes_columns and batch.num_rows >= _FEWEST_COLUMNAR_ROWS and _in_range(batch, decoder):
+        await feed.send_columns(batch, partial(records, decoder=decoder), position)
+        return
+    try:
+        sound = records(batch, decoder)
+    except _BEYOND_PYTHON:
+        partly, sound = PartlyUnfitError(), []
+        for row, fault in checked_rows(batch, decoder):
+            if fault is None:
+                partly.records.append(decoder.record(*row.values()))
+            else:
+                partly.faults.append((row, fault))
+        await feed.reject(None, partly, place)
+    await feed.send_records(sound, position)
+
+
+def checked_rows(batch: Any, decoder: Decoder) -> Iterator[tuple[Row, UnfitValueError | None]]:
+    """Yield each row as a dict, with an error if Python cannot hold one of its values."""
+    try:
+        sound = records(batch, decoder)
+    except _BEYOND_PYTHON:
+        if batch.num_rows == 1:
+            yield _unreadable(batch, decoder)
+        else:
+            yield from checked_rows(batch[: batch.num_rows // 2], decoder)
+            yield from checked_rows(batch[batch.num_rows // 2 :], decoder)
     else:
-        await feed.send_records(records(batch, feed.decoder), position)
+        yield from ((decoder.as_dict(record), None) for record in sound)
+
+
+def warn_of_cut_times(feed: Feed, batch: Any) -> None:
+    """Warn of nanoseconds that the records of a batch will lack."""
+    for name in feed.decoder.schema or ():
+        if name not in batch.schema.names or getattr(batch[name].type, "unit", None) != "ns":
+            continue
+        is_clock = require("pyarrow", "arrow").types.is_time(batch[name].type)
+        if (is_clock or not _has_pandas()) and _in_microseconds(batch[name]) is None:
+            fix = "Store it as a duration" if is_clock else "Install pandas"
+            message = f"Column {name!r} is cut to microseconds. {fix} to keep its nanoseconds."
+            feed.warn(message, message)
+
+
+def _unreadable(batch: Any, decoder: Decoder) -> tuple[Row, UnfitValueError]:
+    row: Row = {}
+    reason = ""
+    for name in decoder.schema or ():
+        column = batch.column(name)
+        try:
+            [row[name]] = _values(column)
+        except _BEYOND_PYTHON as error:
+            row[name] = column.to_string(skip_new_lines=True)
+            reason = f"in column {name!r}, Python cannot hold this {column.type} ({error})"
+    return row, UnfitValueError(reason)
+
+
+def _in_range(batch: Any, decoder: Decoder) -> bool:
+    """Tell whether Python can hold a batch's times, should it go by rows after all."""
+    compute = require("pyarrow.compute", "arrow")
+    for name, field in (decoder.schema or {}).items():
+        if field.type in (date, datetime, timedelta):
+            column = batch.column(name)
+            try:
+                ticks = column.view(f"int{column.type.bit_width}")
+                ends = list(compute.min_max(ticks).as_py().values())
+                _values(require("pyarrow", "arrow").array(ends, ticks.type).view(column.type))
+            except _BEYOND_PYTHON:
+                return False
+    return True
 
 
 def _python_type(arrow_type: Any) -> type:
@@ -75,17 +152,69 @@ def _python_type(arrow_type: Any) -> type:
     return object
 
 
-def _values(array: Any) -> Any:
-    if getattr(array.type, "unit", None) != "ns":
-        return array.to_pylist()
+def _values(array: Any) -> list[Any]:
+    arrow = require("pyarrow", "arrow")
+    is_text = str(array.type) in ("string", "binary", "large_string", "large_binary")
+    if is_text and array.nbytes > _LONG_TEXT_BYTES * len(array):
+        array = array.dictionary_encode()
+    if arrow.types.is_dictionary(array.type) and _python_type(array.type) in (str, bytes):
+        # Rows share one copy of each value, or a long one would fill the memory.
+        used = array.indices.unique().drop_null()
+        shared = {at: array.dictionary[at].as_py() for at in used.to_pylist()}
+        return list(map(shared.get, array.indices.to_pylist()))
+    if arrow.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    kind = array.type
     # Python's own times end at microseconds. Only those of pandas, which are slower, go further.
+    if getattr(kind, "unit", None) == "ns":
+        coarser = _in_microseconds(array, cut=arrow.types.is_time(kind) or not _has_pandas())
+        array = array if coarser is None else coarser
+    values: list[Any] = array.to_pylist()
+    return list(map(_unambiguous, values)) if _may_repeat(array, values) else values
+
+
+def _has_pandas() -> bool:
+    return importlib.util.find_spec("pandas") is not None
+
+
+def _in_microseconds(array: Any, cut: bool = False) -> Any:
+    """Return times in microseconds, or None if that would `cut` any and must not."""
     arrow = require("pyarrow", "arrow")
     if arrow.types.is_timestamp(array.type):
         coarser = arrow.timestamp("us", array.type.tz)
     else:
         coarser = (arrow.duration if arrow.types.is_duration(array.type) else arrow.time64)("us")
     try:
-        return array.cast(coarser).to_pylist()
+        return array.cast(coarser, safe=not cut)
     except arrow.ArrowInvalid:
-        has_pandas = importlib.util.find_spec("pandas") is not None
-        return (array if has_pandas else array.cast(coarser, safe=False)).to_pylist()
+        return None
+
+
+def _may_repeat(array: Any, values: list[Any]) -> bool:
+    """Tell whether any of the values may be in an hour that a zone's clocks go through twice."""
+    if not _is_zoned(array.type) or array.null_count == len(array):
+        return False
+    if not array.type.num_fields:
+        with suppress(OverflowError, ValueError):
+            ends = require("pyarrow.compute", "arrow").min_max(array).as_py()
+            first, days = ends["min"], (ends["max"] - ends["min"]).days
+            if days < len(values):
+                return len({(first + _DAY * n).utcoffset() for n in range(-1, days + 3)}) > 1
+    return True
+
+
+def _is_zoned(kind: Any) -> bool:
+    zone = getattr(kind, "tz", None) or "UTC"
+    inner = (kind.field(at).type for at in range(kind.num_fields))
+    return (zone != "UTC" and zone[0] not in "+-") or any(map(_is_zoned, inner))
+
+
+def _unambiguous(value: Any) -> Any:
+    """Give a time in a repeated hour its offset, as Python compares a zone's times by the clock."""
+    if isinstance(value, datetime):
+        offset = value.utcoffset()
+        if offset is not None and (value.fold or value.replace(fold=1).utcoffset() != offset):
+            return value.astimezone(timezone(offset))
+    if isinstance(value, dict):
+        return {name: _unambiguous(item) for name, item in value.items()}
+    return type(value)(map(_unambiguous, value)) if type(value) in (list, tuple) else value

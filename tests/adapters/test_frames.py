@@ -71,6 +71,16 @@ def test_a_pandas_index_is_kept_if_it_has_names_or_holds_times(frame, columns):
     assert frames.read(frame).columns == columns
 
 
+@pytest.mark.parametrize("later", [datetime(2024, 1, 2, 12), pd.Timestamp(1)])
+async def test_a_date_among_pandas_objects_does_not_cut_later_times(later):
+    frame = pd.DataFrame({"t": [date(2024, 1, 1), None, later]}, dtype=object)
+    assert await frames.read(frame).collect("tuples") == [
+        (datetime(2024, 1, 1),),
+        (None,),
+        (later,),
+    ]
+
+
 async def test_categories_are_their_values():
     table = frames.read(pl.DataFrame({"k": ["a", "b"]}, {"k": pl.Categorical}))
     assert await table.where(col("k") == "b") == [{"k": "b"}]
