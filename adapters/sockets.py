@@ -260,7 +260,11 @@ class _Writer:
 
             async def send(rows: list[Row]) -> None:
                 for some in [[row] for row in rows] if datagrams else [rows]:
-                    await self._send(sock, encoder.encode(some), context)
+                    packet, faults = encoder.encode_or_skip(some)
+                    for fault in faults:
+                        await context.reject(*fault)
+                    if packet:
+                        await self._send(sock, packet, context)
 
             async with contextlib.nullcontext() if datagrams else _ignoring_answers(sock):
                 if header := encoder.opening():

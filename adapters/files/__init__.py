@@ -111,10 +111,11 @@ def write(
             ".jsonl, .json or .parquet, and then .gz to compress text."
         )
     by_name = format_by_name(named)
+    guessed = not (format or by_name or delimiter)
     format = (
         format or (by_name if by_name != "lines" else None) or ("csv" if delimiter else "jsonl")
     )
-    return FileSink(named, format, delimiter, escape_formulas)
+    return FileSink(named, format, delimiter, escape_formulas, guessed)
 
 
 def _path(path: object) -> Path | None:

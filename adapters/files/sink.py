@@ -20,6 +20,8 @@ from streamtable.adapters.files.text_writer import TextWriter
 from streamtable.connect import Row, Write
 from streamtable.connect.formats import encoder_for
 
+_TEXT_SUFFIXES = (".txt", ".text", ".log", ".out", ".tmp", ".jl", ".jsonlines", ".ldjson")
+
 _being_written: set[Path] = set()
 
 
@@ -29,12 +31,18 @@ class FileSink:
     Attributes:
         path: None for standard output.
         delimiter: None unless the format is "csv" or "tsv".
+        guessed: Neither an argument nor the name gave the format.
     """
 
     def __init__(
-        self, path: Path | None, format: Format, delimiter: str | None, escape_formulas: bool
+        self,
+        path: Path | None,
+        format: Format,
+        delimiter: str | None,
+        escape_formulas: bool,
+        guessed: bool = False,
     ) -> None:
-        self.path, self.format = path, format
+        self.path, self.format, self.guessed = path, format, guessed
         self.delimiter = delimiter or {"csv": ",", "tsv": "\t"}.get(format)
         self.escape_formulas = escape_formulas
         self.compressed = path is not None and path.suffix.lower() == ".gz"
@@ -67,14 +75,22 @@ class FileSink:
         """Give the function that writes rows."""
         async with Worker() as worker:
 
-            async def call(function: Callable[..., object], *arguments: object) -> object:
+            async def call(function: Callable[..., object], *arguments: object) -> Any:
                 with explained("write", self._name):
-                    return await worker.call(function, *arguments)
+                    result = await worker.call(function, *arguments)
+                remark()
+                return result
+
+            def remark() -> None:
+                while isinstance(writer, ParquetWriter) and writer.remarks:
+                    context.warn(message := writer.remarks.pop(0), message)
 
             async def write(rows: list[Row]) -> None:
                 if rows:
-                    await call(writer.write, rows)
+                    faults = await call(writer.write, rows)
                     written.set()
+                    for fault in faults or ():
+                        await context.reject(*fault)
 
             async def save() -> object:
                 return form, await call(writer.save)
@@ -88,6 +104,12 @@ class FileSink:
 
             with explained("write", self._name):
                 target = await worker.call(self._target, context)
+            if self.guessed and target and (suffix := _strange_suffix(self._name)):
+                context.warn(
+                    "suffix",
+                    f"{self._name} is written as JSON Lines, as files.write has no {suffix} "
+                    'format. End the name with .jsonl, .csv or .parquet, or pass format="jsonl".',
+                )
             form = f"{self.format} {self.delimiter} {self.compressed} {target is None}"
             saved_form, position = context.position or (form, None)
             if saved_form != form:
@@ -107,6 +129,7 @@ class FileSink:
                     keep = cancelled and context.live and written.is_set()
                     with suppress(OSError):  # the job's own failure matters more
                         await worker.finish(close_early, keep)
+                    remark()
                     if any(aside):
                         context.warn(
                             "set aside",
@@ -129,15 +152,20 @@ class FileSink:
             )
         if target.exists():
             target.open("ab").close()  # a rename would get round its being read-only
+            if self.guessed and _is_database(target):
+                raise PlanError(
+                    f"{self.path} is a database, which files.write would replace with JSON Lines. "
+                    "Write a .parquet or .csv file, and load that."
+                )
         return target
 
     def _writer(
         self, target: Path | None, context: SinkContext, stopping: threading.Event
     ) -> TextWriter | ParquetWriter:
+        live = context.live or any(isinstance(s, FileSource) and s.piped for s in context.sources)
         if self.format == "parquet":
             assert target is not None
-            return ParquetWriter(target, context.columns, context.checkpointed)
-        live = context.live or any(isinstance(s, FileSource) and s.piped for s in context.sources)
+            return ParquetWriter(target, context, live)
         output: outputs.Output
         if target is None:
             output = outputs.Stream(self.path, stopping)
@@ -152,6 +180,19 @@ class FileSink:
             escape_formulas=self.escape_formulas,
         )
         return TextWriter(output, encoder, compressed=self.compressed, live=live)
+
+
+def _strange_suffix(name: str) -> str | None:
+    """Return a name's suffix if it suggests something other than text."""
+    suffix = Path(name.lower().removesuffix(".gz")).suffix
+    return suffix if suffix[1:2].isalpha() and suffix not in _TEXT_SUFFIXES else None
+
+
+def _is_database(path: Path) -> bool:
+    with suppress(PermissionError), path.open("rb") as file:
+        start = file.read(16)
+        return start == b"SQLite format 3\0" or (start[8:12], start[14:]) == (b"DUCK", b"\0\0")
+    return False
 
 
 def _reads(source: object, target: Path) -> bool:

@@ -28,12 +28,14 @@ class TextWriter:
             self._encoder.resume(state)
             self._output.open(mark and tuple(mark))
 
-    def write(self, rows: list[Row]) -> None:
-        """Add rows."""
-        data = self._compress(self._encoder.encode(rows))
+    def write(self, rows: list[Row]) -> list[tuple[Row, Exception]]:
+        """Add rows, and return those that cannot be written, with their causes."""
+        text, faults = self._encoder.encode_or_skip(rows)
+        data = self._compress(text)
         if self._live and self._compressed:
             data += self._member.flush(zlib.Z_SYNC_FLUSH)
         self._output.write(data)
+        return faults
 
     def save(self) -> Any:
         """Make the rows durable, and return the position after them."""

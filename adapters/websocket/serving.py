@@ -21,6 +21,7 @@ from streamtable.adapters.websocket.hosting import (
     send_while_connected,
 )
 from streamtable.connect import Row, Write, one_of, whole_number
+from streamtable.connect.formats import encode_each
 from streamtable.connect.tasks import Turn
 
 FAREWELL_SECONDS = 2.0
@@ -90,7 +91,8 @@ class _Broadcast:
 
                 async def write(rows: list[Row]) -> None:
                     if server.handlers:  # encoded once, however many there are
-                        await publish([{"text": to_json(row)} for row in rows])
+                        texts = await encode_each(to_json, rows, context)
+                        await publish([{"text": text} for text in texts])
 
                 yield write
             await self._see_off(server, context)

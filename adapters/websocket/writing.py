@@ -10,6 +10,7 @@ from typing import Any
 from streamtable import Error, Sink, SinkContext, to_json
 from streamtable.adapters.websocket.client import Client, Fresh, Headers
 from streamtable.connect import Row, Write
+from streamtable.connect.formats import encode_each
 from streamtable.connect.reconnecting import DEFAULT_BACKOFF, Backoff, keep_connected
 from streamtable.connect.tasks import Bell, cancel_and_wait
 from streamtable.connect.times import Duration
@@ -70,7 +71,7 @@ class _Writer:
         self._parcels: deque[list[str]] = deque()
         self._confirmed = self._sent = 0  # how many parcels, from the very first
         self._rows = self._bytes = 0
-        self._changed = Bell()
+        self._changed, self._context = Bell(), context
         self.task = asyncio.create_task(
             keep_connected(self._session, client.name, backoff, context.counters, context.warn)
         )
@@ -79,7 +80,7 @@ class _Writer:
     async def write(self, rows: list[Row]) -> None:
         for start in range(0, len(rows), _ROWS_A_PING):
             await self.wait_until(self._has_room)
-            parcel = [to_json(row) for row in rows[start : start + _ROWS_A_PING]]
+            parcel = await encode_each(to_json, rows[start : start + _ROWS_A_PING], self._context)
             self._parcels.append(parcel)
             self._rows += len(parcel)
             self._bytes += sum(map(len, parcel))

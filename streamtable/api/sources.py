@@ -173,7 +173,7 @@ def _own(row: Any) -> Any:
 def _position_after(position: tuple[int, int], rows: list[Any]) -> tuple[int, int]:
     count, checksum = position
     for row in rows:
-        with contextlib.suppress(UnfitValueError):
+        with contextlib.suppress(ValueError):  # it is no row, or has an integer too long to spell
             plain = [value for value in as_dict(row).values() if isinstance(value, _PLAIN)]
             checksum = zlib.crc32(ascii(plain).encode(), checksum)
     return count + len(rows), checksum

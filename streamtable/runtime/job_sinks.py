@@ -13,7 +13,8 @@ from streamtable.runtime.sinks import FunctionCalls, SinkContext, sink_name
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Shared, Stage, start_calls
 from streamtable.types.durations import SECOND, format_duration
-from streamtable.types.errors import hide_secrets
+from streamtable.types.errors import RowError, hide_secrets
+from streamtable.types.schema import Row
 
 STUCK_AFTER = 30 * SECOND
 
@@ -63,6 +64,8 @@ class JobSinks:
                     checkpointed=self._shared.options.checkpoint is not None,
                     position=queue.position,
                     key=use.key,
+                    skips_bad_rows=self._shared.reporter.skips,
+                    reject=partial(self._reject, use),
                     _hooks=queue.hooks,
                 )
                 queue.write = await stack.enter_async_context(use.sink.open(context))
@@ -110,6 +113,13 @@ class JobSinks:
         for source in self._sources:
             if source.buffer.held:
                 source.follow_phase()
+
+    async def _reject(self, use: SinkUse, row: Row, cause: Exception) -> None:
+        reporter, error = self._shared.reporter, RowError(row, cause, _name(use))
+        if use.takes_bad_rows:  # it would be handed the same row again
+            reporter.warn(("bad", id(use)), f"{error}. It was skipped.")
+        else:
+            await reporter.bad_row(error, id(use))
 
     def _warn(self, queue: SinkQueue, topic: str, message: str) -> None:
         self._shared.reporter.warn((id(queue), topic), message)

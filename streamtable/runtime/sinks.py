@@ -32,6 +32,10 @@ class Hooks:
     offer: Callable[[list[Any]], bool] | None = None
 
 
+async def _raise(row: Row, cause: Exception) -> None:
+    raise cause
+
+
 @dataclass(frozen=True)
 class SinkContext:
     """What a sink is told of the job that opens it.
@@ -45,6 +49,9 @@ class SinkContext:
         checkpointed: The job takes checkpoints.
         position: What the sink gave at the checkpoint that this run continues from, else None.
             To write exactly once, discard whatever was written after it.
+        skips_bad_rows: The job goes on after a bad row.
+        reject: `await reject(row, cause)` makes a bad row of one that the sink cannot write, and
+            raises if `on_error` says so.
         key: If the rows are the changes of an updating table, the columns that identify its rows.
     """
 
@@ -56,6 +63,8 @@ class SinkContext:
     checkpointed: bool = False
     position: Any = None
     key: tuple[str, ...] | None = field(default=None, kw_only=True)
+    skips_bad_rows: bool = field(default=False, kw_only=True)
+    reject: Callable[[Row, Exception], Awaitable[None]] = field(default=_raise, kw_only=True)
     _hooks: Hooks = field(default_factory=Hooks)
 
     def on_checkpoint(self, save: Save) -> None:

@@ -1,18 +1,43 @@
 """Rows as the text of each format that can be appended to."""
 
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import msgspec
 
 from streamtable.api.outboxes import to_json
-from streamtable.types.errors import Error, brief, one_of
+from streamtable.runtime.sinks import SinkContext
+from streamtable.types.errors import Error, UnfitValueError, brief, one_of
 from streamtable.types.schema import Row
 
 _json = msgspec.json.Encoder(enc_hook=lambda value: msgspec.Raw(to_json(value).encode()))
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+# As for an integer of thousands of digits, half an emoji, a tuple as a key, or a list in itself.
+_UNWRITABLE = (ValueError, TypeError, OverflowError, RecursionError, msgspec.EncodeError)
+
+T = TypeVar("T")
+Faults = list[tuple[Row, Exception]]
+
+
+async def encode_each(encode: Callable[[Row], T], rows: list[Row], context: SinkContext) -> list[T]:
+    """Return what `encode` makes of each row. One that it cannot write is a bad row."""
+    encoded, faults = _each(encode, rows)
+    for fault in faults:
+        await context.reject(*fault)
+    return encoded
+
+
+def _each(encode: Callable[[Row], T], rows: list[Row]) -> tuple[list[T], Faults]:
+    encoded, faults = [], Faults()
+    for row in rows:
+        try:
+            encoded.append(encode(row))
+        except _UNWRITABLE as error:
+            reason = f"it has a value that cannot be written ({error}); convert that first"
+            faults.append((row, UnfitValueError(reason)))
+    return encoded, faults
 
 
 class Encoder:
@@ -35,6 +60,22 @@ class Encoder:
     def encode(self, rows: list[Row]) -> bytes:
         """Return the text of some rows."""
         return _json.encode_lines(rows)
+
+    def encode_or_skip(self, rows: list[Row]) -> tuple[bytes, Faults]:
+        """Return the text of the rows that can be written, and the others with their causes."""
+        try:
+            return self._all_or_none(rows), []
+        except _UNWRITABLE:
+            texts, faults = _each(lambda row: self._all_or_none([row]), rows)
+            return b"".join(texts), faults
+
+    def _all_or_none(self, rows: list[Row]) -> bytes:
+        state = self.state
+        try:
+            return self.encode(rows)
+        except _UNWRITABLE:
+            self.state = state  # no header or comma has been written after all
+            raise
 
     def closing(self) -> bytes:
         """Return what the file ends with."""
