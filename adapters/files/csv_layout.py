@@ -19,6 +19,12 @@ _MOST_PREAMBLE_ROWS = 50
 _YEARS = range(1800, 2200)
 
 
+class NoHeaderError(PlanError):
+    """A file whose first row, on `line`, holds values where names were expected."""
+
+    line = 1
+
+
 @dataclass(frozen=True)
 class Layout:
     """How a delimited file is arranged.
@@ -114,11 +120,13 @@ def _find_header(rows: list[_Row], name: str, options: ReadOptions) -> _Row:
         return rows[at]
     if narrower := [row for row in rows[:at] if not row.has_values]:
         return narrower[-1]
-    raise PlanError(
+    error = NoHeaderError(
         f"{name} seems to have no header: line {rows[at].line} is {brief(rows[at].cells)}. Pass "
         f"header=False, with schema= to name the columns, or header={rows[at].line} if those are "
         "their names."
     )
+    error.line = rows[at].line
+    raise error
 
 
 def _past_preamble(rows: list[_Row], at: int) -> int:

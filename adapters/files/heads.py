@@ -24,6 +24,17 @@ _OTHER_FILES = {
 _JSON_ARRAY = re.compile(rb"\s*\[\s*([{\]]|\Z)")
 _JSON_LINE = re.compile(rb"\s*\{[^\n]*\}[ \t\r]*(\n|\Z)")
 _JSON_OBJECT = re.compile(rb'\s*\{\s*["}]')
+_ARRAY_OF_ARRAYS = re.compile(rb'\s*\[\s*\[\s*("|-?[\d.]+\s*[,\]]|null|true|false)')
+_ARRAY_LINE = re.compile(rb'\s*\[ *("[^"\n]*"|-?[\d.]+) *,[^\n]*\][ \t\r]*(\n|\Z)')
+# A time with words beside it, before any delimiter. In CSV a time has its cell to itself.
+_LOG_LINE = re.compile(
+    rb"""[^,;|\t"]{0,100}? \d\d:\d\d:\d\d (?:[.,]\d+)?+ (?:\ ?(?:Z|UTC|GMT|[AP]M|[-+][\d:]+))*+
+    (?: \] | :?\ +[^\s,;|]+\ +[^\s,;|] | \ +(?:INFO|WARN|ERROR|DEBUG|[a-z]{3}) )
+    | \[\ *\d+\.\d+\]\ """,
+    re.VERBOSE,
+)
+_TITLE = re.compile(rb"-- .*|[^,;|\t]* [^,;|\t]*")
+_LINES_TO_JUDGE_BY = 20
 _LINE = re.compile(rb"\S[^\r\n]*+[\r\n]")
 
 
@@ -55,6 +66,11 @@ class Head:
         source.charset.check(self.data)
         self.text = source.charset.decode
 
+    @property
+    def is_array_of_arrays(self) -> bool:
+        """It is a JSON array whose rows are arrays too."""
+        return self.format == "json" and _ARRAY_OF_ARRAYS.match(self.data) is not None
+
     def with_line_feeds(self, block: bytes) -> bytes:
         """Return a block of this input with its line ends as in `data`."""
         return block.replace(b"\r", b"\n") if self._ends_with_cr else block
@@ -79,7 +95,7 @@ class Head:
     def _has_a_row(self, data: bytearray) -> bool:
         format = self._format_of(bytes(data[:1000]))
         if format == "json":
-            return b"}" in data
+            return b"}" in data or (b"]" in data and bool(_ARRAY_OF_ARRAYS.match(data)))
         start = len(data) - len(data.lstrip())
         first = _LINE.match(data, start)
         if first is None or format not in ("csv", "tsv") or self._options.header == 0:
@@ -97,6 +113,22 @@ class Head:
             return "json"
         if self._named == "jsonl" or _JSON_LINE.match(data):
             return "jsonl"
+        if self._named != "lines" and _ARRAY_OF_ARRAYS.match(data):
+            return "json"
+        if self._named != "lines" and _ARRAY_LINE.match(data):
+            return "jsonl"
         if _JSON_OBJECT.match(data):
             return "jsonl" if self._named == "lines" else "json"
+        as_csv = self._options.schema or self._options.header is not None
+        if self._named is None and not as_csv and _is_log(data):
+            return "lines"
         return "csv" if self._named in (None, "parquet") else self._named
+
+
+def _is_log(data: bytes) -> bool:
+    """Tell whether text starts as a log does, perhaps below a title or with a traceback."""
+    lines = [line for line in data[:10_000].splitlines() if line[:1].strip()][:_LINES_TO_JUDGE_BY]
+    entries = [bool(_LOG_LINE.match(line)) for line in lines]
+    if not any(entries) or (not entries[0] and not _TITLE.fullmatch(lines[0])):
+        return False
+    return sum(entries) > len(lines) / 2 or sum(entries) >= max(3, len(lines) / 4)

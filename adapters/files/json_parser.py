@@ -18,9 +18,12 @@ from streamtable.connect import Decoder, Row, Schema, UnfitValueError, brief, in
 
 _SAMPLE_ROWS = 10_000
 _GUESSES = 4
+_ARRAY_BYTES = 64 * 1024
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _NEXT_BRACKET = re.compile(rb'(?:[^"{}\[\]]++|"(?:[^"\\\n]++|\\.)*+")*+([{}\[\]"])')
 _BETWEEN_OBJECTS = re.compile(rb"[\s,\[\]]*+")
+_BETWEEN_ARRAYS = re.compile(rb"(?:[\s,]|\](?:\s*\[(?=\s*\[))?)*+")
+_PLAIN_VALUE = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"?|[^,\[\]]++')
 _NOT_AN_OBJECT = re.compile(rb'(?:[^{"\n]++|"(?:[^"\\\n]++|\\.)*+"?)*+')
 
 
@@ -31,6 +34,7 @@ class JsonLinesParser(Parser):
         super().__init__(head, options)
         self._exact = False  # whether a key that the table lacks is still to be remarked on
         self._times: dict[str, ReadColumn] = {}
+        self._arrays = self._has_arrays()
 
     def infer(self) -> Schema | None:
         """Return the columns. Text stays text, apart from dates that are not ISO 8601."""
@@ -67,6 +71,12 @@ class JsonLinesParser(Parser):
         else:
             yield from map(self._piece, lines_of(data[:end]))
 
+    def _has_arrays(self) -> bool:
+        """Tell whether arrays are rows. In a file of objects, a stray one is a bad row."""
+        starts = [line.lstrip()[:1] for line in self.head.data[:_ARRAY_BYTES].splitlines()]
+        arrays, objects = starts.count(b"["), starts.count(b"{")
+        return arrays > objects or arrays >= max(5, objects / 4)
+
     def _decode(self, data: bytes | memoryview) -> list[Any] | None:
         try:
             return self.decoder.json_lines(data, exact=self._exact)
@@ -100,6 +110,8 @@ class JsonLinesParser(Parser):
             row = self.decoder.parse_json(text)
         except ValueError as error:
             raise UnfitValueError(f"it is not valid JSON ({error})") from None
+        if self._arrays and isinstance(row, list):
+            return {f"column_{at}": value for at, value in enumerate(row, 1)}
         if not isinstance(row, dict):
             raise UnfitValueError(f"a row must be a JSON object, not {type(row).__name__}")
         return row
@@ -120,7 +132,9 @@ class JsonLinesParser(Parser):
     def _first_rows(self) -> list[Row]:
         rows: list[Row] = []
         cutter = Cutter(type(self)(self.head, self.options))
-        for count, piece in enumerate(cutter.pieces(self.head.data, self.head.complete)):
+        for count, piece in enumerate(
+            cutter.pieces(self.head.data[self.start :], self.head.complete)
+        ):
             rows += piece.records
             if max(len(rows), count // 2) >= _SAMPLE_ROWS:
                 break
@@ -152,6 +166,9 @@ class JsonArrayParser(JsonLinesParser):
             if is_array and not data.rstrip().endswith(b"]"):
                 yield Piece.bad(b"", UnfitValueError("the file ends before its array is closed"))
 
+    def _has_arrays(self) -> bool:
+        return False
+
     def _run_of_items(self, data: bytes) -> Piece | None:
         """Guess where the last whole item ends. A wrong guess leaves a bracket open, and fails."""
         start, end = _end(_BETWEEN_OBJECTS, data, 0), len(data)
@@ -167,6 +184,35 @@ class JsonArrayParser(JsonLinesParser):
     def too_long(self) -> Exception:
         """Fail the job, as there is no telling where the next object starts."""
         raise Error(f"{self.head.name} has an object that cannot be read: {super().too_long()}.")
+
+
+class ArrayOfArraysParser(JsonArrayParser):
+    """Reads each array within an array as a row."""
+
+    def __init__(self, head: Head, options: ReadOptions) -> None:
+        super().__init__(head, options)
+        self.start = head.data.index(b"[") + 1
+
+    def pieces(self, data: bytes, final: bool) -> Iterator[Piece]:
+        """Yield a piece for each item."""
+        at = 0
+        while (start := _end(_BETWEEN_ARRAYS, data, at)) < len(data):
+            if data[start] in b"[{":
+                end = _end_of_object(data, start)
+            else:
+                end = _end(_PLAIN_VALUE, data, start)
+            if end == len(data) and not final:
+                return
+            yield Piece(start - at, data.count(b"\n", at, start))
+            yield self._piece(data[start:end])
+            at = end
+        if final:
+            yield Piece(len(data) - at, data.count(b"\n", at))
+            if b"]" not in data[at:]:
+                yield Piece.bad(b"", UnfitValueError("the file ends before its array is closed"))
+
+    def _has_arrays(self) -> bool:
+        return True
 
 
 def _has_lines(data: bytes, lines: int) -> bool:

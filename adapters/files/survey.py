@@ -10,7 +10,11 @@ from streamtable.adapters.files.columns import check_declared, inferred_field
 from streamtable.adapters.files.csv_parser import CsvParser
 from streamtable.adapters.files.heads import SAMPLE_BYTES, Head
 from streamtable.adapters.files.inputs import Input
-from streamtable.adapters.files.json_parser import JsonArrayParser, JsonLinesParser
+from streamtable.adapters.files.json_parser import (
+    ArrayOfArraysParser,
+    JsonArrayParser,
+    JsonLinesParser,
+)
 from streamtable.adapters.files.options import ReadOptions
 from streamtable.adapters.files.pieces import LinesParser, Parser
 from streamtable.connect import Schema
@@ -24,6 +28,8 @@ logger = logging.getLogger("streamtable")
 
 def parser_for(head: Head, options: ReadOptions, earlier: Parser | None) -> Parser:
     """Return the parser for a file, given that of the file before it."""
+    if head.is_array_of_arrays:
+        return ArrayOfArraysParser(head, options)
     if head.format in _PARSERS:
         return _PARSERS[head.format](head, options)
     return CsvParser(head, options, earlier)
