@@ -5,7 +5,8 @@ import functools
 import json
 import re
 import typing
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from datetime import datetime
 from decimal import Decimal
 from enum import Enum
@@ -18,6 +19,15 @@ from streamtable.types.schema import Row, Schema, as_dict
 from streamtable.types.timestamps import TimeReader, to_datetime
 
 _ESCAPED = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
+_takes_arrays = ContextVar("takes_arrays", default=False)
+
+
+def _rows_of_array(array: list[Any]) -> list[Any]:
+    """Return an array's rows: its objects, its arrays, or else itself as column_1 and so on."""
+    if isinstance(next((item for item in array if item is not None), {}), dict):
+        return array
+    rows = array if all(type(item) is list for item in array) else [array]
+    return [{f"column_{at}": value for at, value in enumerate(row, 1)} for row in rows]
 
 
 def attribute(position: int) -> str:
@@ -162,7 +172,22 @@ class Decoder:
                 msgspec.json.encode(plain)  # refuses half a character, which would end a sink
             except ValueError:
                 raise error from None
-        return self.convert_message(plain) if type(plain) is list else [self.convert(plain)]
+        if type(plain) is not list:
+            return [self.convert(plain)]
+        return self.convert_message(_rows_of_array(plain) if _takes_arrays.get() else plain)
+
+    @staticmethod
+    @contextlib.contextmanager
+    def arrays_as_rows() -> Iterator[None]:
+        """Have jobs started in this block read a message such as [7, "a"] as numbered columns.
+
+        It is for the command line, which has no `decode=`. Otherwise that is a bad row.
+        """
+        token = _takes_arrays.set(True)
+        try:
+            yield
+        finally:
+            _takes_arrays.reset(token)
 
     def parse_json(self, text: str) -> Any:
         """Return JSON as plain values, ready for `convert`, with `Decimal` columns kept exact."""
