@@ -85,15 +85,17 @@ def _sql(command: argparse.ArgumentParser) -> None:
     add("query", metavar="QUERY")
     add("--table", action="append", required=True, metavar="NAME=SOURCE", help="may be repeated")
     add("--updating", action="store_true", help="GROUP BY keeps one current row for each group")
+    add("--schema", action="append", metavar="NAME=COLUMNS", help="as in 't=ts BIGINT, k STRING'")
     _reading(command)
 
     add = command.add_argument_group("event time").add_argument
-    add("--event-time", action="append", metavar="NAME.COLUMN", help="such as t.ts or t.data.T")
+    add("--event-time", action="append", metavar="NAME.COLUMN", help="t.ts, t.data.T or t.data[].T")
     add("--unit", choices=("s", "ms", "us", "ns"), help="of Unix times (default: by their size)")
     add("--delay", metavar="DURATION", help="how far out of order rows may be (default: 0s)")
     add("--idle", metavar="DURATION", help="after this much silence, go on by the clock")
     add("--tz", metavar="ZONE", help="of times that name none (default: UTC)")
     add("--time-format", metavar="FORMAT", help="of times that are not ISO 8601: %%d/%%m/%%Y")
+    add("--time-pattern", metavar="REGEX", help="finds the time in text, such as a log's line")
 
     add = command.add_argument_group("running").add_argument
     add("--output", metavar="PATH", help="write to a file, in the format of its suffix")
@@ -101,6 +103,7 @@ def _sql(command: argparse.ArgumentParser) -> None:
     add("--on-error", choices=("raise", "skip"), help="for bad rows (default: skip from a network)")
     add("--checkpoint", metavar="PATH", help="keep state here, and continue from it")
     add("--upgrade", action="store_true", help="let a changed query start or drop stored state")
+    add("--max-state-rows", type=int, metavar="N", help="the most that any one stage may hold")
     add("--flink", metavar="URL", help="run on the Flink cluster of this JobManager")
     add("--explain", action="store_true", help="print the stages instead of running them")
 
@@ -129,9 +132,15 @@ def _reading(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group("reading")
     add = group.add_argument
     add("--format", help="of files and sockets, such as csv, jsonl or lines")
-    add("--delimiter", metavar="CHARACTER", help="of CSV files (default: detected)")
+    add(
+        "--delimiter", type=_delimiter, metavar="CHARACTER", help="of CSV files (default: detected)"
+    )
     add("--decimal", metavar="MARK", help="of CSV files, . or , (default: detected)")
     add("--encoding", help="of files (default: detected)")
+    header = group.add_mutually_exclusive_group().add_argument
+    header("--no-header", action="store_true", help="CSV files start with their first row")
+    header("--header-line", type=int, metavar="N", help="names a CSV file's columns")
+    add("--max-line-bytes", type=int, metavar="N", help="the longest row (default: 16 MiB)")
     add("--follow", action="store_true", help="keep reading files as they grow")
     add("--listen", action="store_true", help="listen at a socket's address instead of connecting")
     _connecting(group)
@@ -142,6 +151,10 @@ def _connecting(group: argparse._ActionsContainer) -> None:
     add("--subscribe", action="append", metavar="MESSAGE", help="send on each websocket connection")
     add("--header", action="append", metavar="'NAME: VALUE'", help="send when connecting")
     add("--no-reconnect", action="store_true", help="end when the server closes the connection")
+
+
+def _delimiter(text: str) -> str:
+    return "\t" if text == r"\t" else text  # as a tab is printed, and easier to type
 
 
 def _speed(text: str) -> float:

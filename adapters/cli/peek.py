@@ -1,72 +1,109 @@
 """`streamtable peek`: describes a source, and ends with a query to start from."""
 
 import asyncio
-import re
-import shlex
 from argparse import Namespace
-from urllib.parse import urlsplit
+from dataclasses import dataclass, field
 
 from rich.console import Console
 from rich.segment import Segments
 from rich.text import Text
 
 import streamtable as st
-from streamtable.adapters.cli import display, sources, survey
+from streamtable.adapters.cli import display, paths, sources, suggestion, survey, times
+from streamtable.adapters.cli.events import Events, events_of
 from streamtable.adapters.cli.grid import Grid
-from streamtable.adapters.cli.survey import Column, Path, Time
-from streamtable.adapters.cli.text import counted, printable, show
+from streamtable.adapters.cli.survey import Column
+from streamtable.adapters.cli.text import counted, printable, roughly, rounded_up, show
+from streamtable.adapters.files.csv_layout import NoHeaderError
 from streamtable.connect import Row, hide_secrets, whole_number
-from streamtable.connect.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, format_duration
+from streamtable.connect.times import MILLISECOND, to_nanoseconds
 
-_ROWS_SHOWN, _COLUMNS_SHOWN = 5, 100
+_ROWS_SHOWN, _COLUMNS_SHOWN, _TIMES_SHOWN = 5, 100, 10
 _PIPE_WIDTH = 200
-_FEWEST_WINDOWS = 5
-_WINDOWS = (
-    (DAY, "'1' DAY"),
-    (HOUR, "'1' HOUR"),
-    (MINUTE, "'1' MINUTE"),
-    (5 * SECOND, "'5' SECOND"),
-    (0, "'1' SECOND"),
-)
-_STREAM_NAMES = re.compile(r"(\?streams=|/)[a-z0-9_]+@[\w@/]+$")  # as Binance's: no secret
-_SECRET_WORD = re.compile(r"key|token|secret|sign|pass|auth|jwt", re.IGNORECASE)
+_ARRIVED = "<arrived>"
+
+
+@dataclass
+class _Sample:
+    """The first rows.
+
+    Attributes:
+        arrivals: The span of their arrival, if they come from a feed or a recording.
+        remarks: What had to be assumed to read them.
+    """
+
+    rows: list[Row] = field(default_factory=list)
+    arrivals: int | None = None
+    bad_rows: int = 0
+    remarks: list[str] = field(default_factory=list)
 
 
 async def run(options: Namespace) -> None:
     """Run the command."""
+    try:
+        sample = await _read(options)
+    except NoHeaderError as error:
+        if not sources.can_be_read_again(options.source):
+            raise
+        options.no_header = True
+        sample = await _read(options)
+        sample.remarks.append(
+            f"Line {error.line} holds values, so it is read as a row. If those are the columns' "
+            f"names, add --header-line {error.line}."
+        )
+    if not sample.rows:
+        advice = " The server may need --subscribe, or a longer --duration."
+        raise st.Error(f"{options.source} gave no rows.{advice * ('://' in options.source)}")
+    _report(sample, options)
+
+
+async def _read(options: Namespace) -> _Sample:
     seconds, most = display.seconds_of(options.duration), whole_number(options.rows, "--rows")
     [table] = sources.read([options.source], options)
-    rows: list[Row] = []
-    job = st.start(table.limit(most).into(rows.append), on_error="skip")
+    kind = sources.kind_of(options.source, options)
+    if kind == "recording":
+        table = sources.as_recorded(options.source)
+    if kind != "file":
+        table = table.with_columns(st.row_time().alias(_ARRIVED))
+    sample = _Sample()
+    job = st.start(table.limit(most).into(sample.rows.append), on_error="skip")
     waiting = display.status_terminal()
     try:
         await display.watch(job, waiting, display.Status(), seconds=seconds)
     except asyncio.CancelledError:  # Ctrl-C: that is enough rows
-        if not rows:
+        if not sample.rows:
             raise
-    if not rows:
-        advice = " The server may need --subscribe, or a longer --duration."
-        raise st.Error(f"{options.source} gave no rows.{advice * ('://' in options.source)}")
-    _report(rows, options)
+    sample.bad_rows = job.stats().bad_rows
+    if kind != "file" and (arrived := [row.pop(_ARRIVED) for row in sample.rows]):
+        sample.arrivals = to_nanoseconds(arrived[-1]) - to_nanoseconds(arrived[0])
+    return sample
 
 
-def _report(rows: list[Row], options: Namespace) -> None:
-    console = display.terminal()
+def _report(sample: _Sample, options: Namespace) -> None:
+    console, rows = display.terminal(), sample.rows
     if not console.is_terminal:
         console.width = _PIPE_WIDTH
     columns = survey.columns_of(rows)
-    times = survey.times_of(rows, columns)
+    events = events_of(rows, columns)
     title = f"{printable(hide_secrets(options.source))}: read {counted(len(rows), 'row')}"
     console.print(Text(title, "bold"), soft_wrap=True)
+    for remark in sample.remarks:
+        console.print(remark)
     _print_rows(console, rows[:_ROWS_SHOWN])
     _section(console, "Columns")
-    _print_rows(console, [_description(column) for column in columns[:_COLUMNS_SHOWN]])
-    if len(columns) > _COLUMNS_SHOWN:
-        console.print(f"...and {len(columns) - _COLUMNS_SHOWN:,} more.")
+    described = [_description(column, column.path) for column in columns]
+    if events.within:
+        described += [_description(column, events.path_of(column)) for column in events.columns]
+    _print_rows(console, described[:_COLUMNS_SHOWN])
+    if len(described) > _COLUMNS_SHOWN:
+        console.print(f"...and {len(described) - _COLUMNS_SHOWN:,} more.")
     _section(console, "Time")
-    for line in _about_time(times, len(rows)):
+    for line in _about_time(events) if events.times else _about_no_time(columns, sample):
         console.print(printable(line))
-    command, variables = _command(options, times[0] if times else None, survey.key_of(columns))
+    if events.passed_over:
+        spelled = ", ".join(map(paths.spell, events.passed_over))
+        console.print(printable(f"For a row from each element of a list, the time is {spelled}."))
+    command, variables = suggestion.command(options, events, sample.arrivals, bool(sample.bad_rows))
     _section(console, "Try" + f", with your own {' and '.join(variables)}" * bool(variables))
     print(printable(command))
 
@@ -82,9 +119,9 @@ def _print_rows(console: Console, rows: list[Row]) -> None:
         console.print(Text(left_out, "dim"), no_wrap=True, overflow="ellipsis")
 
 
-def _description(column: Column) -> Row:
+def _description(column: Column, path: paths.Path) -> Row:
     return {
-        "name": column.name,
+        "name": paths.spell(path),
         "type": " or ".join(column.types) or "null",
         "filled": _percentage(column.share).rjust(4),
         "example": show(column.values[0]) if column.values else None,
@@ -97,103 +134,50 @@ def _percentage(share: float) -> str:
     return f"{share if share == 1 else min(share, 0.99):.0%}"
 
 
-def _about_time(times: list[Time], rows: int) -> list[str]:
-    if not times:
-        return [
-            "No column looks like a time. Name one with --event-time, and --unit or --time-format."
-        ]
-    time, *others = times
-    kind = f"Unix time in {time.unit}" if time.unit else "dates and times"
-    lines = [f"{time.column.name} holds {kind}, over {_roughly(time.span)}."]
-    if time.behind:
-        lines += [
-            f"{time.behind:,} of {counted(rows, 'row')} came out of order, the worst by "
-            f"{_rounded_up(time.worst, MILLISECOND)}."
-        ]
-    else:
-        lines += ["No row came out of order."]
-    if time.missing:
-        lines += [f"It is missing from {counted(time.missing, 'row')}, which would be skipped."]
-    if others:
-        lines += [f"Other times: {', '.join(other.column.name for other in others[:10])}."]
+def _about_no_time(columns: list[Column], sample: _Sample) -> list[str]:
+    rare = [
+        f"{column.name} ({_percentage(column.share)})"
+        for column in columns[:_COLUMNS_SHOWN]
+        if times.spelling_of(column)
+    ]
+    lines = [
+        f"Too few rows have a time in {', '.join(rare[:_TIMES_SHOWN])}."
+        if rare
+        else "No column looks like a time. Name one with --event-time, and --unit or --time-format."
+    ]
+    if sample.arrivals is not None:
+        lines += [f"The query goes by when the rows arrived, over {roughly(sample.arrivals)}."]
     return lines
 
 
-def _roughly(duration: int) -> str:
-    """Write a duration rounded up to a whole number of its largest unit."""
-    unit = next((unit for unit in (DAY, HOUR, MINUTE, SECOND) if duration >= 2 * unit), MILLISECOND)
-    return _rounded_up(duration, unit)
-
-
-def _rounded_up(duration: int, unit: int) -> str:
-    return format_duration(-(-duration // unit) * unit)
-
-
-def _command(options: Namespace, time: Time | None, key: Column | None) -> tuple[str, list[str]]:
-    """Return a command for this source, and the shell variables that stand for its secrets."""
-    variables: list[str] = []
-
-    def withheld(prefix: str, variable: str) -> str:
-        variables.append(f"${variable}")
-        return f'"{prefix}${variable}"'
-
-    source = options.source
-    words = ["streamtable sql", _double_quoted(_query(time, key)), "--table"]
-    words += [withheld("t=", "URL") if has_secrets(source) else shlex.quote(f"t={source}")]
-    if time is not None:
-        words += ["--event-time", shlex.quote(f"t.{time.column.name}")]
-        words += [f"--unit {time.unit}"] * bool(time.unit)
-        words += [f"--delay {_roughly(time.worst)}"] * bool(time.worst)
-        words += ["--on-error skip"] * bool(time.missing)
-    for number, message in enumerate(options.subscribe or (), 1):
-        secret = _SECRET_WORD.search(message)
-        words += [
-            "--subscribe",
-            withheld("", f"MESSAGE{number}") if secret else shlex.quote(message),
+def _about_time(events: Events) -> list[str]:
+    time, *others = events.times
+    name, *other_names = (paths.spell(events.path_of(each.column)) for each in events.times)
+    spelling, rows = time.spelling, counted(len(events.rows), "row")
+    lines = []
+    if events.within:
+        lines += [f"Each element of {paths.spell(events.within[:-1])} is a row: {rows} in all."]
+    if left_out := events.empty + events.unfit:
+        lines += [f"{counted(left_out, 'row')} without such elements would be left out."]
+    kind = f"Unix time in {spelling.unit}" if spelling.unit else "dates and times"
+    lines += [f"{name} holds {kind}, over {roughly(time.span)}."]
+    if spelling.rival:
+        lines += [
+            f"The dates are ambiguous: they are read as '{spelling.format}', but "
+            f"'{spelling.rival}' fits too. Check --time-format."
         ]
-    for number, _ in enumerate(options.header or (), 1):
-        words += ["--header", withheld("", f"HEADER{number}")]
-    for option in ("format", *sources.CSV_OPTIONS):
-        if value := getattr(options, option):
-            words += [sources.flag(option), shlex.quote(value)]
-    words += [sources.flag(o) for o in ("follow", "listen", "no_reconnect") if getattr(options, o)]
-    return " ".join(words), variables
-
-
-def has_secrets(source: str) -> bool:
-    """Tell whether a source is a URL that must not be shown."""
-    if "://" not in source:
-        return False
-    origin = len(source.partition("://")[0]) + len("://") + len(urlsplit(source).netloc)
-    plain = source[:origin] + _STREAM_NAMES.sub("", source[origin:])
-    return hide_secrets(plain) != plain
-
-
-def _query(time: Time | None, key: Column | None) -> str:
-    if time is None:
-        return "SELECT * FROM t LIMIT 10"
-    size = next(text for length, text in _WINDOWS if time.span >= _FEWEST_WINDOWS * length)
-    group = "" if key is None else f"{_reference(key.path)}, "
-    return (
-        f"SELECT window_start, {group}COUNT(*) AS n "
-        f"FROM TABLE(TUMBLE(TABLE t, DESCRIPTOR({_reference(time.column.path[-1:])}), "
-        f"INTERVAL {size})) GROUP BY {group}window_start, window_end"
-    )
-
-
-def _reference(path: Path) -> str:
-    """Write a column or a field in SQL, in quotes only if it needs them."""
-    plain = ".".join(path)
-    if all(part.isidentifier() for part in path):
-        probe = st.from_rows([], {path[0]: object})
-        try:
-            if st.sql(f"SELECT {plain} FROM t", t=probe).columns == [path[-1]]:
-                return plain
-        except st.PlanError:
-            pass
-    return ".".join(f"`{part.replace('`', '``')}`" for part in path)
-
-
-def _double_quoted(text: str) -> str:
-    """Quote for a shell, in the way that keeps SQL's single quotes readable where it can."""
-    return shlex.quote(text) if "!" in text else '"' + re.sub(r'(["$`\\])', r"\\\1", text) + '"'
+    if spelling.format and "%y" not in spelling.format.lower():
+        lacking = "year" if "%d" in spelling.format else "date"
+        lines += [f"The times have no {lacking}, so that of the windows may not be the true one."]
+    if time.behind:
+        worst = rounded_up(time.worst, MILLISECOND)
+        lines += [f"{time.behind:,} of {rows} came out of order, the worst by {worst}."]
+    else:
+        lines += ["No row came out of order."]
+    if time.carried:
+        lines += [f"{counted(time.carried, 'line')} with no time would take that of the one above."]
+    if time.missing:
+        lines += [f"It is missing from {counted(time.missing, 'row')}, which would be skipped."]
+    if others:
+        lines += [f"Other times: {', '.join(other_names[:_TIMES_SHOWN])}."]
+    return lines

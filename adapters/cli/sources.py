@@ -3,14 +3,21 @@
 import contextlib
 import gzip
 import os
+import re
 import zlib
 from argparse import Namespace
-from typing import Any
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import streamtable as st
 from streamtable.adapters import files, sockets, sse, websocket
+from streamtable.adapters.files.inputs import is_pipe
+from streamtable.adapters.websocket.recorded import read_as_recorded
 from streamtable.adapters.websocket.recording import parse_line
 from streamtable.connect import brief
+
+Columns: TypeAlias = dict[str, type] | None
 
 _KINDS = {
     **dict.fromkeys(("ws", "wss"), "websocket"),
@@ -20,12 +27,17 @@ _KINDS = {
 CSV_OPTIONS = ("delimiter", "decimal", "encoding")
 _APPLIES_TO = {
     "format": ("file", "socket"),
-    **dict.fromkeys(("follow", *CSV_OPTIONS), ("file",)),
+    **dict.fromkeys(
+        ("follow", "no_header", "header_line", "max_line_bytes", *CSV_OPTIONS), ("file",)
+    ),
     "listen": ("socket",),
     "subscribe": ("websocket",),
     "header": ("websocket", "event stream"),
     "no_reconnect": ("websocket", "event stream"),
 }
+_MESSAGE = re.compile(
+    rb'[\d.]+(: +(\{|\[\s*([\[\]{"]|-?[\d.]+\s*[,\]]|$)|p[io]ng$)| (text|binary):)'
+)
 _SNIFFED_BYTES = 64 * 1024
 
 
@@ -34,17 +46,34 @@ def flag(option: str) -> str:
     return f"--{option.replace('_', '-')}"
 
 
-def read(sources: list[str], options: Namespace) -> list[st.Table]:
-    """Return a table for each source. One that is named twice is read once."""
-    kinds = {source: _kind(source, options) for source in sources}
+def read(sources: list[str], options: Namespace, schemas: Sequence[Columns] = ()) -> list[st.Table]:
+    """Return a table for each source, with any declared columns. One named twice is read once."""
+    kinds = {source: kind_of(source, options) for source in sources}
     for option, fitting in _APPLIES_TO.items():
         if getattr(options, option) and set(fitting).isdisjoint(kinds.values()):
             raise st.PlanError(
                 f"{flag(option)} is for {' and '.join(f'{kind}s' for kind in fitting)}, and the "
                 "command reads none. Leave it out."
             )
-    tables = {source: _table(source, kind, options) for source, kind in kinds.items()}
+    declared: dict[str, Columns] = {}
+    for source, schema in zip(sources, schemas, strict=False):
+        if schema is not None and declared.setdefault(source, schema) != schema:
+            raise st.PlanError("Two tables with one source cannot have different --schema flags.")
+    tables = {
+        source: _table(source, kind, options, declared.get(source))
+        for source, kind in kinds.items()
+    }
     return [tables[source] for source in sources]
+
+
+def as_recorded(source: str, schema: Columns = None) -> st.Table:
+    """Return a table of a recording, whose time is that at which each message was recorded."""
+    return read_as_recorded(os.path.expanduser(source), schema)
+
+
+def can_be_read_again(source: str) -> bool:
+    """Tell whether a source is files, and no pipe."""
+    return source != "-" and "://" not in source and not is_pipe(Path(source).expanduser())
 
 
 def connection(options: Namespace) -> dict[str, Any]:
@@ -58,7 +87,8 @@ def connection(options: Namespace) -> dict[str, Any]:
     return {"headers": headers, "reconnect": not options.no_reconnect}
 
 
-def _kind(source: str, options: Namespace) -> str:
+def kind_of(source: str, options: Namespace) -> str:
+    """Return "file", "recording", "websocket", "event stream" or "socket"."""
     scheme, is_url, _ = source.partition("://")
     if not is_url:
         as_text = options.format or options.follow
@@ -71,28 +101,35 @@ def _kind(source: str, options: Namespace) -> str:
     return _KINDS[scheme.lower()]
 
 
-def _table(source: str, kind: str, options: Namespace) -> st.Table:
+def _table(source: str, kind: str, options: Namespace, schema: Columns) -> st.Table:
     match kind:
         case "websocket":
-            return websocket.read(source, subscribe=options.subscribe, **connection(options))
+            return websocket.read(
+                source, subscribe=options.subscribe, schema=schema, **connection(options)
+            )
         case "event stream":
-            return sse.read(source, **connection(options))
+            return sse.read(source, schema=schema, **connection(options))
         case "socket":
             open_socket = sockets.listen if options.listen else sockets.read
-            return open_socket(source, format=options.format or "jsonl")
+            return open_socket(source, format=options.format or "jsonl", schema=schema)
         case "recording":
-            return websocket.read(websocket.replay(os.path.expanduser(source), speed=None))
+            replay = websocket.replay(os.path.expanduser(source), speed=None)
+            return websocket.read(replay, schema=schema)
     layout = {option: getattr(options, option) for option in CSV_OPTIONS}
-    return files.read(source, format=options.format, follow=options.follow, **layout)
+    if options.max_line_bytes is not None:
+        layout["max_line_bytes"] = options.max_line_bytes
+    layout["header"] = False if options.no_header else options.header_line
+    return files.read(source, format=options.format, schema=schema, follow=options.follow, **layout)
 
 
 def _is_recording(source: str) -> bool:
-    """Tell by its first line whether a file holds timed frames rather than rows."""
+    """Tell by its first lines whether a file holds timed frames rather than rows."""
     if not os.path.isfile(path := os.path.expanduser(source)):
         return False
     with contextlib.suppress(OSError, EOFError, ValueError, zlib.error), open(path, "rb") as raw:
         file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-        if first := file.read(_SNIFFED_BYTES).lstrip().partition(b"\n")[0]:
-            timed = parse_line(first)
-            return timed is None or timed[0] is not None
+        if lines := file.read(_SNIFFED_BYTES).lstrip().splitlines():
+            timed = parse_line(lines[0])
+            # A plain log may start its lines with seconds too, but then none goes on as JSON.
+            return timed is None or (timed[0] is not None and any(map(_MESSAGE.match, lines)))
     return False

@@ -1,20 +1,22 @@
 """`streamtable sql`: runs a query over sources."""
 
+import contextlib
 import logging
+import re
 import sys
 from argparse import Namespace
 from typing import Any
 
 import streamtable as st
 from streamtable.adapters import files
-from streamtable.adapters.cli import display, sources
+from streamtable.adapters.cli import display, event_times, schemas, sources
 from streamtable.adapters.cli.redrawing import RedrawnTable
-from streamtable.adapters.cli.text import printable
-from streamtable.connect import brief
+from streamtable.adapters.cli.text import printable, say
+from streamtable.connect import whole_number
 
 OnScreen = display.LiveTable | RedrawnTable
 
-_TIME_FLAGS = ("unit", "delay", "idle", "tz", "time_format")
+_ARRIVAL_STEP = re.compile(r"\| arrival_time\(\)$", re.MULTILINE)
 
 
 async def run(options: Namespace) -> None:
@@ -23,11 +25,9 @@ async def run(options: Namespace) -> None:
         raise st.PlanError("--upgrade has no meaning on Flink. Leave it out.")
     if options.upgrade and options.checkpoint is None:
         raise st.PlanError("--upgrade needs --checkpoint PATH.")
-    arguments: dict[str, Any] = {"params": None, "functions": None}
-    if options.updating:  # without the flag, a table may have that name
-        arguments["updating"] = True
-    arguments |= _tables(options, taken=list(arguments))
-    result = st.sql(options.query, **arguments)
+    if options.max_state_rows is not None and options.flink is not None:
+        raise st.PlanError("--max-state-rows has no meaning on Flink. Leave it out.")
+    result = _planned(options)
     if options.flink is not None:
         from streamtable.adapters import flink  # large, and seldom needed
     if options.explain:
@@ -51,9 +51,10 @@ async def run(options: Namespace) -> None:
 async def _run_here(flow: st.Flow, table: OnScreen | None, options: Namespace) -> None:
     if options.upgrade:  # to say what is dropped, and where the copy of the store is
         logging.getLogger("streamtable").setLevel(logging.INFO)
-    job = st.start(
-        flow, on_error=options.on_error, checkpoint=options.checkpoint, upgrade=options.upgrade
-    )
+    settings = {name: getattr(options, name) for name in ("on_error", "checkpoint", "upgrade")}
+    if options.max_state_rows is not None:
+        settings["max_state_rows"] = whole_number(options.max_state_rows, "--max-state-rows")
+    job = st.start(flow, **settings)
     # The next program in a pipe may be printing on the same terminal, and never end.
     endless = options.follow or any("://" in spec for spec in options.table)
     try:
@@ -73,7 +74,43 @@ def _file_sink(options: Namespace) -> st.Sink:
     return files.write(path, format=options.output_format or ("jsonl" if path == "-" else None))
 
 
-def _tables(options: Namespace, taken: list[str]) -> dict[str, st.Table]:
+def _planned(options: Namespace) -> st.Table:
+    """Return the query's result. A recording's rows arrive at their recorded times."""
+    arguments: dict[str, Any] = {"params": None, "functions": None}
+    if options.updating:  # without the flag, a table may have that name
+        arguments["updating"] = True
+    named = _sources(options, taken=list(arguments))
+    declared = schemas.declared(options, list(named))
+    read = sources.read(list(named.values()), options, [declared.get(name) for name in named])
+    tables = dict(zip(named, read, strict=True))
+    timed = event_times.time_columns(options, list(named))
+    for name, column in timed.items():
+        tables[name] = event_times.with_time(tables[name], column, options)
+    recorded = {
+        name: sources.as_recorded(source, declared.get(name))
+        for name, source in named.items()
+        if name not in timed and sources.kind_of(source, options) == "recording"
+    }
+    arguments |= tables
+    if not recorded:
+        return st.sql(options.query, **arguments)
+    by_clock = None
+    with contextlib.suppress(st.PlanError):
+        by_clock = st.sql(options.query, **arguments)
+        # A query that reads no time is given none, as that would make its checkpoint another's.
+        if not _ARRIVAL_STEP.search(by_clock.explain()):
+            return by_clock
+    arguments |= recorded
+    try:
+        return st.sql(options.query, **arguments)
+    except st.PlanError:
+        if by_clock is None:
+            raise
+    say("warning: Beside a live source, a recording's rows arrive now, not at their own times.")
+    return by_clock
+
+
+def _sources(options: Namespace, taken: list[str]) -> dict[str, str]:
     named: dict[str, str] = {}
     for spec in options.table:
         name, _, source = spec.partition("=")
@@ -82,47 +119,4 @@ def _tables(options: Namespace, taken: list[str]) -> dict[str, st.Table]:
         if name in (*named, *taken):
             raise st.PlanError(f"The name {name!r} is taken. Give the table another.")
         named[name] = source
-    tables = dict(zip(named, sources.read(list(named.values()), options), strict=True))
-    for name, column in _time_columns(options, list(tables)).items():
-        tables[name] = _with_time(tables[name], column, options)
-    return tables
-
-
-def _time_columns(options: Namespace, names: list[str]) -> dict[str, str]:
-    columns: dict[str, str] = {}
-    for spec in options.event_time or ():
-        name, _, column = spec.partition(".")
-        if name not in names and not column and len(names) == 1:
-            name, column = names[0], spec
-        if not (name in names and column):
-            raise st.PlanError(
-                f"--event-time takes NAME.COLUMN, as in {names[0]}.ts, not {brief(spec)}. "
-                f"The tables are {', '.join(names)}."
-            )
-        if name in columns:
-            raise st.PlanError(f"--event-time is given twice for {name!r}. A table has one time.")
-        columns[name] = column
-    for flag in _TIME_FLAGS:
-        if getattr(options, flag) is not None and not columns:
-            raise st.PlanError(f"{sources.flag(flag)} needs --event-time NAME.COLUMN.")
-    return columns
-
-
-def _with_time(table: st.Table, column: str, options: Namespace) -> st.Table:
-    """Give a table its event time. A nested field, such as data.T, also becomes a column: T."""
-    outer, *inner = column.split(".")
-    if inner and column not in (table.columns or ()):
-        value, column = st.col(outer), inner[-1]
-        if column in (table.columns or [outer]):
-            raise st.PlanError(f"The time would replace the column {column!r}. Choose another.")
-        for key in inner:
-            value = value[key]
-        table = table.with_columns(value.alias(column))
-    return table.event_time(
-        column,
-        unit=options.unit,
-        delay=options.delay or "0s",
-        idle=options.idle,
-        tz=options.tz or "UTC",
-        format=options.time_format,
-    )
+    return named

@@ -9,6 +9,7 @@ from typing import Any
 
 import streamtable as st
 from streamtable.connect import hide_secrets
+from streamtable.connect.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, format_duration
 
 _DECIMALS = 6
 _SMALLEST_PLAIN, _LARGEST_PLAIN = 1e-9, 1e16
@@ -32,6 +33,21 @@ _PHRASES = {
     ".cast(datetime)": "CAST(... AS TIMESTAMP)",
     ".cast(...)": "CAST",
     'Rename it, or name another, as in .changes(column="op")': "Give it another name with AS",
+    "Pass header=False, with schema= to name the columns, or header=": "Add --no-header, or "
+    "--header-line ",
+    "max_line_bytes=": "--max-line-bytes",
+    "declared in a schema, they": "declared by --schema 'NAME=COLUMN TYPE, ...', they",
+    "schema=": "--schema",
+    "pass ttl= to group_by, or use a time window": "group by a window too, such as TUMBLE",
+    "pass ttl= to group_by, or put recent(...) before it": "group by a window too, such as TUMBLE",
+    "pass ttl= to unbounded, or put latest(...) or recent(...) before the join": "bound the join "
+    "in time, with BETWEEN, a window or FOR SYSTEM_TIME AS OF",
+    "pass delete= or ttl= to latest": "partition by a window too, or by fewer keys",
+    ": bound that with delete= or ttl=": ": filter that, or group it by fewer keys",
+    "see in job.stats() whether": "see whether",
+    "give it idle=": "add --idle",
+    "max_state_rows is": "the limit is",
+    "raise max_state_rows=": "raise --max-state-rows",
 }
 _LINE_OF_CODE = re.compile(r"(?<=\)) at \w+\.py:\d+")
 _LIST_TYPES = re.compile(r"(Pass|Define it where it was, and pass it in) types=\[[^\]]*\]")
@@ -62,6 +78,17 @@ def show(value: Any) -> str:
 def counted(count: int, noun: str) -> str:
     """Write a count with its noun, such as "1 row" or "2,000 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def roughly(duration: int) -> str:
+    """Write a duration rounded up to a whole number of its largest unit."""
+    unit = next((unit for unit in (DAY, HOUR, MINUTE, SECOND) if duration >= 2 * unit), MILLISECOND)
+    return rounded_up(duration, unit)
+
+
+def rounded_up(duration: int, unit: int) -> str:
+    """Write a duration rounded up to a whole number of `unit`."""
+    return format_duration(-(-duration // unit) * unit)
 
 
 def say(message: str) -> None:

@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
-from streamtable.adapters.cli import main, survey
-from streamtable.adapters.cli.peek import has_secrets
+from streamtable.adapters.cli import main, survey, times
+from streamtable.adapters.cli.suggestion import has_secrets
 from tests.adapters.cli.commands import BINANCE, FLIGHTS, rows_of, shell
 from tests.support import real_data
 
@@ -55,8 +55,8 @@ def test_a_silent_feed_ends_the_wait_with_advice(capfd):
     ],
 )
 def test_the_likely_time_and_its_unit(row, expected):
-    times = survey.times_of([row], survey.columns_of([row]))
-    assert next(((time.column.name, time.unit) for time in times), None) == expected
+    found = times.times_of([row], survey.columns_of([row]))
+    assert next(((time.column.name, time.spelling.unit) for time in found), None) == expected
 
 
 @pytest.mark.parametrize(
