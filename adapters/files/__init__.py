@@ -16,6 +16,7 @@ from streamtable.adapters.files.options import (
     check_format,
     format_by_name,
 )
+from streamtable.adapters.files.rotations import Logs, natural, packing
 from streamtable.adapters.files.sink import FileSink
 from streamtable.adapters.files.source import FileSource
 from streamtable.connect import SchemaLike, brief, parse_schema
@@ -51,7 +52,8 @@ def read(
     Args:
         format: "csv", "tsv", "jsonl", "json" (an array), "lines" or "parquet".
         schema: The columns to read, and their types.
-        follow: Go on reading what is appended, through rotation and truncation. The table is live.
+        follow: Go on reading what is appended, through rotation and truncation, and the files that
+            join a glob. The table is live.
         null_values: The cells that are null in any CSV column, as an empty one always is. By
             default NA, N/A, NULL, \\N and the like are, but not in a column of text.
         header: The number of the line that names the columns, or False if none does.
@@ -76,7 +78,8 @@ def read(
         max_expansion=max_expansion,
     )
     named = _path(path)
-    source = FileSource([] if named is None else _matching(named, follow), options)
+    logs = Logs(named, _is_glob(named, follow)) if follow and named is not None else None
+    source = FileSource([] if named is None else _matching(named, follow), options, logs)
     name = f"files.read({os.fspath(path)!r})"
     return from_source(
         source,
@@ -130,15 +133,20 @@ def _matching(path: Path, follow: bool) -> list[Path]:
     """Return the files that a path or a glob names, with numbers in names in their order."""
     if path.is_dir():
         raise PlanError(f"{path} is a folder. Name its files with a glob: {str(path / '*.csv')!r}.")
-    is_glob = not path.exists() and re.search(r"[*?[]", str(path))
-    if follow and is_glob and re.search(r"[*?]", str(path)):
-        raise PlanError(
-            "follow=True takes one file, not a glob. Follow each, and union the tables."
-        )
-    if follow or path.exists():
+    is_glob = _is_glob(path, follow)
+    if path.exists() or (follow and not is_glob):
         return [path]
     found = [Path(name) for name in glob.glob(str(path), recursive=True) if os.path.isfile(name)]
-    if not found:
+    if follow:  # these are for the sample, which cannot unpack all that rotation may have packed
+        found = [each for each in found if packing(each.name, ".gz") == ""]
+    elif not found:
         missing = f"No file matches {path}" if is_glob else f"There is no file {path}"
         raise _NoSuchFileError(missing + ("." if path.is_absolute() else f" in {Path.cwd()}."))
-    return sorted(found, key=lambda each: re.sub(r"[0-9]+", lambda n: n[0].zfill(30), str(each)))
+    return sorted(found, key=natural) or [path]
+
+
+def _is_glob(path: Path, follow: bool) -> bool:
+    if path.exists() or not re.search(r"[*?[]", str(path)):
+        return False
+    # A followed name with brackets may be that of a file to come.
+    return not follow or bool(re.search(r"[*?]", str(path)) or glob.glob(str(path)))

@@ -55,6 +55,11 @@ class Head:
         source.charset.check(self.data)
         self.text = source.charset.decode
 
+    def is_enough(self) -> bool:
+        """Tell whether it shows the input's form, or as much as it ever will."""
+        too_long = len(self.data) > self._options.max_line_bytes
+        return self.complete or too_long or self._has_a_row(bytearray(self.data))
+
     def with_line_feeds(self, block: bytes) -> bytes:
         """Return a block of this input with its line ends as in `data`."""
         return block.replace(b"\r", b"\n") if self._ends_with_cr else block
@@ -64,7 +69,7 @@ class Head:
         while len(data) < SAMPLE_BYTES or not self._has_a_row(data):
             block = source.read()
             if block is None:
-                self.complete = not source.truncated
+                self.complete = True
                 break
             if not data:
                 deadline = time.monotonic() + _SAMPLE_SECONDS

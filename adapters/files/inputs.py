@@ -1,9 +1,10 @@
-"""One input as blocks of text: read, followed, decompressed and turned into UTF-8.
+"""One input as blocks of text: read, decompressed and turned into UTF-8.
 
 The steps are generators of bytes, in which an empty block means that nothing more has come yet.
 """
 
 import os
+import re
 import stat
 import sys
 import threading
@@ -18,7 +19,6 @@ from streamtable import Error
 from streamtable.adapters.files.charsets import Charset
 from streamtable.adapters.files.disk import (
     BLOCK_BYTES,
-    POLL_SECONDS,
     Mark,
     explained,
     read_cached,
@@ -29,7 +29,7 @@ from streamtable.adapters.files.options import ReadOptions
 Blocks: TypeAlias = Iterator[bytes]
 
 _FREE_EXPANSION_BYTES = 32 * 2**20
-_REMEMBERED_BYTES = 1024  # of a followed file, to tell that it has been rewritten
+_HOLE = re.compile(rb"\0{4}|\0{2,3}[^\0\xfe][^\0](?!\0)")  # not the zeros of UTF-16 or UTF-32
 _GZIP = b"\x1f\x8b"
 
 
@@ -45,8 +45,7 @@ class Input:
 
     Attributes:
         mark: Of the bytes read so far. Its checksum is kept only on request.
-        status: What the system last said of the open file.
-        truncated: It ended because the followed file was emptied or rewritten.
+        hole: How many zeros at its start have been left out.
     """
 
     def __init__(
@@ -57,19 +56,22 @@ class Input:
         *,
         follow: bool = False,
         checksum: bool = False,
+        raw: Blocks | None = None,
     ) -> None:
+        """With `follow`, its end is only a pause. With `raw`, those are its bytes."""
         self.path = path
         self.name = "standard input" if path is None else str(path)
         self.mark: Mark = (0, 0)
-        self.status: os.stat_result | None = None
-        self.compressed = self.truncated = self.piped = False
+        self.hole = 0
+        self.compressed = self.piped = False
         self.charset = Charset(options.encoding, self.name)
         self._options, self._stopping = options, stopping
         self._follow, self._checksum = follow, checksum
         self._opened = ExitStack()
         self._regular_file: IO[bytes] | None = None
         self._at_hand = b""
-        self._blocks = self.charset.transcoded(self._decompressed(self._counted()))
+        blocks = self._decompressed(self._counted(raw or self._raw()))
+        self._blocks = self.charset.transcoded(self._past_hole(blocks))
 
     def read(self) -> bytes | None:
         """Return the next block, which is empty after a short wait in vain, or None at the end."""
@@ -86,8 +88,8 @@ class Input:
         """Release the file."""
         self._opened.close()
 
-    def _counted(self) -> Blocks:
-        for block in self._raw():
+    def _counted(self, blocks: Blocks) -> Blocks:
+        for block in blocks:
             size, checksum = self.mark
             self.mark = size + len(block), zlib.crc32(block, checksum) if self._checksum else 0
             yield block
@@ -97,19 +99,18 @@ class Input:
             yield from self._piped(sys.stdin.buffer)
             return
         while self._follow and not self.path.exists():
-            yield from self._pause()
+            yield b""
         file = self._opened.enter_context(open(self.path, "rb", 0, opener=_without_waiting))  # noqa: SIM115
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             yield from self._piped(file)
             return
-        if self._follow:
-            yield from self._followed(file, self.path)
         self._regular_file = file
-        while not self.truncated and (block := self._at_hand or file.read(BLOCK_BYTES)):
+        while block := self._at_hand or file.read(BLOCK_BYTES):
             self._at_hand = b""
             yield block
         self._regular_file = None
-        self.status = os.fstat(file.fileno())
+        while self._follow:
+            yield b""
 
     def _piped(self, file: IO[bytes]) -> Blocks:
         read, self.piped = getattr(file, "read1", file.read), True
@@ -121,26 +122,18 @@ class Input:
             elif block is not None:
                 return
 
-    def _followed(self, file: IO[bytes], path: Path) -> Blocks:
-        """Yield what is appended, until the file is truncated or another takes its name."""
-        last = b""
-        while True:
-            file.seek(self.mark[0] - len(last))
-            data = file.read(len(last) + BLOCK_BYTES)
-            if not data.startswith(last):
-                self.truncated = True
-                return
-            if len(data) > len(last):
-                yield data[len(last) :]
-                last = data[-_REMEMBERED_BYTES:]
-            elif _has_successor(file, path):
-                return
-            else:
-                yield from self._pause()
-
-    def _pause(self) -> Blocks:
-        yield b""
-        self._stopping.wait(POLL_SECONDS)
+    def _past_hole(self, blocks: Blocks) -> Blocks:
+        """Leave out the zeros that a log starts with if it was truncated under its writer."""
+        for block in blocks:
+            if self.hole or _HOLE.match(block):
+                self.hole += len(block) - len(rest := block.lstrip(b"\0"))
+                if block and not rest and not self._stopping.is_set():
+                    continue
+                block = rest
+            yield block
+            if block:
+                break
+        yield from blocks
 
     def _decompressed(self, blocks: Blocks) -> Blocks:
         start = b""
@@ -189,12 +182,3 @@ class Input:
 def _without_waiting(path: str, flags: int) -> int:
     # Opening a named pipe would otherwise block until it has a writer.
     return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
-
-
-def _has_successor(file: IO[bytes], path: Path) -> bool:
-    """Tell whether a new file has the name. While that is empty, the writer may be on the old."""
-    try:
-        named = path.stat()
-    except FileNotFoundError:
-        return False
-    return named.st_size > 0 and not os.path.samestat(named, os.fstat(file.fileno()))

@@ -56,6 +56,7 @@ class Parser:
         self.start = 0
         self.remarks: list[str] = []
         self.decoder = Decoder(None)
+        self.decoder.warn = lambda message: None  # it only samples; the job's own will warn
 
     def infer(self) -> Schema | None:
         """Return the columns that the head shows, if it shows any."""

@@ -1,7 +1,5 @@
 """Where a job has got to in its files, and whether they are still the same files."""
 
-import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,7 +31,7 @@ class Position:
     @classmethod
     def load(cls, stored: Any) -> "Position":
         """Return the position that `plain` gave, whose tuples may have become lists."""
-        files, done, mark, offset, line = stored
+        files, done, mark, offset, line, *_ = stored  # a followed path has more
         return cls(files, tuple(map(tuple, done)), tuple(mark), offset, line)
 
     def plain(self) -> tuple[Any, ...]:
@@ -60,34 +58,9 @@ class Position:
         for path, (mark, size) in zip(paths, marks, strict=False):
             with explained("read", path):
                 if mark_of(path, size) != mark:
-                    raise _changed(path)
-
-    def find_followed(self, path: Path) -> Path:
-        """Return the file that was being read as `path`, which may have been rotated since."""
-        with explained("read", path):
-            for candidate in [path, *reversed(_rotated(path))]:
-                if self.mark == (0, 0) or mark_of(candidate, self.mark[0]) == self.mark:
-                    return candidate
-        raise _changed(path)
+                    raise changed(path)
 
 
-def next_followed(path: Path, finished: os.stat_result | None) -> Path:
-    """Return the file that came after a rotated one: `path`, unless it was rotated again."""
-    with explained("read", path):
-        for candidate in _rotated(path) if finished else ():
-            status = candidate.stat()
-            assert finished is not None
-            if status.st_mtime_ns > finished.st_mtime_ns and not os.path.samestat(status, finished):
-                return candidate
-    return path
-
-
-def _rotated(path: Path) -> list[Path]:
-    """Return the files named like app.log.1 or app.log-20240131, oldest first."""
-    pattern = re.compile(re.escape(path.name) + r"[-._][0-9][-._0-9]*")
-    found = [other for other in path.parent.glob("*") if pattern.fullmatch(other.name)]
-    return sorted(found, key=lambda other: other.stat().st_mtime_ns)
-
-
-def _changed(path: Path) -> Error:
+def changed(path: Path) -> Error:
+    """Return the refusal of an input that is not the checkpoint's."""
     return Error(f"The input {path} has changed or been replaced since the checkpoint. {_ADVICE}")

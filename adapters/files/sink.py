@@ -157,6 +157,8 @@ class FileSink:
 def _reads(source: object, target: Path) -> bool:
     if not isinstance(source, FileSource):
         return False
+    if source.logs is not None and source.logs.includes(target):
+        return True
     if not target.exists():
         return any(path.resolve() == target for path in source.paths)
     if not source.paths and (number := descriptor(sys.stdin)) is not None:

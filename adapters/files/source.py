@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from streamtable import Feed, PlanError
+from streamtable.adapters.files import following
 from streamtable.adapters.files.csv_parser import CsvParser
 from streamtable.adapters.files.disk import Worker, explained
 from streamtable.adapters.files.inputs import Input, is_pipe
 from streamtable.adapters.files.options import NULL_VALUES, Format, ReadOptions, format_by_name
 from streamtable.adapters.files.parquet_reader import parquet_schema, read_parquet
-from streamtable.adapters.files.positions import Position, next_followed
+from streamtable.adapters.files.positions import Position
+from streamtable.adapters.files.rotations import Logs
 from streamtable.adapters.files.survey import survey
 from streamtable.adapters.files.text_reader import TextReader
 from streamtable.connect import Schema
@@ -22,16 +24,18 @@ class FileSource:
 
     Attributes:
         paths: In the order of reading; none for standard input.
+        logs: What is followed, of which `paths` are the files that were there at first.
         piped: It is standard input or a named pipe, of which nothing is known until it is read.
         header: The number of the line that names a delimited file's columns, or 0.
         names: A delimited file's columns in order, with "" for one that is only padding.
         schema: The table's columns, or None if it is open.
     """
 
-    def __init__(self, paths: list[Path], options: ReadOptions) -> None:
+    def __init__(self, paths: list[Path], options: ReadOptions, logs: Logs | None = None) -> None:
         self.paths = paths
         self.follow = options.follow
         self.piped = not paths or any(map(is_pipe, paths))
+        self.logs = None if self.piped else logs
         self.format: Format | None = options.format
         self.schema: Schema | None = options.schema
         self.compressed = False
@@ -51,6 +55,9 @@ class FileSource:
 
     async def run(self, feed: Feed) -> None:
         """Send the rows of each file in turn."""
+        if self.logs is not None:
+            async with Worker() as worker:
+                await following.Follower(self.logs, feed, worker, self._options, self.schema).run()
         resumes = feed.position is not None
         position = Position.load(feed.position) if resumes else Position(len(self.paths))
         async with Worker() as worker:
@@ -62,13 +69,13 @@ class FileSource:
                 for path in pipes:
                     await reader.read(Input(path, self._options, worker.stopping))
                     position.start_afresh()
-            elif self.follow:
-                await self._follow(feed, worker, reader, position)
             else:
                 await self._read_each(feed, worker, reader, position)
 
     def describe_position(self, position: Any) -> str:
         """Say where it goes on, for `inspect`."""
+        if self.logs is not None:
+            return following.describe(self.logs, position)
         place = Position.load(position)
         if len(place.done) == place.files:
             return "the end"
@@ -79,8 +86,8 @@ class FileSource:
         """Raise unless the files still hold what had been read at a checkpoint."""
         if position is None or self.piped:
             return
-        if self.follow:
-            await asyncio.to_thread(Position.load(position).find_followed, self.paths[0])
+        if self.logs is not None:
+            await asyncio.to_thread(following.verify, self.logs, position)
         else:
             await asyncio.to_thread(Position.load(position).verify, self.paths)
 
@@ -100,27 +107,6 @@ class FileSource:
             position.next_file()
             await reader.send([])
 
-    async def _follow(
-        self, feed: Feed, worker: Worker, reader: TextReader, position: Position
-    ) -> None:
-        [path] = self.paths
-        current = await worker.call(position.find_followed, path)
-        while True:
-            source = Input(
-                current,
-                self._options,
-                worker.stopping,
-                follow=current == path,
-                checksum=feed.checkpointed,
-            )
-            await reader.read(source)
-            current = await worker.call(
-                next_followed, path, None if source.truncated else source.status
-            )
-            position.start_afresh()
-            if current == path:
-                await reader.send([])
-
     def _looks_like_parquet(self) -> bool:
         first = self.paths[0]
         if self.format is not None or format_by_name(first) == "parquet":
@@ -134,7 +120,8 @@ class FileSource:
         source, parser, self.schema = survey(self.paths, self._options)
         self.format, self.encoding = parser.head.format, source.charset.name
         self.compressed = source.compressed
-        if self.follow and parser.head.data.strip():  # whatever the next file starts with
+        alike = self.logs and (not self.logs.is_glob or format_by_name(self.logs.path))
+        if alike and parser.head.data.strip():  # whatever the next file starts with
             self._options = replace(self._options, format=self.format)
         if isinstance(parser, CsvParser):
             self.delimiter, self.header = parser.layout.delimiter, parser.layout.header

@@ -1,6 +1,7 @@
 """Sends the rows of text files to a job, each run of them with the position just after it."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from streamtable import Feed
@@ -11,10 +12,34 @@ from streamtable.adapters.files.options import ReadOptions
 from streamtable.adapters.files.pieces import SLICE_BYTES, Cutter, Parser, Piece
 from streamtable.adapters.files.positions import Position
 from streamtable.adapters.files.survey import parser_for
+from streamtable.adapters.files.tails import Tail
 from streamtable.connect import Schema, brief
 from streamtable.connect.tasks import Turn
 
 _ROWS_WORTH_SENDING = 256
+
+
+@dataclass
+class Reading:
+    """A file that has been begun.
+
+    Attributes:
+        first: The text of its head, until that has been given to the cutter.
+        to_skip: How much of the text to come had been sent before.
+        counted: How many of its bytes the job's counter includes.
+    """
+
+    source: Input
+    head: Head
+    cutter: Cutter
+    first: bytes
+    to_skip: int
+    counted: int = 0
+
+    @property
+    def is_unended(self) -> bool:
+        """What has been fetched ends in part of a row."""
+        return bool(self.cutter.rest.strip(b" \t\r\n]"))
 
 
 class TextReader:
@@ -38,62 +63,96 @@ class TextReader:
     async def read(self, source: Input) -> None:
         """Send a file's rows from the position on."""
         try:
-            await self._read(source)
+            await self.go_on(self._reading(source, await self._worker.call(self._parse, source)))
         finally:
             self._worker.call(source.close)
+
+    async def begin(self, source: Input, tail: Tail, continues: bool) -> Reading | None:
+        """Start on a followed file, unless too little has been written to show its form.
+
+        Args:
+            continues: It may go on from the file before it, with no header.
+        """
+
+        def parse() -> Parser | None:
+            head = Head(source, self._options)
+            return self._parser_for(head, continues) if head.is_enough() else None
+
+        if (parser := await self._worker.call(parse)) is None:
+            return None
+        reading = self._reading(source, parser)
+        if not source.compressed and source.charset.uncounted is not None:
+            # The position is a place in the file itself, so what comes before need not be read.
+            ahead = self._position.offset + source.charset.uncounted - tail.at
+            if ahead > 0 and tail.can_seek:
+                tail.at += ahead
+                reading.to_skip -= ahead
+        return reading
+
+    async def go_on(self, reading: Reading, tail: Tail | None = None) -> None:
+        """Send a file's rows up to its end, or until its `tail` pauses."""
+        position, counters = self._position, self._feed.counters
+        source, cutter, head = reading.source, reading.cutter, reading.head
+        mark, counted = source.mark, counters["bytes"] - reading.counted
+        block: bytes | None = reading.first
+        reading.first, fetched = b"", False
+        while block is not None:
+            position.mark = max(position.mark, mark)
+            counters["bytes"], reading.counted = counted + mark[0], mark[0]
+            if len(block) > reading.to_skip or not block:
+                await self._send_pieces(cutter.pieces(block[reading.to_skip :]), source)
+            to_skip = reading.to_skip = max(0, reading.to_skip - len(block))
+            if fetched and tail is not None and tail.paused and not block:
+                return
+            # Skipping never yields to the loop, and a long row is copied again for each block.
+            if not to_skip and len(cutter.rest) < SLICE_BYTES and source.is_at_hand():
+                block, mark = _fetch(source)
+            else:  # not fetched ahead: a thread that wants the GIL slows every turn of a busy loop
+                block, mark = await self._worker.call(_fetch, source)
+            block, fetched = block and head.with_line_feeds(block), True
+        position.mark = mark
+        await self._send_pieces(cutter.pieces(b"", final=True), source)
+
+    def abandon(self, reading: Reading, line: int) -> None:
+        """Warn if a followed file that is gone had half a row."""
+        if reading.is_unended:
+            self._feed.warn(
+                "truncated",
+                f"{reading.source.name} was truncated in the middle of line {line}, "
+                f"so {brief(reading.cutter.rest)} was dropped.",
+            )
 
     async def send(self, records: list[Any]) -> None:
         """Send records that end at the current position."""
         await self._feed.send_records(records, self._position.plain() if self._resumable else None)
         await self._turn.yield_if_over()
 
-    async def _read(self, source: Input) -> None:
-        position, counters = self._position, self._feed.counters
-        parser, mark = await self._worker.call(self._begin, source)
-        head, cutter = parser.head, Cutter(parser)
-        for remark in parser.remarks:
-            self._feed.warn(remark, remark)
-        if position.offset < parser.start:
-            position.offset, position.line = (
-                parser.start,
-                head.data.count(b"\n", 0, parser.start) + 1,
-            )
-        to_skip, counted = position.offset, counters["bytes"]
-        block: bytes | None = head.data
-        while block is not None:
-            position.mark = max(position.mark, mark)
-            counters["bytes"] = counted + mark[0]
-            if len(block) > to_skip or not block:
-                await self._send_pieces(cutter.pieces(block[to_skip:]), source.name)
-            to_skip = max(0, to_skip - len(block))
-            # Skipping never yields to the loop, and a long row is copied again for each block.
-            if not to_skip and len(cutter.rest) < SLICE_BYTES and source.is_at_hand():
-                block, mark = _fetch(source)
-            else:  # not fetched ahead: a thread that wants the GIL slows every turn of a busy loop
-                block, mark = await self._worker.call(_fetch, source)
-            block = block and head.with_line_feeds(block)
-        position.mark = mark
-        if not source.truncated:
-            await self._send_pieces(cutter.pieces(b"", final=True), source.name)
-        elif cutter.rest.strip():
-            self._feed.warn(
-                "truncated",
-                f"{source.name} was truncated in the middle of line {position.line}, "
-                f"so {brief(cutter.rest)} was dropped.",
-            )
+    def _parse(self, source: Input) -> Parser:
+        return self._parser_for(Head(source, self._options, self._worker.stopping), True)
 
-    def _begin(self, source: Input) -> tuple[Parser, Mark]:
-        head = Head(source, self._options, self._worker.stopping)
-        parser = parser_for(head, self._options, self._parser)
+    def _parser_for(self, head: Head, continues: bool) -> Parser:
+        parser = parser_for(head, self._options, self._parser if continues else None)
         parser.prepare(self._feed.decoder, self._schema)
         if head.data:
             self._parser = parser
-        return parser, source.mark
+        return parser
 
-    async def _send_pieces(self, pieces: Iterable[Piece], name: str) -> None:
-        position = self._position
+    def _reading(self, source: Input, parser: Parser) -> Reading:
+        position, head = self._position, parser.head
+        for remark in parser.remarks:
+            self._feed.warn(remark, remark)
+        if position.offset < source.hole + parser.start:
+            position.offset = source.hole + parser.start
+            position.line = head.data.count(b"\n", 0, parser.start) + 1
+        return Reading(source, head, Cutter(parser), head.data, position.offset - source.hole)
+
+    async def _send_pieces(self, pieces: Iterable[Piece], source: Input) -> None:
+        position, name, charset = self._position, source.name, source.charset
         records: list[Any] = []
         for count, piece in enumerate(pieces, 1):
+            if charset.remark is not None:
+                self._feed.warn("stray bytes", charset.remark)
+                charset.remark = None
             if piece.remark is not None:
                 self._feed.warn("new column", f"{name}, line {position.line}, {piece.remark}")
             if piece.fault is not None:

@@ -54,6 +54,7 @@ class Feed:
         commits: CommitRequests,
     ) -> None:
         self.decoder = decoder
+        decoder.warn = lambda what: reporter.warn((name, "half a character"), f"{name} {what}")
         self.batch_size = buffer.batch_size
         self.counters: Counter[str] = Counter()
         self.checkpointed = self.takes_columns = False

@@ -18,6 +18,10 @@ from streamtable.types.schema import Row, Schema, as_dict
 from streamtable.types.timestamps import TimeReader, to_datetime
 
 _ESCAPED = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
+# In JSON: an escaped backslash, a whole pair of surrogates, or (the group) half of a pair.
+_SURROGATES = re.compile(
+    r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F][0-9a-fA-F]{2}))"
+)
 
 
 def attribute(position: int) -> str:
@@ -70,10 +74,12 @@ class Decoder:
     Attributes:
         schema: The columns that the job reads, or None for an open table.
         record: Makes a record from those columns' values, in order, without checking them.
+        warn: Is told when half a character in JSON is read as U+FFFD. With none, that is unfit.
     """
 
     def __init__(self, schema: Schema | None) -> None:
         self.schema = schema
+        self.warn: Callable[[str], None] | None = None
         self._attributes = {name: attribute(at) for at, name in enumerate(schema or ())}
         aliases = {f.alias: self._attributes[name] for name, f in (schema or {}).items() if f.alias}
         # msgspec matches one key to a field, and none that JSON has to escape. Otherwise rows go
@@ -166,7 +172,7 @@ class Decoder:
 
     def parse_json(self, text: str) -> Any:
         """Return JSON as plain values, ready for `convert`, with `Decimal` columns kept exact."""
-        text = text.lstrip("\ufeff")
+        text = self._with_whole_characters(text.lstrip("\ufeff"))
         # Python writes these words for floats, though JSON has no such values.
         lenient = "NaN" in text or "Infinity" in text
         plain = json.loads(text) if lenient else msgspec.json.decode(text)
@@ -233,6 +239,15 @@ class Decoder:
         if self.schema is None:
             return dict(record)
         return dict(zip(self.schema, msgspec.structs.astuple(record), strict=True))
+
+    def _with_whole_characters(self, text: str) -> str:
+        """Replace the half of an emoji that cutting a string in JavaScript or Java leaves."""
+        if self.warn is None or not ("\\ud" in text or "\\uD" in text):
+            return text
+        whole = _SURROGATES.sub(lambda found: r"\ufffd" if found[1] else found[0], text)
+        if whole != text:
+            self.warn(f"has half of a character, which is read as U+FFFD, in {brief(text)}.")
+        return whole
 
     @functools.cached_property
     def _decode_exact_lines(self) -> Callable[[Any], list[Any]]:

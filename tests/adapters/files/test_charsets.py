@@ -34,8 +34,9 @@ def test_a_stray_byte_does_not_garble_a_file_of_utf_8(save):
     assert st.run_sync(files.read(path).collect("tuples", on_error=errors.append)) == [
         ("é",),
         ("ü",),
+        ("\ufffd",),
     ]
-    assert len(errors) == 1
+    assert not errors
 
 
 @pytest.mark.parametrize("zeros", [193, 195, 400])

@@ -252,7 +252,7 @@ def test_columns_that_the_job_does_not_read_are_not_converted(save):
     assert st.run_sync(table.select(st.count())) == [{"count": 1}]
 
 
-@pytest.mark.parametrize("broken", [b"x", b"x,1,2", b"x,oops", b'"x,1', b"\xff\xfe\x81,1"])
+@pytest.mark.parametrize("broken", [b"x", b"x,1,2", b"x,oops", b'"x,1', b"x,\xff\xfe\x81"])
 def test_a_broken_row_names_its_line_and_spares_its_neighbours(save, broken):
     good = [f'"é{n}\nmore",{n}'.encode() for n in range(6000)]
     path = save("a.csv", b"\n".join([b"Title", b"", b"k,v", *good[:5000], broken, *good[5000:]]))
