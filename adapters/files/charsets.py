@@ -17,7 +17,7 @@ _NOT_ASCII = re.compile(rb"[\x80-\xff]+")
 _HALF_AN_EMOJI = (b"\xf0\x9f", b"\xed\xa0", b"\xe2\x80")  # or half a dash or a quotation mark
 
 # What another encoding cannot read becomes a byte that UTF-8 cannot, for `decode` to report.
-codecs.register_error("streamtable.stray", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error("streamtable.stray", lambda error: ("\udcff", error.end))
 
 
 class Charset:
@@ -98,7 +98,7 @@ class Charset:
         is_windows = self._is_windows or (self._may_be_windows and not _shows_utf_8(data))
         text = data.decode("cp1252" if is_windows else "utf-8", "replace")
         if "\ufffd" in text:
-            self._note(f"bytes that are not valid text, which are read as U+FFFD", text)
+            self._note("bytes that are not valid text, which are read as U+FFFD", text)
         elif not self._is_windows:
             self._note("bytes that are not UTF-8, which are read as Windows-1252", text)
         return text

@@ -62,6 +62,11 @@ class Found:
         return not self.path.startswith(self.log)
 
     @property
+    def may_stand_alone(self) -> bool:
+        """The glob names it, and it may be a log of its own, as app-2.log or part-2 may."""
+        return self.named and (self.may_be_a_neighbour or not (self.tag and Path(self.log).suffix))
+
+    @property
     def is_dated(self) -> bool:
         """Its tag is more than a small number."""
         return not re.fullmatch(r"(.[0-9]{1,5}|\.old)?", self.tag)

@@ -186,12 +186,19 @@ class Tracker:
             )
             is_rotated = file.log in renamed or (file.is_dated and file.log not in live)
             is_foreign = file.may_be_a_neighbour and not (file.named or is_rotated)
+            if is_foreign and file.log not in live and file.log not in moved:
+                message = (
+                    f"{file.path} is new, and is not read, as it may be another log. If it was "
+                    f"rotated from {file.log}, its rows are lost: follow a glob that names both."
+                )
+                seen.warnings.append(("neighbour", message))
             arrivals[self._new(file, skipped=is_short or is_foreign)] = file
         return arrivals
 
     def _is_made_from(self, copy: Found, original: Found | None, lasting: bool) -> bool:
         """Tell whether a file repeats another's start. Unless `lasting`, only while it is new."""
-        if original is None or not ((lasting and not copy.named) or is_fresh(copy.status.st_ctime)):
+        lasting = lasting and not copy.may_stand_alone
+        if original is None or not (lasting or is_fresh(copy.status.st_ctime)):
             return False
         start = self._start(copy)
         if not self._start(original).data.startswith(start.data):
@@ -222,8 +229,7 @@ class Tracker:
             file = places[each]
             each.path, each.inode, each.size = file.path, file.inode, file.status.st_size
             each.checked = file.version
-            may_grow = file.named and (file.may_be_a_neighbour or "." not in file.log[-9:])
-            if not (file.is_live or may_grow) and newest.get(each.log) is not each:
+            if not (file.is_live or file.may_stand_alone) and newest.get(each.log) is not each:
                 seen.over.add(each)
         waiting = [each for each in away if each.is_behind or not (each.ended or each.skipped)]
         self.files = seen.files = waiting + listed

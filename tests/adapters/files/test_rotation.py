@@ -252,3 +252,11 @@ async def test_a_last_line_that_waits_long_for_its_end_in_a_glob_is_warned_of(mo
     append(Path("a.csv"), "n\n1\n2")
     async with follow("*.csv")[0]:
         await eventually(lambda: "Line 3 of a.csv has no line end" in caplog.text)
+
+
+async def test_a_file_that_may_or_may_not_be_a_rotated_one_is_warned_of(caplog):
+    await run(LOG)
+    append(Path("app.1.log"), lines(1))
+    append(LOG, lines(2))
+    await run(LOG, 2)
+    assert "app.1.log is new, and is not read" in caplog.text
