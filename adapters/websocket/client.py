@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import inspect
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from ssl import SSLContext
@@ -13,7 +12,7 @@ from streamtable.adapters.websocket.connection import Connection
 from streamtable.adapters.websocket.dialing import dial
 from streamtable.adapters.websocket.frames import MAX_SIZE, Frame, to_frame
 from streamtable.adapters.websocket.target import Target
-from streamtable.connect import Row, brief, parse_headers, whole_number
+from streamtable.connect import Row, brief, parse_headers, signature_of, whole_number
 from streamtable.connect.reconnecting import DisconnectedError
 from streamtable.connect.tasks import call, cancel_and_wait
 from streamtable.connect.times import SECOND, Duration, format_duration, parse_duration
@@ -155,7 +154,7 @@ def _seconds(duration: Duration, what: str) -> float:
 
 def _takes_row(function: Callable[..., Any], what: str) -> bool:
     try:
-        signature = inspect.signature(function)
+        signature = signature_of(function)
     except ValueError:
         return False
     first = next(iter(signature.parameters.values()), None)

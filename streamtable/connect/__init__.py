@@ -10,6 +10,7 @@ from streamtable.connect.predicates import Predicate
 from streamtable.runtime.feed import Feed, Source
 from streamtable.runtime.options import RunOptions
 from streamtable.runtime.sinks import Sink, SinkContext, Write
+from streamtable.types.callables import signature_of
 from streamtable.types.errors import (
     UnfitValueError,
     brief,
@@ -34,5 +35,5 @@ __all__ = [
     "Decoder", "Feed", "Field", "PartlyUnfitError", "Predicate", "Row", "RunOptions", "Schema",
     "SchemaLike", "Secrets", "Sink", "SinkContext", "Source", "UnfitValueError", "ViewSink",
     "Write", "brief", "column_type", "hide_secrets", "infer_schema", "no_such_column", "one_of",
-    "parse_headers", "parse_schema", "require", "whole_number",
+    "parse_headers", "parse_schema", "require", "signature_of", "whole_number",
 ]  # fmt: skip

@@ -9,6 +9,7 @@ from typing import Any, Never, overload
 from streamtable.expr import tree
 from streamtable.expr.expression import Expr, aggregate, argument, call
 from streamtable.expr.folds import Fold
+from streamtable.types.callables import signature_of
 from streamtable.types.durations import Duration, optional_duration
 from streamtable.types.errors import PlanError, brief, whole_number
 
@@ -192,7 +193,7 @@ def _check_arguments(name: str, function: Callable[..., Any], args: tuple[Any, .
     if args:
         argument(args[0], name)
     try:
-        inspect.signature(function).bind(*args)
+        signature_of(function).bind(*args)
     except TypeError as error:
         raise PlanError(f"{name} cannot be called with {len(args)} arguments: {error}.") from None
     except ValueError:  # a built-in function with no signature to check
