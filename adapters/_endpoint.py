@@ -37,7 +37,9 @@ class Endpoint:
         """Read an address. With no host it is on the loopback interface."""
         if isinstance(address, str):
             scheme, _, rest = address.partition("://")
-            if scheme == "unix" and rest and hasattr(socket, "AF_UNIX"):
+            if scheme == "unix" and rest:
+                if sys.platform == "win32":
+                    raise PlanError('Python has no Unix sockets on Windows. Use "tcp://:PORT".')
                 return cls(scheme, rest)
             with contextlib.suppress(ValueError):
                 parts = urlsplit(address)
@@ -88,7 +90,7 @@ class Endpoint:
             yield sock, str(replace(self, port=port))
 
     async def _resolve(self) -> list[tuple[int, Any]]:
-        if self.scheme == "unix":
+        if sys.platform != "win32" and self.scheme == "unix":
             return [(socket.AF_UNIX, self.host)]
         try:  # a number needs no thread, so a listener is there as soon as its job has started
             found = socket.getaddrinfo(self.host, self.port, flags=socket.AI_NUMERICHOST)
@@ -163,7 +165,7 @@ def _bound_to_path(sock: socket.socket, path: str) -> Iterator[None]:
     """Bind a Unix socket, in place of one that a killed process left, but of nothing else."""
     with contextlib.suppress(FileNotFoundError, BlockingIOError):
         if stat.S_ISSOCK(os.lstat(path).st_mode):
-            with socket.socket(socket.AF_UNIX) as probe:
+            with socket.socket(sock.family) as probe:
                 probe.setblocking(False)
                 try:
                     probe.connect(path)

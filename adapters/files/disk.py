@@ -5,6 +5,7 @@ import errno
 import io
 import os
 import select
+import sys
 import threading
 import zlib
 from collections.abc import Callable, Iterator
@@ -101,7 +102,7 @@ def read_cached(file: IO[bytes]) -> bytes:
 
     This never waits for a disk, and costs far less than waking a thread. Only Linux offers it.
     """
-    if not hasattr(os, "RWF_NOWAIT"):
+    if sys.platform != "linux" or not hasattr(os, "RWF_NOWAIT"):
         return b""
     buffer = bytearray(CACHED_BYTES)
     try:

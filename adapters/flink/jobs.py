@@ -1,17 +1,16 @@
 """One job on Flink, from submitting it to its end."""
 
 import asyncio
-import contextlib
 import json
 import logging
 import os
-import signal
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from streamtable import Error
+from streamtable.adapters.flink.processes import kill_with_children
 from streamtable.adapters.flink.rest import UNANSWERED, Progress, Rest, is_bad_row, root_cause
 
 _POLL_SECONDS = 1.0
@@ -57,8 +56,7 @@ class FlinkJob:
             child.stdin.write(submission)
             await self._follow(child, log)
         finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL)  # its JVM too
+            kill_with_children(child.pid)
             child.stdin.close()
             if self._remote and self.progress.state != "FINISHED":
                 await self._cancel()

@@ -8,7 +8,6 @@ import importlib
 import json
 import os
 import pickle
-import signal
 import sys
 import threading
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from streamtable.adapters.flink.dialect import sql_type
+from streamtable.adapters.flink.processes import kill_with_children
 from streamtable.adapters.flink.udfs import Udf
 
 
@@ -53,7 +53,7 @@ def _execute(submission: Submission) -> Any:
 
 def _die_with_parent() -> None:
     os.read(0, 1)
-    os.killpg(0, signal.SIGKILL)
+    kill_with_children(os.getpid())
 
 
 def main() -> None:

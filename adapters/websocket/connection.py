@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import select
+import sys
 import time
 from collections.abc import Callable
 
@@ -187,7 +188,7 @@ class Connection(WSListener):
         if socket.get_write_buffer_size() > _MOST_UNSENT_BYTES:
             self.give_up("does not read what is sent to it")
             return False
-        if not hasattr(select, "poll"):
+        if sys.platform == "win32" or not hasattr(select, "poll"):
             return True
         # A write to a socket that was reset closes it, with the messages still unread in it.
         hang_ups = select.poll()
