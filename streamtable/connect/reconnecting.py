@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import email.utils
+import math
 import random
 import time
 from collections import Counter
@@ -17,7 +18,7 @@ __all__ = ["DEFAULT_BACKOFF", "Backoff", "DisconnectedError", "http_error", "kee
 
 DEFAULT_BACKOFF = ("100ms", "30s")
 HEALTHY_SECONDS = 3.0
-LONGEST_RETRY_AFTER = 3600.0
+LONGEST_RETRY_AFTER = 3 * 24 * 3600.0  # Binance's longest ban
 
 _CHECK_LOGIN = "Check the key or token."
 _CHECK_URL = "Check the URL."
@@ -35,7 +36,7 @@ class DisconnectedError(Error):
     """A connection failed or broke, and another might work.
 
     Attributes:
-        retry_after: How many seconds the server asked us to wait, up to an hour.
+        retry_after: How many seconds the server asked us to wait, up to three days.
     """
 
     def __init__(self, message: str, retry_after: float = 0.0) -> None:
@@ -48,9 +49,12 @@ def http_error(name: str, status: int, retry_after: str | None = None) -> Error:
     message = f"{name} refused the connection with HTTP {status}"
     with contextlib.suppress(ValueError):
         message += f" {HTTPStatus(status).phrase}"
-    if status in _PERMANENT:
+    # Some servers answer 403 to a client that is over a rate limit, and say when to come back.
+    if status in _PERMANENT and not (status == HTTPStatus.FORBIDDEN and retry_after):
         return Error(hide_secrets(f"{message}. {_PERMANENT[status]}"))
-    return DisconnectedError(f"{message}.", parse_retry_after(retry_after))
+    if seconds := parse_retry_after(retry_after):
+        message += f", and asks for a wait of {math.ceil(seconds):,} s"
+    return DisconnectedError(f"{message}.", seconds)
 
 
 def parse_retry_after(header: str | None) -> float:

@@ -22,7 +22,8 @@ def test_waits_double_up_to_a_cap_with_jitter(failures, most):
     ("header", "seconds"),
     [
         ("120", 120),
-        ("1e99", 3600),
+        ("259200", 259_200),
+        ("1e99", 259_200),
         *(
             (header, 0)
             for header in (None, "", "-5", "nan", "soon", "Fri, 31 Dec 1999 23:59:59 GMT")
@@ -31,6 +32,13 @@ def test_waits_double_up_to_a_cap_with_jitter(failures, most):
 )
 def test_retry_after_is_a_bounded_wait(header, seconds):
     assert parse_retry_after(header) == seconds
+
+
+@pytest.mark.parametrize("status", [403, 418, 429])
+def test_a_ban_of_days_is_waited_out(status):
+    error = reconnecting.http_error("feed", status, "172800")
+    assert error.retry_after == 172_800
+    assert "a wait of 172,800 s" in str(error)
 
 
 def test_retry_after_may_be_a_date():

@@ -170,6 +170,12 @@ async def test_other_refusals_are_retried_no_sooner_than_retry_after():
     assert time.monotonic() - began >= 0.3
 
 
+async def test_a_403_that_says_when_to_come_back_is_not_final():
+    refuse = refusing(None, (403, {"Retry-After": "0"}))
+    async with server([{"n": 1}], [{"n": 2}, stay], process_request=refuse) as peer:
+        assert await websocket.read(peer.url, backoff=QUICK).limit(2) == numbered(1, 2)
+
+
 async def test_wss_verifies_the_certificate_and_takes_a_context(certificate):
     async with server([{"n": 1}], ssl=certificate.server) as peer:
         with pytest.raises(st.Error, match=r"certificate is not trusted.*ssl="):
