@@ -134,7 +134,9 @@ class _LineReader:
 
     def __init__(self, feed: st.Feed, dialect: _Dialect) -> None:
         self._feed, self._lines = feed, LineSplitter(dialect.max_line)
-        self._read = message_reader(dialect.format, feed.decoder, list(dialect.schema or ()))
+        self._read = message_reader(
+            dialect.format, feed.decoder, list(dialect.schema or ()), warn=feed.warn
+        )
         self._too_long = f"the line is longer than max_line={dialect.max_line}"
 
     async def take(self, packet: bytes) -> None:

@@ -194,7 +194,7 @@ class _Reader:
     def __init__(self, source: _Source, client: Any, feed: st.Feed) -> None:
         self.name = hide_secrets(source.url)
         self._source, self._client, self._feed = source, client, feed
-        self._read = message_reader("jsonl", feed.decoder)
+        self._read = message_reader("jsonl", feed.decoder, warn=feed.warn)
         self._retry = 0.0
 
     async def session(self, opened: Callable[[], None]) -> None:

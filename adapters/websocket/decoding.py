@@ -20,6 +20,7 @@ from streamtable.connect import (
     brief,
     parse_schema,
 )
+from streamtable.connect.formats import read_json
 
 _KEEPALIVES = ("ping", "pong", b"ping", b"pong")
 _OPEN = Decoder(None)
@@ -91,7 +92,8 @@ class Intake:
                 await self._send(records + partly.records, partly.last or last, arrival.time)
                 records = []
                 for row, why in partly.faults:
-                    await self._report(to_json(row), why, target)
+                    text = row.decode(errors="replace") if isinstance(row, bytes) else to_json(row)
+                    await self._report(text, why, target)
                 continue
             except Exception as error:
                 fault = error
@@ -121,12 +123,12 @@ class Intake:
         if fail_on and _is_error(frame, fail_on):
             raise _ServerError(frame)
         if decode is None:
-            return self._feed.decoder.json(frame), frame
+            return read_json(self._feed.decoder, frame, self._feed.warn), frame
         result = decode(frame)
         if isinstance(result, str | bytes):  # JSON text, as after decompressing
             if fail_on and _is_error(result, fail_on):
                 raise _ServerError(result)
-            return self._feed.decoder.json(result), result
+            return read_json(self._feed.decoder, result, self._feed.warn), result
         rows = _OPEN.produced(result)
         for row in rows:
             if fail_on and _is_error(row, fail_on):
@@ -167,7 +169,9 @@ def _is_error(message: Frame | Row, fail_on: Predicate) -> bool:
             return fail_on.holds_for_any([fail_on.decoder.convert(message)])
         return False
     try:
-        records = fail_on.decoder.json(message)
+        records = read_json(fail_on.decoder, message)
+    except PartlyUnfitError as partly:
+        records = partly.records
     except (ValueError, RecursionError):
         return False
     return fail_on.holds_for_any(records)
@@ -185,8 +189,10 @@ def _is_keepalive(frame: Frame) -> bool:
 
 def _whole_row(origin: Frame | Row, decoder: Decoder) -> Row:
     try:
-        record = decoder.convert(origin) if isinstance(origin, dict) else decoder.json(origin)[-1]
+        record = (
+            decoder.convert(origin) if isinstance(origin, dict) else read_json(decoder, origin)[-1]
+        )
     except ValueError:  # in a column that the job does not read
-        row = origin if isinstance(origin, dict) else _OPEN.json(origin)[-1]
+        row = origin if isinstance(origin, dict) else read_json(_OPEN, origin)[-1]
         return {name: row.get(name) for name in decoder.schema or row}
     return decoder.as_dict(record)

@@ -13,7 +13,7 @@ from websockets.frames import CloseCode
 from streamtable import Feed, Table, from_source
 from streamtable.adapters.websocket.backlog import Arrival
 from streamtable.adapters.websocket.decoding import Format, Intake
-from streamtable.adapters.websocket.frames import MAX_SIZE, too_large
+from streamtable.adapters.websocket.frames import MAX_SIZE, Frame, too_large
 from streamtable.adapters.websocket.hosting import LOOPBACK, MAX_CLIENTS, Host, Request
 from streamtable.connect import SchemaLike, UnfitValueError
 from streamtable.connect.tasks import Turn
@@ -50,13 +50,15 @@ class _Listener:
 
     async def run(self, feed: Feed) -> None:
         intake = Intake(self._format, feed)
+        # Only `decode` needs to be told text from binary.
+        receive = ServerConnection.recv if self._format.decode else _receive_leniently
 
         async def handle(client: ServerConnection) -> None:
             feed.counters["connections"] += 1
             turn = Turn()
             while True:
                 try:
-                    frame = await client.recv()
+                    frame = await receive(client)
                 except ConnectionClosed as closed:
                     await self._report_refusal(closed, feed)
                     return
@@ -75,3 +77,12 @@ class _Listener:
         elif closed.sent.code in (CloseCode.INVALID_DATA, CloseCode.PROTOCOL_ERROR):
             cause = f"it breaks the websocket protocol: {closed.sent.reason}"
             await feed.reject("(not read)", UnfitValueError(cause))
+
+
+async def _receive_leniently(client: ServerConnection) -> Frame:
+    """Return the next message. Left to decode it, the library would hang up at a stray byte."""
+    data = await client.recv(decode=False)
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data

@@ -121,7 +121,7 @@ async def test_formats(options, sent, rows):
     ("format", "sent"),
     [
         ("jsonl", b'{"a":1}\n{"a":\n{"a":2}\n'),
-        ("jsonl", b'{"a":1}\n{"a":"\xff"}\n{"a":2}\n'),
+        ("jsonl", b'{"a":1}\n{"a":\xff}\n{"a":2}\n'),
         ("jsonl", b'{"a":1}\n{"a":' + b"[" * 100_000 + b'\n{"a":2}\n'),
         ("csv", b"a\n1\n1,2\n2\n"),
         ("csv", b'a\n1\n"open\n2\n'),

@@ -51,10 +51,8 @@ def test_an_open_quote_waits_for_more_only_if_more_can_come():
     assert "no closing one" in str(next(reader.rows(b'"a\n')).fault)
 
 
-@pytest.mark.parametrize(
-    "message", [b'{"x": NaN, "price": 1e9999999999999999999999}', b'{"x": NaN, "y": "\\ud800"}']
-)
-def test_pythons_floats_let_nothing_else_through(message):
+def test_pythons_floats_let_nothing_else_through():
+    message = b'{"x": NaN, "price": 1e9999999999999999999999}'
     with pytest.raises(ValueError, match="malformed"):
         rows("jsonl", message, schema={"x": float, "price": Decimal})
 

@@ -6,9 +6,14 @@ JSON is read by `connect.Decoder`, straight into a job's records.
 from streamtable.connect.formats.delimited import CsvReader, CsvRow
 from streamtable.connect.formats.encoders import Encoder, encoder_for
 from streamtable.connect.formats.lines import LineSplitter, TooLong
-from streamtable.connect.formats.messages import MessageFormat, message_reader, send_messages
+from streamtable.connect.formats.messages import (
+    MessageFormat,
+    message_reader,
+    read_json,
+    send_messages,
+)
 
 __all__ = [
     "CsvReader", "CsvRow", "Encoder", "LineSplitter", "MessageFormat", "TooLong", "encoder_for",
-    "message_reader", "send_messages",
+    "message_reader", "read_json", "send_messages",
 ]  # fmt: skip

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import msgspec
 
 from streamtable.connect.formats.delimited import CsvReader
+from streamtable.connect.formats.irregular import Warn, decode_text, read_irregular
 from streamtable.connect.formats.lines import TooLong
 from streamtable.runtime.feed import Feed
 from streamtable.types.errors import UnfitValueError, one_of
@@ -16,11 +17,33 @@ from streamtable.types.schema import Row
 MessageFormat: TypeAlias = Literal["jsonl", "csv", "lines"]
 _Read: TypeAlias = Callable[[bytes], list[Any]]
 
+_IRREGULAR = (msgspec.DecodeError, UnicodeError)
 _NULLS = frozenset({"NA", "N/A", "NULL", "\\N"})
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,18})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?")
 
 
-def message_reader(format: MessageFormat, decoder: Decoder, columns: Sequence[str] = ()) -> _Read:
+def read_json(decoder: Decoder, message: bytes | str, warn: Warn | None = None) -> list[Any]:
+    """Return the records of a message: JSON objects, or arrays of them, one after another.
+
+    It raises as `decoder.json` does. Among the `faults` of a `PartlyUnfitError`, a whole document
+    or a stretch that is no JSON is bytes.
+
+    Args:
+        warn: Such as `feed.warn`. It is told if a stray byte or half a character became U+FFFD.
+    """
+    try:
+        return decoder.json(message)
+    except _IRREGULAR as error:
+        return read_irregular(decoder, message, error, warn)
+
+
+def message_reader(
+    format: MessageFormat,
+    decoder: Decoder,
+    columns: Sequence[str] = (),
+    *,
+    warn: Warn | None = None,
+) -> _Read:
     """Return a function from each message of one connection to its records.
 
     It raises `ValueError` or `RecursionError` for a bad one. A blank message is a row only in
@@ -28,16 +51,24 @@ def message_reader(format: MessageFormat, decoder: Decoder, columns: Sequence[st
 
     Args:
         columns: CSV's, in order. Without them, or if it names one, the first row is a header.
+        warn: As for `read_json`.
     """
     one_of(format, "format", get_args(MessageFormat))
 
     def json(message: bytes) -> list[Any]:
-        return decoder.json(message) if message.strip() else []
+        try:  # `read_json`, without the cost of a call
+            return decoder.json(message) if message.strip() else []
+        except _IRREGULAR as error:
+            return read_irregular(decoder, message, error, warn)
 
     def line(message: bytes) -> list[Any]:
-        return [decoder.convert({"line": message.removesuffix(b"\r").decode(errors="replace")})]
+        try:
+            text = message.removesuffix(b"\r").decode()
+        except UnicodeDecodeError:
+            text = decode_text(message.removesuffix(b"\r"), warn)
+        return [decoder.convert({"line": text})]
 
-    return {"jsonl": json, "lines": line, "csv": _CsvMessages(decoder, columns).read}[format]
+    return {"jsonl": json, "lines": line, "csv": _CsvMessages(decoder, columns, warn).read}[format]
 
 
 async def send_messages(
@@ -74,14 +105,16 @@ async def send_messages(
 class _CsvMessages:
     """With no sample of a column to judge by, this gives each cell a type by itself."""
 
-    def __init__(self, decoder: Decoder, columns: Sequence[str]) -> None:
-        self._decoder, self._columns = decoder, list(columns)
+    def __init__(self, decoder: Decoder, columns: Sequence[str], warn: Warn | None) -> None:
+        self._decoder, self._columns, self._warn = decoder, list(columns), warn
         self._types = {name: field.type for name, field in (decoder.schema or {}).items()}
         self._csv = CsvReader(tidy=False)
 
     def read(self, message: bytes) -> list[Any]:
         records = []
         for _, cells, fault in self._csv.rows(message) if message.strip() else ():
+            if isinstance(fault, UnicodeDecodeError):
+                return self.read(decode_text(message, self._warn).encode())
             if fault is not None:
                 raise fault
             if cells and not self._csv.names:

@@ -45,7 +45,7 @@ async def test_a_schema_reads_numeric_text_and_exact_decimals():
 
 @pytest.mark.parametrize("schema", [None, {"n": int}])
 async def test_garbage_is_a_bad_row_that_neither_joins_nor_harms_its_neighbours(schema):
-    garbage = ['{"n":', "9}", '{"n": 8} {"n": 9}', "", "42", "null", "[1]", b"\xff\x00", "<html>"]
+    garbage = ['{"n":', "9}", '{"n": 8}, "m": 9}', "", "42", "null", "[1]", b"\xff\x00", "<html>"]
     script = [step for n, bad in enumerate(garbage) for step in ({"n": n}, bad)]
     bad_rows = []
     rows = await read_once([*script, raw(b"\x81\x01\xfe")], bad_rows.append, schema=schema)
