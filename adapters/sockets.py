@@ -18,6 +18,7 @@ from streamtable.adapters._endpoint import (
     reason,
     receive,
 )
+from streamtable.adapters._unsendable import ENCODING_ERRORS, unsendable
 from streamtable.connect import (
     Row,
     Schema,
@@ -262,7 +263,11 @@ class _Writer:
 
             async def send(rows: list[Row]) -> None:
                 for some in [[row] for row in rows] if datagrams else [rows]:
-                    await self._send(sock, encoder.encode(some), context)
+                    try:
+                        packet = encoder.encode(some)
+                    except ENCODING_ERRORS as error:
+                        raise unsendable(some, self, error) from None
+                    await self._send(sock, packet, context)
 
             async with contextlib.nullcontext() if datagrams else _ignoring_answers(sock):
                 if header := encoder.opening():

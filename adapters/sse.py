@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import streamtable as st
+from streamtable.adapters._redirects import REDIRECTS, Route
 from streamtable.connect import (
     SchemaLike,
     brief,
@@ -178,7 +179,6 @@ class _Source:
             headers=_HEADERS,
             verify=self.ssl or True,
             timeout=httpx.Timeout(_CONNECT_SECONDS, read=self.stale_seconds),
-            follow_redirects=True,
         )
         reader = _Reader(self, client, feed)
         async with client:
@@ -200,20 +200,16 @@ class _Reader:
     async def session(self, opened: Callable[[], None]) -> None:
         """Read one connection to its end, as `keep_connected` asks."""
         source, feed, httpx = self._source, self._feed, require("httpx", "sse")
-        headers = httpx.Headers(source.headers, encoding="utf-8")
-        if feed.position:
-            headers["Last-Event-ID"] = feed.position
         parser = _Parser(source.max_size, feed.position)
         try:
-            async with self._client.stream("GET", source.url, headers=headers) as response:
-                self._check(response)
+            async with self._open() as response:
                 opened()
                 feed.connected = True
                 async with contextlib.aclosing(response.aiter_raw()) as chunks:
                     async for chunk in chunks:
                         await self._send(parser.events(chunk))
                         self._retry = self._retry if parser.retry is None else parser.retry
-        except httpx.HTTPError as error:
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
             what = "Lost" if feed.connected else "Cannot connect to"
             why = "no answer in time" if isinstance(error, httpx.TimeoutException) else error
             message = f"{what} {self.name} ({str(why) or 'the connection broke'})."
@@ -223,19 +219,37 @@ class _Reader:
         if source.backoff is not None:
             raise DisconnectedError(f"{self.name} closed the connection.", self._retry)
 
-    def _check(self, response: Any) -> None:
+    @contextlib.asynccontextmanager
+    async def _open(self) -> AsyncIterator[Any]:
+        """Give the stream. Left to follow redirects, httpx would take the headers anywhere."""
+        route = Route.start(self._source.url, self._source.headers)
+        while True:
+            headers = require("httpx", "sse").Headers(route.headers, encoding="utf-8")
+            if self._feed.position:
+                headers["Last-Event-ID"] = self._feed.position
+            async with self._client.stream("GET", route.url, headers=headers) as response:
+                if response.status_code not in REDIRECTS:
+                    self._check(response, route.label)
+                    yield response
+                    return
+            before, route = route, route.follow(response.headers.get("Location"))
+            (host, port), (new_host, new_port) = before.address, route.address
+            if route.has_left and host == new_host and port != new_port:
+                self._client.cookies.clear()  # which do not tell one port from another
+
+    def _check(self, response: Any, name: str) -> None:
         if response.status_code == HTTPStatus.NO_CONTENT:
             raise _NoMoreEventsError
         if response.status_code != HTTPStatus.OK:
-            raise http_error(self.name, response.status_code, response.headers.get("Retry-After"))
+            raise http_error(name, response.status_code, response.headers.get("Retry-After"))
         kind = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
         if kind != "text/event-stream":
             raise DisconnectedError(
-                f"{self.name} is not a stream of server-sent events: its Content-Type is "
+                f"{name} is not a stream of server-sent events: its Content-Type is "
                 f"{brief(kind)}. If it is a file, download it first."
             )
         if response.headers.get("Content-Encoding", "identity") != "identity":
-            raise st.Error(f"{self.name} compresses its events, though it was asked not to.")
+            raise st.Error(f"{name} compresses its events, though it was asked not to.")
 
     async def _send(self, events: Iterable[_Event]) -> None:
         wanted = self._source.events

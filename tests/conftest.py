@@ -1,4 +1,5 @@
 import asyncio
+import os
 import signal
 
 import pytest
@@ -8,6 +9,12 @@ from tests.support import open_descriptors
 
 # A shell starts a background command with SIGINT ignored, which our children would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# The clients obey proxy variables, and no test's traffic may go to a developer's proxy. They stay
+# set for the tests that install packages.
+os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join(
+    filter(None, ["127.0.0.1,localhost,::1", os.getenv("no_proxy"), os.getenv("NO_PROXY")])
+)
 
 LOOPS = {"asyncio": asyncio.new_event_loop, "uvloop": uvloop.new_event_loop}
 

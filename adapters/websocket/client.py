@@ -11,7 +11,7 @@ from streamtable import PlanError
 from streamtable.adapters.websocket.connection import Connection
 from streamtable.adapters.websocket.dialing import dial
 from streamtable.adapters.websocket.frames import MAX_SIZE, Frame, to_frame
-from streamtable.adapters.websocket.target import Target
+from streamtable.adapters.websocket.target import parse_target
 from streamtable.connect import Row, brief, parse_headers, signature_of, whole_number
 from streamtable.connect.reconnecting import DisconnectedError
 from streamtable.connect.tasks import call, cancel_and_wait
@@ -27,6 +27,9 @@ PING_SECONDS = 20.0
 
 class Client:
     """Checks the options of a connection, and makes any number of connections by them.
+
+    Args:
+        sends_messages: Its user does, apart from subscriptions and heartbeats.
 
     Attributes:
         name: The same in every run, and free of secrets.
@@ -44,11 +47,12 @@ class Client:
         subscribe_every: Duration | None = None,
         stale_after: Duration | None = None,
         max_size: int = MAX_SIZE,
+        sends_messages: bool = True,
     ) -> None:
         if callable(url):
             self.name = f"the websocket of {getattr(url, '__name__', type(url).__name__)}"
         else:
-            self.name = Target(url).name
+            self.name = parse_target(url).name
         if not callable(headers):
             parse_headers(headers)
         if heartbeat is not None and not (
@@ -58,6 +62,10 @@ class Client:
                 f'heartbeat takes a period and a message, as in ("20s", {{"op": "ping"}}), '
                 f"not {brief(heartbeat)}."
             )
+        if heartbeat is not None:
+            to_frame(heartbeat[1], "heartbeat")
+        if not callable(subscribe):
+            _subscriptions(subscribe)
         if ssl is not None and not isinstance(ssl, SSLContext):
             raise PlanError(f"ssl takes an ssl.SSLContext, not {brief(ssl)}.")
         self._options = [
@@ -67,6 +75,7 @@ class Client:
         self.resumes = any(takes_row for _, takes_row in self._options)
         self.max_size = whole_number(max_size, "max_size")
         self._ssl = ssl
+        self._sends_messages = sends_messages or heartbeat is not None
         self._heartbeat = heartbeat and (_seconds(heartbeat[0], "heartbeat"), heartbeat[1])
         self._pace = 0 if subscribe_every is None else _seconds(subscribe_every, "subscribe_every")
         self._stale_after = None if stale_after is None else _seconds(stale_after, "stale_after")
@@ -78,16 +87,19 @@ class Client:
         last_row: Row | None = None,
         url: str | None = None,
     ) -> AsyncIterator[Connection]:
-        """Give an open connection, whose first subscription, or all unless paced, has been sent."""
+        """Give an open connection, whose first subscription, or all unless paced, has been sent.
+
+        Args:
+            url: That of a replay, in place of its own. No proxy is used for it.
+        """
         own_url, headers, subscribe = await self._current_options(last_row)
-        if not isinstance(subscribe, list | tuple):
-            subscribe = [] if subscribe is None else [subscribe]
-        subscriptions = [to_frame(message) for message in subscribe]
+        subscriptions = _subscriptions(subscribe)
+        sends = self._sends_messages or bool(subscriptions)
         at_once = 1 if self._pace else len(subscriptions)
-        connection = Connection(Target(url or own_url, headers), self.max_size, on_messages)
+        connection = Connection(parse_target(url or own_url, headers), self.max_size, on_messages)
         chores: list[asyncio.Task[None]] = []
         try:
-            await dial(connection, self._ssl, self.max_size)
+            await dial(connection, self._ssl, sends_messages=sends, direct=url is not None)
             connection.send(*subscriptions[:at_once])
             chores += [
                 asyncio.create_task(self._subscribe(connection, subscriptions[at_once:])),
@@ -125,7 +137,7 @@ class Client:
             period, message = self._heartbeat
             while True:
                 await asyncio.sleep(period)
-                connection.send(to_frame(message))
+                connection.send(to_frame(message, "heartbeat"))
 
     async def _watch_for_silence(self, connection: Connection) -> None:
         """Ping a quiet server, and give up on one that is dead or, by `stale_after`, stale."""
@@ -146,6 +158,13 @@ class Client:
             if self._stale_after:
                 due = min(due, connection.last_message + self._stale_after)
             await asyncio.sleep(max(due - now, 0.001))
+
+
+def _subscriptions(subscribe: object) -> list[Frame]:
+    if subscribe is None:
+        return []
+    messages = subscribe if isinstance(subscribe, list | tuple) else [subscribe]
+    return [to_frame(message, "subscribe") for message in messages]
 
 
 def _seconds(duration: Duration, what: str) -> float:

@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 from picows import WSCloseCode, WSFrame, WSListener, WSMsgType, WSProtocolError, WSTransport
 
+from streamtable.adapters._redirects import Route
 from streamtable.adapters.websocket.frames import Frame, too_large
 from streamtable.adapters.websocket.short_reads import shorten_reads
-from streamtable.adapters.websocket.target import Target
 from streamtable.connect.reconnecting import DisconnectedError
 
 _TEXT = WSMsgType.TEXT
@@ -38,7 +38,7 @@ class Connection(WSListener):
 
     def __init__(
         self,
-        target: Target,
+        target: Route,
         max_size: int,
         on_messages: Callable[["Connection", list[Frame]], None],
     ) -> None:
@@ -47,14 +47,14 @@ class Connection(WSListener):
         self.on_pong: Callable[[bytes], None] = lambda payload: None
         self.last_message = self.last_frame = time.monotonic()
         self.paused = False
-        self._max_size, self._on_messages = max_size, on_messages
+        self.max_size, self._on_messages = max_size, on_messages
         self._messages: list[Frame] = []
         self._fragments: bytearray | None = None
         self._fragments_are_text = False
         self._watcher: asyncio.Task[None] | None = None
 
     def on_ws_connected(self, transport: WSTransport) -> None:
-        """Begin. Frames may follow before `ws_connect` has returned."""
+        """Begin. Frames may follow before `dial` has returned."""
         self.transport = transport
         shorten_reads(transport.underlying_transport)
         self.last_message = self.last_frame = time.monotonic()
@@ -132,7 +132,7 @@ class Connection(WSListener):
         if self._fragments is None:
             self._fragments, self._fragments_are_text = bytearray(), kind is _TEXT
         self._fragments += payload
-        if len(self._fragments) > self._max_size:
+        if len(self._fragments) > self.max_size:
             self._fragments = None
             self._end(self._too_large(), WSCloseCode.MESSAGE_TOO_BIG)
         elif is_last:
@@ -152,7 +152,7 @@ class Connection(WSListener):
         messages, self._messages = self._messages, []
         self.last_frame = time.monotonic()
         if self.transport.is_close_frame_sent:  # picows reads on for a while after a refusal
-            messages = [message for message in messages if len(message) <= self._max_size]
+            messages = [message for message in messages if len(message) <= self.max_size]
         if messages and not self.ended.done():
             self.last_message = self.last_frame
             self._on_messages(self, messages)
@@ -177,7 +177,7 @@ class Connection(WSListener):
         return DisconnectedError(f"{self.target.name} broke the websocket protocol: {reason}.")
 
     def _too_large(self) -> TooLargeError:
-        return TooLargeError(f"Cannot read {self.target.name}: {too_large(self._max_size)}.")
+        return TooLargeError(f"Cannot read {self.target.name}: {too_large(self.max_size)}.")
 
     def _can_write(self) -> bool:
         if self.ended.done() or self.transport.is_disconnected:

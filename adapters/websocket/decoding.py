@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from streamtable import Error, Expr, Feed, PlanError, to_json
+from streamtable.adapters._redirects import Route
 from streamtable.adapters.websocket.backlog import Arrival
 from streamtable.adapters.websocket.frames import Frame
-from streamtable.adapters.websocket.target import Target
 from streamtable.connect import (
     Decoder,
     PartlyUnfitError,
@@ -21,6 +21,7 @@ from streamtable.connect import (
     parse_schema,
 )
 from streamtable.connect.formats import read_json
+from streamtable.connect.reconnecting import DisconnectedError
 
 _KEEPALIVES = ("ping", "pong", b"ping", b"pong")
 _OPEN = Decoder(None)
@@ -31,6 +32,7 @@ class Format:
 
     Attributes:
         schema: The table's columns, `received_at` included; None if it is open.
+        errors: Marks the server's error messages, fatal or not.
     """
 
     def __init__(
@@ -39,10 +41,16 @@ class Format:
         decode: Callable[[Any], Any] | None,
         received_at: str | None,
         fail_on: Expr | None = None,
+        reconnect_on: Expr | None = None,
     ) -> None:
         self.schema = None if schema is None else parse_schema(schema)
         self.decode = frame_function(decode, "decode")
         self.fail_on = None if fail_on is None else Predicate(fail_on, "fail_on", self.schema)
+        self.errors = self.fail_on
+        if reconnect_on is not None:
+            self.errors = Predicate(reconnect_on, "reconnect_on", self.schema)
+            if fail_on is not None:  # as one, so that a message is decoded once for both
+                self.errors = Predicate(fail_on | reconnect_on, "reconnect_on", self.schema)
         self.received_at = received_at
         if received_at is None:
             return
@@ -73,13 +81,17 @@ class Intake:
 
     Args:
         resumes: Keep the last row, with all of its columns, as the feed's position.
+
+    Attributes:
+        farewell: Quotes the first message that `reconnect_on` has marked.
     """
 
     def __init__(self, format: Format, feed: Feed, resumes: bool = False) -> None:
+        self.farewell: DisconnectedError | None = None
         self._format, self._feed = format, feed
         self._whole = Decoder(format.schema) if resumes else None
 
-    async def send(self, arrival: Arrival, target: Target | None = None) -> None:
+    async def send(self, arrival: Arrival, target: Route | None = None) -> None:
         """Send the rows of these messages, and report those that have none."""
         if (records := self._decode_together(arrival.frames)) is not None:
             await self._send(records, arrival.frames[-1], arrival.time)
@@ -87,7 +99,7 @@ class Intake:
         records, last = [], None
         for frame in arrival.frames:
             try:
-                decoded, origin = self._decode(frame)
+                decoded, origin = self._decode(frame, target)
             except PartlyUnfitError as partly:
                 await self._send(records + partly.records, partly.last or last, arrival.time)
                 records = []
@@ -110,30 +122,39 @@ class Intake:
 
     def _decode_together(self, frames: list[Frame]) -> list[Any] | None:
         """Return a record for each frame in the usual case, in which each is one good row."""
-        fail_on = self._format.fail_on
+        errors = self._format.errors
         if self._format.decode is None:
             with contextlib.suppress(Exception):
-                if not (fail_on and fail_on.holds_for_any(fail_on.decoder.json_objects(frames))):
+                if not (errors and errors.holds_for_any(errors.decoder.json_objects(frames))):
                     return self._feed.decoder.json_objects(frames)
         return None
 
-    def _decode(self, frame: Frame) -> tuple[list[Any], Frame | Row]:
+    def _decode(self, frame: Frame, target: Route | None) -> tuple[list[Any], Frame | Row]:
         """Return a frame's records, and where the last can be had with all of its columns."""
-        decode, fail_on = self._format.decode, self._format.fail_on
-        if fail_on and _is_error(frame, fail_on):
-            raise _ServerError(frame)
+        decode, errors = self._format.decode, self._format.errors
+        if errors and _is_error(frame, errors):
+            self._take_error(frame, target)
         if decode is None:
             return read_json(self._feed.decoder, frame, self._feed.warn), frame
         result = decode(frame)
         if isinstance(result, str | bytes):  # JSON text, as after decompressing
-            if fail_on and _is_error(result, fail_on):
-                raise _ServerError(result)
+            if errors and _is_error(result, errors):
+                self._take_error(result, target)
             return read_json(self._feed.decoder, result, self._feed.warn), result
         rows = _OPEN.produced(result)
         for row in rows:
-            if fail_on and _is_error(row, fail_on):
-                raise _ServerError(str(row))
+            if errors and _is_error(row, errors):
+                self._take_error(row, target)
         return self._feed.decoder.convert_message(rows), rows[-1] if rows else frame
+
+    def _take_error(self, message: Frame | Row, target: Route | None) -> None:
+        """Raise for a fatal message. Any other is still read, as rows may share its frame."""
+        assert target is not None
+        text = message.decode(errors="replace") if isinstance(message, bytes) else str(message)
+        said = f"{target.name} sent an error message: {target.secrets.quote(text)}"
+        if self._format.fail_on and _is_error(message, self._format.fail_on):
+            raise _ServerError(said)
+        self.farewell = self.farewell or DisconnectedError(said)
 
     async def _send(self, records: list[Any], last: Frame | Row | None, time: float) -> None:
         if not records or last is None:
@@ -146,10 +167,9 @@ class Intake:
                 position[column] = moment
         await self._feed.send_records(records, position)
 
-    async def _report(self, frame: Frame, error: Exception, target: Target | None) -> None:
+    async def _report(self, frame: Frame, error: Exception, target: Route | None) -> None:
         if isinstance(error, _ServerError):
-            assert target is not None
-            raise Error(f"{target.name} sent an error message: {target.secrets.quote(error.text)}")
+            raise Error(str(error))
         if isinstance(error, RecursionError):
             error = UnfitValueError("it is nested deeper than Python's recursion limit")
         if target is not None:
@@ -158,8 +178,7 @@ class Intake:
 
 
 class _ServerError(Exception):
-    def __init__(self, frame: Frame) -> None:
-        self.text = frame if isinstance(frame, str) else frame.decode(errors="replace")
+    """A message that `fail_on` marks, until the rows before it have been sent."""
 
 
 def _is_error(message: Frame | Row, fail_on: Predicate) -> bool:
@@ -177,7 +196,7 @@ def _is_error(message: Frame | Row, fail_on: Predicate) -> bool:
     return fail_on.holds_for_any(records)
 
 
-def _hidden(frame: Frame, target: Target) -> Frame:
+def _hidden(frame: Frame, target: Route) -> Frame:
     if isinstance(frame, str):
         return target.secrets.hide(frame)
     return target.secrets.hide(frame.decode("latin-1")).encode("latin-1")

@@ -1,43 +1,100 @@
 """Opens a client connection, and turns each way in which that can fail into a clear error."""
 
 import asyncio
-import contextlib
 import functools
-import re
 import socket
 import ssl
 
-import picows
-
 from streamtable import Error
 from streamtable.adapters._endpoint import connect_to_any, reason
+from streamtable.adapters._redirects import REDIRECTS, Route
+from streamtable.adapters.websocket.answers import Answer, AnswerReader
 from streamtable.adapters.websocket.connection import Connection
-from streamtable.adapters.websocket.frames import SILENT
-from streamtable.adapters.websocket.short_reads import READ_BYTES, TLS_BUFFER_BYTES
-from streamtable.adapters.websocket.target import Target
+from streamtable.adapters.websocket.handshake import shake_hands
+from streamtable.adapters.websocket.proxies import Proxy, proxy_for
 from streamtable.connect.reconnecting import DisconnectedError, http_error
-from streamtable.connect.tasks import wait_out
 
 OPEN_SECONDS = 10.0
 
-_STATUS = re.compile(rb"HTTP/\S+ (\d{3})")
 _default_context = functools.cache(ssl.create_default_context)
 
 
-async def dial(connection: Connection, context: ssl.SSLContext | None, max_size: int) -> None:
-    """Open `connection`. The caller closes it, even if this fails or is cancelled."""
-    target = connection.target
-    if target.secure and context is None:
-        context = await asyncio.to_thread(_default_context)  # it reads every trusted certificate
+async def dial(
+    connection: Connection, context: ssl.SSLContext | None, *, sends_messages: bool, direct: bool
+) -> None:
+    """Open `connection`. The caller closes it, even if this fails or is cancelled.
+
+    Args:
+        sends_messages: So it must not be redirected to another server.
+        direct: Whatever proxy the environment names.
+    """
+    route = connection.target
+    while answer := await _ask(connection, route, context, None if direct else proxy_for(route)):
+        if answer.status >= 400:
+            raise http_error(route.label, answer.status, answer.headers.get("retry-after"))
+        if answer.status not in REDIRECTS:
+            raise DisconnectedError(f"{route.label} did not answer as a websocket server does.")
+        route = route.follow(answer.headers.get("location"), sends_messages=sends_messages)
+
+
+async def _ask(
+    connection: Connection, route: Route, context: ssl.SSLContext | None, proxy: Proxy | None
+) -> Answer | None:
+    """Make one request, and return the answer unless it has opened the connection."""
+    tls = (context or await _system_context()) if route.secure else None
+    transports: list[asyncio.Transport] = []
     try:
         async with asyncio.timeout(OPEN_SECONDS):
-            with await _connect_socket(*target.address) as sock:
-                await _shake_hands(sock, connection, context, max_size)
-    except (OSError, picows.WSError) as error:
-        failure = _explain(error, target)
-    else:
-        return
-    raise failure  # out here it has no context, which could show the server's answer in full
+            reader = await _connect(route, tls, proxy, transports)
+            refusal = await shake_hands(transports[-1], reader, route, connection)
+        if refusal is None:
+            transports.clear()
+        return refusal
+    except OSError as error:
+        failure = _explain(error, route, proxy)
+    finally:
+        for transport in reversed(transports):
+            transport.abort()
+        await asyncio.sleep(0)  # in which they close
+    raise failure  # out here it has no context, which could show a secret
+
+
+async def _connect(
+    route: Route, tls: ssl.SSLContext | None, proxy: Proxy | None, opened: list[asyncio.Transport]
+) -> AnswerReader:
+    """Reach the server. Each transport goes into `opened`, and the last has the returned reader."""
+    host, port = route.address
+    if proxy is None:
+        return await _wrap(await _connect_socket(host, port), tls, host, opened)
+    if proxy.url.scheme.startswith("socks"):
+        return await _wrap(await proxy.connect_by_socks(host, port), tls, host, opened)
+    proxy_tls = await _system_context() if proxy.url.scheme == "https" else None
+    await _wrap(await _connect_socket(*proxy.address), proxy_tls, proxy.address[0], opened)
+    await proxy.tunnel(opened[-1], host, port)
+    if opened[-1].is_closing():
+        raise ConnectionError("the proxy hung up")
+    reader = AnswerReader(route.secure)
+    if tls is None:
+        opened[-1].set_protocol(reader)
+        return reader
+    loop = asyncio.get_running_loop()
+    if (secured := await loop.start_tls(opened[-1], reader, tls, server_hostname=host)) is None:
+        raise ConnectionError
+    opened.append(secured)
+    return reader
+
+
+async def _wrap(
+    sock: socket.socket, tls: ssl.SSLContext | None, host: str, opened: list[asyncio.Transport]
+) -> AnswerReader:
+    transport, reader = await asyncio.get_running_loop().create_connection(
+        lambda: AnswerReader(tls is not None),
+        sock=sock,
+        ssl=tls,
+        server_hostname=host if tls else None,
+    )
+    opened.append(transport)
+    return reader
 
 
 async def _connect_socket(host: str, port: int) -> socket.socket:
@@ -47,44 +104,11 @@ async def _connect_socket(host: str, port: int) -> socket.socket:
     return await connect_to_any(addresses, socket.socket, OPEN_SECONDS / min(len(found), 3))
 
 
-async def _shake_hands(
-    sock: socket.socket, connection: Connection, context: ssl.SSLContext | None, max_size: int
-) -> None:
-    # Cancelling picows during its handshake would leave its socket open. So it gets a duplicate,
-    # and is interrupted by an end of input on the original.
-    opening = asyncio.create_task(
-        picows.ws_connect(
-            lambda: connection,
-            connection.target.url,
-            ssl_context=context,
-            extra_headers=connection.target.headers,
-            socket_factory=lambda _: sock.dup(),
-            max_frame_size=max_size,
-            max_redirects=0,
-            enable_auto_pong=False,
-            websocket_handshake_timeout=None,
-            logger_name=SILENT,
-            read_buffer_init_size=TLS_BUFFER_BYTES if connection.target.secure else READ_BYTES,
-            # It logs a traceback when a TLS handshake is cut off, and can leave a closed socket
-            # registered with the event loop.
-            use_aiofastnet=False,
-        )
-    )
-    try:
-        _, listener = await asyncio.shield(opening)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            sock.shutdown(socket.SHUT_RD)
-        await wait_out([opening], patience=1)
-        await asyncio.sleep(0)  # in which its transport closes
-        raise
-    if listener is None:
-        raise ConnectionError("it hung up without answering")
+async def _system_context() -> ssl.SSLContext:
+    return await asyncio.to_thread(_default_context)  # it reads every trusted certificate
 
 
-def _explain(error: Exception, target: Target) -> Error:
-    if isinstance(error, picows.WSHandshakeError):
-        return _explain_answer(error, target)
+def _explain(error: OSError, route: Route, proxy: Proxy | None) -> Error:
     if isinstance(error, TimeoutError):
         why = f"no answer within {OPEN_SECONDS:g} s"
     elif isinstance(error, ssl.SSLCertVerificationError):
@@ -94,20 +118,13 @@ def _explain(error: Exception, target: Target) -> Error:
         )
     elif isinstance(error, ssl.SSLError):
         why = f"TLS failed ({error.reason}). If the server has no TLS, use ws://"
-    elif isinstance(error, OSError) and error.errno:
+    elif error.errno:
         why = reason(error)
     else:
-        why = target.secrets.quote(str(error)) or "it hung up during the TLS handshake"
-    return DisconnectedError(f"Cannot connect to {target.name} ({why}).")
-
-
-def _explain_answer(error: picows.WSHandshakeError, target: Target) -> Error:
-    found = _STATUS.match(error.raw_header or b"")
-    status = int(found[1]) if found else 0
-    header = error.response.headers.get if error.response else {"": ""}.get
-    if status >= 400:
-        return http_error(target.name, status, header("Retry-After"))
-    if status >= 300:  # following it would hand our headers to whoever it names
-        location = target.secrets.quote(header("Location") or "nowhere").partition("?")[0]
-        return DisconnectedError(f"{target.name} redirects to {location} (use that URL instead).")
-    return DisconnectedError(f"{target.name} did not answer as a websocket server does.")
+        why = route.secrets.quote(str(error)) or "it hung up during the TLS handshake"
+    if proxy is None:
+        return DisconnectedError(f"Cannot connect to {route.label} ({why}).")
+    return DisconnectedError(
+        f"Cannot connect to {route.label} through {proxy} ({why}). "
+        "To go direct, add the server to NO_PROXY."
+    )

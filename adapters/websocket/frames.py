@@ -1,9 +1,13 @@
-"""What both directions share: a frame's type, its size limit, and a logger that says nothing."""
+"""What both directions share: a frame, its size limit, and a logger that says nothing."""
 
 import logging
-from typing import TypeAlias
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
 
-from streamtable import to_json
+import msgspec
+
+from streamtable import PlanError, to_json
+from streamtable.adapters._unsendable import ENCODING_ERRORS, complaint
 
 # A whole message, after any fragments are joined: text or binary.
 Frame: TypeAlias = str | bytes
@@ -14,11 +18,32 @@ MAX_SIZE = 16 * 1024 * 1024
 SILENT = logging.Logger("streamtable.websocket", logging.CRITICAL + 1)
 
 
-def to_frame(message: object) -> Frame:
-    """Return text and bytes as they are, and anything else as JSON text."""
-    if isinstance(message, bytearray | memoryview):
+def to_frame(message: object, what: str) -> Frame:
+    """Return text and bytes as they are, and other data as JSON text.
+
+    The complaint about what is no message, for the argument `what`, shows only its type.
+    """
+
+    def check(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return dict(value)
+        if any(hasattr(value, method) for method in ("model_dump", "tolist", "isoformat")):
+            return ""
+        # `to_json` writes the rest as their `str`, which suits a field such as an IP address.
+        if value is message or isinstance(value, Iterable) or str(value).startswith("<"):
+            raise TypeError(f"a {type(value).__name__} is not data")
+        return ""
+
+    if isinstance(message, bytes | bytearray | memoryview):
         return bytes(message)
-    return message if isinstance(message, str | bytes) else to_json(message)
+    try:
+        msgspec.json.encode(message, enc_hook=check)
+        return message if isinstance(message, str) else to_json(message)
+    except ENCODING_ERRORS as error:
+        raise PlanError(
+            f"A message for {what} {complaint(error)}. Give text, bytes, or data for JSON such "
+            "as a dict."
+        ) from None
 
 
 def too_large(max_size: int) -> str:

@@ -32,6 +32,7 @@ def read(
     decode: Callable[[Any], Any] | None = None,
     reply: Callable[[Any], Any] | None = None,
     fail_on: Expr | None = None,
+    reconnect_on: Expr | None = None,
     received_at: str | None = None,
     overflow: Overflow = "block",
     buffer_size: int = 10_000,
@@ -57,6 +58,7 @@ def read(
         decode: Turns a frame into a row, several rows, JSON text, or None to ignore it.
         reply: Turns a frame into an answer to send, or None. The frame is still read.
         fail_on: Marks the server's error messages, which end the job. It may name any field.
+        reconnect_on: Marks, likewise, those that call for a new connection, unless `fail_on` does.
         received_at: A column to add, with the time at which each message came.
         overflow: What to do once `buffer_size` messages wait: "block" stops reading the socket;
             "drop_oldest" and "drop_newest" read on, and count what they drop.
@@ -75,6 +77,7 @@ def read(
         subscribe_every=subscribe_every,
         stale_after=stale_after,
         max_size=max_size,
+        sends_messages=reply is not None,
     )
     one_of(overflow, "overflow", get_args(Overflow))
     waits = Backoff.parse(backoff)
@@ -82,7 +85,7 @@ def read(
         str(replay or client.name),
         client,
         replay,
-        Format(schema, decode, received_at, fail_on),
+        Format(schema, decode, received_at, fail_on, reconnect_on),
         frame_function(reply, "reply"),
         waits if reconnect and replay is None else None,
         whole_number(buffer_size, "buffer_size"),
@@ -136,8 +139,8 @@ class _Session:
         error = connection.ended.result()
         if isinstance(error, TooLargeError) and source.backoff is not None:
             await feed.reject("(not read)", UnfitValueError(too_large(source.client.max_size)))
-        if error is not None:
-            raise error
+        if (cause := self._intake.farewell or error) is not None:
+            raise cause
 
     async def _drain(self, connection: Connection) -> None:
         backlog, turn = self._backlog, Turn()
@@ -148,6 +151,8 @@ class _Session:
                 turn = Turn()
                 continue
             await self._intake.send(backlog.take(), connection.target)
+            if self._intake.farewell:  # what has come already is still read
+                connection.give_up("asked for a new connection")
             if not backlog.blocks:
                 connection.pause(False)
             if backlog:
@@ -172,7 +177,7 @@ class _Session:
         assert self._source.reply is not None
         try:
             if (answer := self._source.reply(frame)) is not None:
-                connection.send(to_frame(answer))
+                connection.send(to_frame(answer, "reply"))
         except Exception as error:
             self._feed.counters["failed_replies"] += 1
             cause = connection.target.secrets.quote(f"{type(error).__name__}: {error}")

@@ -12,6 +12,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 
 from streamtable import PlanError, Sink, SinkContext, View, outbox, to_json
+from streamtable.adapters._unsendable import ENCODING_ERRORS, to_texts, unsendable
 from streamtable.adapters.websocket.hosting import (
     LOOPBACK,
     MAX_CLIENTS,
@@ -90,7 +91,7 @@ class _Broadcast:
 
                 async def write(rows: list[Row]) -> None:
                     if server.handlers:  # encoded once, however many there are
-                        await publish([{"text": to_json(row)} for row in rows])
+                        await publish([{"text": text} for text in to_texts(rows, self)])
 
                 yield write
             await self._see_off(server, context)
@@ -109,7 +110,11 @@ class _Broadcast:
             turn = Turn()
             async with view.subscribe() as changes:
                 async for change in changes:
-                    await client.send(to_json(change))
+                    try:
+                        text = to_json(change)
+                    except ENCODING_ERRORS as error:
+                        raise unsendable([change], self, error) from None
+                    await client.send(text)
                     context.counters["sent"] += 1
                     await turn.yield_if_over()
             await client.close()

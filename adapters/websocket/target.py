@@ -1,31 +1,15 @@
 """The URL and headers of one connection, checked."""
 
-import base64
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from streamtable import PlanError
-from streamtable.connect import Secrets, hide_secrets, parse_headers
+from streamtable.adapters._redirects import Route
+from streamtable.connect import parse_headers
 
 
-class Target:
-    """Where to connect.
-
-    Attributes:
-        url: Without its login, which has become an Authorization header.
-        name: The URL as it may be shown.
-    """
-
-    def __init__(self, url: object, headers: object = None) -> None:
-        parts = parse_url(url)
-        self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment="").geturl()
-        self.name = hide_secrets(self.url)
-        self.secure = parts.scheme == "wss"
-        self.address = (parts.hostname or "", parts.port or (443 if self.secure else 80))
-        self.headers = parse_headers(headers)
-        if parts.username is not None and "authorization" not in map(str.lower, self.headers):
-            login = unquote(f"{parts.username}:{parts.password or ''}").encode()
-            self.headers["Authorization"] = f"Basic {base64.b64encode(login).decode()}"
-        self.secrets = Secrets(parts.geturl(), self.headers)
+def parse_target(url: object, headers: object = None) -> Route:
+    """Return the first request of a connection."""
+    return Route.start(parse_url(url).geturl(), parse_headers(headers))
 
 
 def parse_url(url: object) -> SplitResult:

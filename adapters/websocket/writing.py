@@ -7,7 +7,8 @@ from collections.abc import AsyncIterator, Callable
 from ssl import SSLContext
 from typing import Any
 
-from streamtable import Error, Sink, SinkContext, to_json
+from streamtable import Error, Sink, SinkContext
+from streamtable.adapters._unsendable import to_texts
 from streamtable.adapters.websocket.client import Client, Fresh, Headers
 from streamtable.connect import Row, Write
 from streamtable.connect.reconnecting import DEFAULT_BACKOFF, Backoff, keep_connected
@@ -79,7 +80,7 @@ class _Writer:
     async def write(self, rows: list[Row]) -> None:
         for start in range(0, len(rows), _ROWS_A_PING):
             await self.wait_until(self._has_room)
-            parcel = [to_json(row) for row in rows[start : start + _ROWS_A_PING]]
+            parcel = to_texts(rows[start : start + _ROWS_A_PING], self._client.name)
             self._parcels.append(parcel)
             self._rows += len(parcel)
             self._bytes += sum(map(len, parcel))

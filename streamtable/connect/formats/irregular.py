@@ -16,7 +16,7 @@ Warn: TypeAlias = Callable[[str, str], None]
 _GAP = re.compile(r"[ \t\r\n\x1e\x00\ufeff]*")
 _ENDS_CLEANLY = re.compile(r"[ \t]*(?:[\r\n\x1e\x00\ufeff{\[]|\Z)")
 # An object that is nested in a document of several lines is indented.
-_FRESH_START = re.compile(r"\n(?=\{)|[\x1e\x00]")
+_FRESH_START = re.compile(r"[\n\x1e\x00](?=\[?\{)")
 _HALF_CHARACTER = re.compile(
     r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2}|[\ud800-\udfff])", re.IGNORECASE
 )
@@ -92,7 +92,7 @@ def _documents(text: str) -> Iterator[str]:
 
 
 def _leading_documents(text: str) -> tuple[list[str], str]:
-    documents, end = [], 0
+    documents, end = list[str](), 0
     while (gap := _GAP.match(text, end)) and (start := gap.end()) < len(text):
         try:
             _, end = _scan(text, start)

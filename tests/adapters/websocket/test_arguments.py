@@ -1,5 +1,7 @@
 """Wrong arguments are refused at the call, and secrets are never shown."""
 
+import asyncio
+import ipaddress
 import logging
 import traceback
 
@@ -8,7 +10,7 @@ import pytest
 import streamtable as st
 from streamtable import col
 from streamtable.adapters import websocket
-from tests.adapters.websocket.peers import QUICK, close, refusing, server
+from tests.adapters.websocket.peers import QUICK, close, read_once, refusing, server
 
 URL = "ws://127.0.0.1:1"
 SECRETS = ["Passw0rd-1", "Path-S3cret", "Query-S3cret", "Header-S3cret"]
@@ -37,6 +39,14 @@ async def later(frame):
         (lambda: websocket.read(URL, headers=SECRETS[3]), "must be a dict"),
         (lambda: websocket.read(URL, heartbeat="20s"), "a period and a message"),
         (lambda: websocket.read(URL, heartbeat=(20, "ping")), "needs a unit"),
+        (lambda: websocket.read(URL, subscribe=asyncio.Queue()), "a Queue is not data"),
+        (lambda: websocket.read(URL, subscribe=iter(SECRETS)), "subscribe.*not data"),
+        (lambda: websocket.read(URL, subscribe=["a", later]), "a function is not data"),
+        (lambda: websocket.read(URL, subscribe={"args": {SECRETS[0]: 1}.keys()}), "dict_keys"),
+        (lambda: websocket.read(URL, subscribe={(1, 2): SECRETS[0]}), "cannot be encoded"),
+        (lambda: websocket.write(URL, subscribe=SECRETS[0] + "\ud83d"), "half a character"),
+        (lambda: websocket.write(URL, heartbeat=("1s", object())), "heartbeat.*not data"),
+        (lambda: websocket.read(URL, reconnect_on="error"), "reconnect_on takes an expression"),
         (lambda: websocket.read(URL, stale_after=30), "needs a unit"),
         (lambda: websocket.read(URL, backoff="1s"), "first and the longest"),
         (lambda: websocket.read(URL, overflow="drop"), "drop_oldest"),
@@ -65,6 +75,21 @@ def test_a_wrong_argument_is_refused_at_the_call(call, complaint):
     assert not any(secret in str(raised.value) for secret in SECRETS)
 
 
+async def test_what_a_function_gives_as_a_subscription_is_checked_before_connecting():
+    async with server([]) as peer:
+        with pytest.raises(st.PlanError, match="a generator is not data"):
+            await websocket.read(peer.url, subscribe=lambda: (word for word in "ab"))
+    assert peer.connections == []
+
+
+async def test_a_field_of_a_subscription_may_be_a_value_with_a_text_form():
+    async def echo(client):
+        await client.send(await client.recv())
+
+    subscribe = {"ip": ipaddress.ip_address("::1")}
+    assert await read_once([echo], subscribe=subscribe) == [{"ip": "::1"}]
+
+
 ECHO = "bad key " + " ".join(SECRETS)
 
 
@@ -73,7 +98,7 @@ ECHO = "bad key " + " ".join(SECRETS)
     ("script", "answers"),
     [
         ([], [(401, {})]),
-        ([], [(302, {"Location": f"/other?token={SECRETS[2]}"})]),
+        ([], [(302, {"Location": f"ws://127.0.0.1:1/other?token={SECRETS[2]}"})]),
         ([close(4001, ECHO)], [None, (500, {}), (403, {})]),
         ([ECHO], [None, (403, {})]),
         ([ECHO.encode()], [None, (403, {})]),

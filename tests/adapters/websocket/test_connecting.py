@@ -2,12 +2,15 @@
 
 import asyncio
 import base64
+import contextlib
+import re
 import socket
 import time
 from datetime import datetime
 from decimal import Decimal
 
 import pytest
+from websockets.server import ServerProtocol
 
 import streamtable as st
 from streamtable.adapters import websocket
@@ -26,7 +29,9 @@ from tests.adapters.websocket.peers import (
     server,
     stay,
     tcp_server,
+    text_frames,
 )
+from tests.docs import block, execute
 from tests.support import eventually
 
 pytestmark = pytest.mark.usefixtures("no_leaks")
@@ -139,7 +144,8 @@ async def test_a_failed_first_connection_raises():
         (b"SSH-2.0\r\n\r\n", "did not answer as a websocket server"),
         (b"HTTP/1.0 404 Not Found\r\n\r\n", "HTTP 404 Not Found. Check the URL"),
         (b"HTTP/1.1 520 Unknown\r\n\r\n", "HTTP 520"),
-        (b"HTTP/1.1 302 Found\r\nLocation: /next\r\n\r\n", "redirects to /next"),
+        (b"HTTP/1.1 302 Found\r\n\r\n", "redirects to no valid URL"),
+        (b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\n\r\n", "did not answer as a websocket"),
         (None, "no answer within"),
     ],
 )
@@ -174,6 +180,58 @@ async def test_a_403_that_says_when_to_come_back_is_not_final():
     refuse = refusing(None, (403, {"Retry-After": "0"}))
     async with server([{"n": 1}], [{"n": 2}, stay], process_request=refuse) as peer:
         assert await websocket.read(peer.url, backoff=QUICK).limit(2) == numbered(1, 2)
+
+
+@pytest.mark.parametrize("values", [["keep-alive, Upgrade"], ["UPGRADE,x"], ["x", "Upgrade"]])
+@pytest.mark.parametrize("secure", [False, True])
+async def test_the_connection_header_may_list_more_than_upgrade(values, secure, certificate):
+    def answer(client, request, response):
+        del response.headers["Connection"]
+        for value in values:
+            response.headers["Connection"] = value
+
+    tls = {"ssl": certificate.server} if secure else {}
+    async with server([{"n": 1}], process_response=answer, **tls) as peer:
+        table = websocket.read(peer.url, reconnect=False, ssl=certificate.client)
+        assert await table == numbered(1)
+
+
+async def test_messages_in_the_packet_of_the_handshake_are_read():
+    async def handle(reader, writer):
+        protocol = ServerProtocol()
+        protocol.receive_data(await reader.readuntil(b"\r\n\r\n"))
+        answer = protocol.accept(*protocol.events_received()).serialize()
+        writer.write(answer + text_frames(numbered(*range(20_000))) + b"\x88\x00")
+        with contextlib.suppress(ConnectionError):
+            await reader.read()
+
+    async with tcp_server(handle) as url:
+        assert await websocket.read(url, reconnect=False) == numbered(*range(20_000))
+
+
+@pytest.mark.parametrize("reason", ["slow", "refused"])
+async def test_the_coinbase_recipe_reconnects_unless_its_subscription_failed(reason, caplog):
+    words = {"slow": "ErrSlowConsume", "refused": "Failed to subscribe"}[reason]
+    trades = [
+        {"type": "match", "product_id": "A", "trade_id": n, "size": n, "time": 1_700_000_000 + n}
+        for n in (1, 2, 600)
+    ]
+    first = [[trades[0], {"type": "error", "message": words}], stay]
+    async with server(first, [*trades[1:], stay]) as peer:
+        recipe = block("docs/adapters.md", "coinbase.com").partition("async for")[0]
+        names = {}
+        await execute(re.sub(r"wss://[^\"]+", peer.url, recipe), names)
+        if reason == "refused":
+            with pytest.raises(st.Error, match=words):
+                await names["volumes"].limit(1)
+        else:
+            assert await names["volumes"].select("volume").limit(1) == [{"volume": 3}]
+            assert words in caplog.text
+
+
+async def test_without_reconnect_a_message_that_calls_for_one_raises():
+    with pytest.raises(st.Error, match=r"sent an error message.*busy"):
+        await read_once([{"busy": True}], reconnect_on=st.col("busy"))
 
 
 async def test_wss_verifies_the_certificate_and_takes_a_context(certificate):
