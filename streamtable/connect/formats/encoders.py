@@ -35,9 +35,18 @@ def _each(encode: Callable[[Row], T], rows: list[Row]) -> tuple[list[T], Faults]
         try:
             encoded.append(encode(row))
         except _UNWRITABLE as error:
-            reason = f"it has a value that cannot be written ({error}); convert that first"
+            reason = f"{_culprit(row)} cannot be written ({error}); convert that first"
             faults.append((row, UnfitValueError(reason)))
     return encoded, faults
+
+
+def _culprit(row: Row) -> str:
+    for name, value in row.items():
+        try:
+            to_json({name: value})
+        except _UNWRITABLE:
+            return f"column {brief(name)}"
+    return "a value"
 
 
 class Encoder:
