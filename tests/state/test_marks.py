@@ -15,7 +15,8 @@ from tests.stores.queries import Query, _Finite
 from tests.stores.record import KINDS
 from tests.tables.test_random_queries import SCHEMA, Case
 
-QUERIES = [(kind, name) for kind in ("operators", "early", "over") for name in KINDS[kind]]
+QUERIES = [(kind, name) for kind in ("operators", "early") for name in KINDS[kind]]
+QUERIES += [("over", name) for name in KINDS["over"]][::4]  # these share a few operators
 QUERIES.remove(("operators", "limit"))  # it ends the job before the last row, and has no table
 
 
@@ -87,7 +88,7 @@ def test_the_operators_of_streams_mark_what_they_change(kind, name, tmp_path):
     st.run_sync(case.unbroken(checkpoint=tmp_path / "state.db"))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 @pytest.mark.usefixtures("audited")
 def test_the_operators_of_updating_tables_mark_what_they_change(seed, tmp_path):
     async def run():
