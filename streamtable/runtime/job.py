@@ -30,7 +30,7 @@ from streamtable.runtime.sinks import FunctionSink
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Attachable, Shared, Stage
 from streamtable.runtime.stats import Stats
-from streamtable.runtime.tasks import Turn, cancel_and_wait, sole_cause
+from streamtable.runtime.tasks import Turn, cancel_and_wait, sole_cause, wait_out
 from streamtable.runtime.wiring import connect_stages
 from streamtable.types.durations import SECOND, Duration, parse_duration
 from streamtable.types.errors import Error, hide_secrets
@@ -328,9 +328,9 @@ class Job:
             self._task.cancel()
 
     async def _abort(self) -> None:
-        """End the job at once, and wait until it has released everything."""
+        """End the job at once, and wait until it has released everything, even if cancelled."""
         self._cancel()
-        await asyncio.wait([self._task])
+        await wait_out([self._task])
 
     async def _read_into(self, table: Node, function: Callable[[Row], None]) -> None:
         options = self._shared.options

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import sys
+from contextlib import asynccontextmanager
 
 import pytest
 
@@ -290,3 +291,33 @@ async def test_ctrl_c_releases_everything_and_reaches_the_caller(run):
     assert printed.split() == [b"released", b"interrupted"]
     # Development mode also reports slow callbacks, which a loaded machine has.
     assert [line for line in complaints.splitlines() if not line.startswith(b"Executing")] == []
+
+
+async def _in_block(flow):
+    async with st.start(flow):
+        await asyncio.Event().wait()
+
+
+@pytest.mark.parametrize("run", [st.run, _in_block])
+async def test_a_run_that_is_cancelled_again_ends_only_once_its_sinks_are_closed(run):
+    opened, closing, may_close = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+    class SlowToClose:
+        @asynccontextmanager
+        async def open(self, context):
+            try:
+                opened.set()
+                yield asyncio.Queue().put
+            finally:
+                closing.set()
+                await may_close.wait()
+
+    task = asyncio.create_task(run(st.inbox().table.into(SlowToClose())))
+    for event in opened, closing:
+        await event.wait()
+        task.cancel()
+    await turns()
+    ended_early = task.done()
+    may_close.set()
+    await asyncio.wait([task])
+    assert (ended_early, task.cancelled()) == (False, True)
