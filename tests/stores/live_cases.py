@@ -75,6 +75,13 @@ async def _rotated(count):
     yield files.read("app.log", follow=True, schema=_SCHEMA)
 
 
+@asynccontextmanager
+async def _joined_by_a_file(count):
+    name, first = ("a.log", 1) if count == _BEFORE else ("b.log", _BEFORE + 1)
+    Path(name).write_bytes(_text(_message, first, count).encode())
+    yield files.read("*.log", follow=True, schema=_SCHEMA)
+
+
 def _websocket(schema):
     def subscribe(last):
         # The query does not read `cursor`, but the stored row must have it.
@@ -124,3 +131,5 @@ CASES = {
     "sse": Live(_events),
 }
 ROTATED = Live(_rotated)
+# Their positions also say which files on disk have been read.
+KNOWN_FILES = {"path": CASES["followed-jsonl"], "rotated": ROTATED, "glob": Live(_joined_by_a_file)}

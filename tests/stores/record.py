@@ -35,10 +35,11 @@ KINDS = {
     "finished": finished_cases.CASES,
     "deploys": deploy_cases.CASES,
     "tables": table_cases.TABLES,
+    "known-files": live_cases.KNOWN_FILES,
     "logs": table_cases.LOGS,
     "service": service_cases.CASES,
 }
-ONLY_IN = {"deploys": 1, "tables": 2, "logs": 2, "service": 2}
+ONLY_IN = {"deploys": 1, "tables": 2, "known-files": 2, "logs": 2, "service": 2}
 
 
 def cases_of(version):

@@ -29,6 +29,14 @@ def test_a_followed_file_is_found_after_a_rotation(unpack):
     assert after != st.run_sync(live_cases.ROTATED.run()), "this case needs no position"
 
 
+@pytest.mark.parametrize("version", [2])
+@pytest.mark.parametrize("name", live_cases.KNOWN_FILES)
+def test_followed_files_are_known_by_their_contents_in_another_folder(name, unpack):
+    before = unpack("known-files", name)
+    after = st.run_sync(live_cases.KNOWN_FILES[name].run(checkpoint=STORE))
+    assert before + after == st.run_sync(live_cases.CASES["followed-jsonl"].run())
+
+
 @pytest.mark.parametrize("name", ["csv", "utf-16-le", "windows-1252"])
 def test_an_input_that_has_changed_since_is_refused(name, unpack, tmp_path):
     unpack("sources", name)
