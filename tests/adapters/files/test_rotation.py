@@ -239,7 +239,8 @@ async def test_a_glob_keeps_only_so_many_files_open(monkeypatch, encoding):
         for n, path in enumerate(paths):
             append(path, lines(n + 6).encode(encoding))
         await seen.becomes(*range(12))
-        await eventually(lambda: sum(str(p).endswith(".log") for p in open_descriptors()) <= 2)
+        ours = tuple(str(Path.cwd() / path) for path in paths)
+        await eventually(lambda: 0 < sum(str(p).endswith(ours) for p in open_descriptors()) <= 2)
 
 
 async def test_a_job_may_not_write_into_the_glob_that_it_follows():
