@@ -146,15 +146,19 @@ class Sample:
         nulls = self._text_nulls if is_text else self._nulls
         plain = is_text or (field.type in (int, float) and self._plain_points(name))
 
-        def read_column(cells: Sequence[str]) -> Sequence[Any]:
-            values: Sequence[Any]
+        def at_once(cells: Sequence[str], kind: Any) -> Sequence[Any] | None:
             if plain and nulls.isdisjoint(cells):
                 with suppress(msgspec.ValidationError):
-                    values = msgspec.convert(cells, values_type, strict=False)
+                    values: Sequence[Any] = msgspec.convert(cells, kind, strict=False)
                     return values
+            return None
+
+        def read_column(cells: Sequence[str]) -> Sequence[Any]:
+            if (values := at_once(cells, values_type)) is not None:
+                return values
             known = {cell: None if cell in nulls else read(cell) for cell in set(cells)}
-            values = msgspec.convert(list(map(known.get, cells)), values_type, strict=False)
-            return values
+            each: list[Any] = msgspec.convert([*map(known.get, cells)], values_type, strict=False)
+            return each
 
         if field.type not in (int, float) or self._options.schema is not None:
             return read_column
@@ -162,11 +166,8 @@ class Sample:
 
         def read_numbers(cells: Sequence[str]) -> Sequence[Any]:
             """Keep long integers exact among floats, as they may be identifiers."""
-            values: Sequence[Any]
-            if plain and nulls.isdisjoint(cells):
-                with suppress(msgspec.ValidationError):
-                    values = msgspec.convert(cells, small, strict=False)
-                    return values
+            if (values := at_once(cells, small)) is not None:
+                return values
             values, limit = read_column(cells), numerals.EXACT_BELOW
             if max(map(len, cells), default=0) < len(str(limit)):
                 return values

@@ -144,15 +144,16 @@ class JsonLinesParser(Parser):
 class JsonArrayParser(JsonLinesParser):
     """Reads the objects of an array, or objects that follow one another over many lines."""
 
+    _between = _BETWEEN_OBJECTS
+
     def pieces(self, data: bytes, final: bool) -> Iterator[Piece]:
         """Yield one piece for a run of sound items, and else one for each."""
         if not final and (piece := self._run_of_items(data)) is not None:
             yield piece
             return
         at = 0
-        while (start := _end(_BETWEEN_OBJECTS, data, at)) < len(data):
-            is_object = data[start] == ord("{")
-            end = _end_of_object(data, start) if is_object else _end(_NOT_AN_OBJECT, data, start)
+        while (start := _end(self._between, data, at)) < len(data):
+            end = self._end_of_item(data, start)
             # What reaches the end may be unfinished, or the last before a missing bracket.
             if end == len(data) and not final:
                 return
@@ -162,9 +163,16 @@ class JsonArrayParser(JsonLinesParser):
         if final:
             rest = data[at:]
             yield Piece(len(rest), rest.count(b"\n"))
-            is_array = self.head.data.lstrip().startswith(b"[")
-            if is_array and not data.rstrip().endswith(b"]"):
+            if self._is_unclosed(data, rest):
                 yield Piece.bad(b"", UnfitValueError("the file ends before its array is closed"))
+
+    def _end_of_item(self, data: bytes, start: int) -> int:
+        is_object = data[start] == ord("{")
+        return _end_of_object(data, start) if is_object else _end(_NOT_AN_OBJECT, data, start)
+
+    def _is_unclosed(self, data: bytes, rest: bytes) -> bool:
+        """Tell whether the input's last `data`, which ends in `rest`, leaves an array open."""
+        return self.head.data.lstrip().startswith(b"[") and not data.rstrip().endswith(b"]")
 
     def _has_arrays(self) -> bool:
         return False
@@ -189,27 +197,21 @@ class JsonArrayParser(JsonLinesParser):
 class ArrayOfArraysParser(JsonArrayParser):
     """Reads each array within an array as a row."""
 
+    _between = _BETWEEN_ARRAYS
+
     def __init__(self, head: Head, options: ReadOptions) -> None:
         super().__init__(head, options)
         self.start = head.data.index(b"[") + 1
 
-    def pieces(self, data: bytes, final: bool) -> Iterator[Piece]:
-        """Yield a piece for each item."""
-        at = 0
-        while (start := _end(_BETWEEN_ARRAYS, data, at)) < len(data):
-            if data[start] in b"[{":
-                end = _end_of_object(data, start)
-            else:
-                end = _end(_PLAIN_VALUE, data, start)
-            if end == len(data) and not final:
-                return
-            yield Piece(start - at, data.count(b"\n", at, start))
-            yield self._piece(data[start:end])
-            at = end
-        if final:
-            yield Piece(len(data) - at, data.count(b"\n", at))
-            if b"]" not in data[at:]:
-                yield Piece.bad(b"", UnfitValueError("the file ends before its array is closed"))
+    def _run_of_items(self, data: bytes) -> None:
+        return None
+
+    def _end_of_item(self, data: bytes, start: int) -> int:
+        is_nested = data[start] in b"[{"
+        return _end_of_object(data, start) if is_nested else _end(_PLAIN_VALUE, data, start)
+
+    def _is_unclosed(self, data: bytes, rest: bytes) -> bool:
+        return b"]" not in rest
 
     def _has_arrays(self) -> bool:
         return True

@@ -15,7 +15,7 @@ from streamtable.runtime.reporter import logger
 from streamtable.runtime.sink_queue import Saved
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Shared, Stage
-from streamtable.runtime.store_reading import codec_for, compared, reading
+from streamtable.runtime.store_reading import codec_for, compared, reading, shown_position
 from streamtable.runtime.tasks import wait_out
 from streamtable.runtime.upgrades import Comparison
 from streamtable.state import format_1
@@ -24,7 +24,7 @@ from streamtable.state.logs import Log
 from streamtable.state.manifest import Chain, Frame, Manifest
 from streamtable.state.refits import refit_rows
 from streamtable.state.store import Store
-from streamtable.types.errors import Error, PlanError, brief, hide_secrets
+from streamtable.types.errors import Error, PlanError
 from streamtable.types.timestamps import END
 
 T = TypeVar("T")
@@ -84,7 +84,7 @@ class Checkpoints:
         # Before any await, as the sources go on filling their feeds.
         for stage, source in zip(self._sources, self._manifest.sources, strict=True):
             source.progress = self._position_bytes(stage.snapshot(), source.title)
-            source.shown = _shown(stage.scan.source, stage.feed.position)
+            source.shown = shown_position(stage.feed.position, stage.scan.source)
             source.ended = stage.watermark == END
         await self._in_thread(self._capture_steps)
 
@@ -170,7 +170,7 @@ class Checkpoints:
         for at, sink in enumerate(self._manifest.sinks):
             position, rows = sinks[at].position, sinks[at].rows
             sink.position = self._position_bytes(position, sink.label)
-            sink.shown = _shown(self._sinks.uses[at].sink, position)
+            sink.shown = shown_position(position, self._sinks.uses[at].sink)
             try:
                 sink.waiting, sink.count = self._codec.dumps(rows), len(rows)
             except UnstorableError as error:
@@ -229,8 +229,3 @@ def _storing(node: Node) -> Iterator[None]:
             "list enums, dataclasses, named tuples, structs and Pydantic models in types=[...]. A "
             "class for process can leave attributes out with __getstate__."
         ) from None
-
-
-def _shown(owner: object, position: object) -> str | None:
-    describe = getattr(owner, "describe_position", brief)
-    return None if position is None else hide_secrets(str(describe(position)))

@@ -4,9 +4,7 @@ import asyncio
 import os
 from datetime import UTC, datetime, timedelta
 
-import msgspec
-
-from streamtable.runtime.store_reading import reading
+from streamtable.runtime.store_reading import reading, shown_position
 from streamtable.runtime.store_report import StoredSink, StoredSource, StoredStep, StoreReport
 from streamtable.state import format_1
 from streamtable.state.codec import Codec
@@ -14,8 +12,6 @@ from streamtable.state.manifest import Manifest, Step
 from streamtable.state.store import FORMAT_VERSION, Store
 from streamtable.types.errors import Error, PlanError, brief, hide_secrets
 from streamtable.types.timestamps import END, to_datetime
-
-_outermost = msgspec.msgpack.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw]).decode
 
 
 async def inspect_store(path: str | os.PathLike[str]) -> StoreReport:
@@ -70,20 +66,15 @@ def _of_step(step: Step) -> StoredStep:
 def _of_format_1(path: str, size: int, checkpoint: format_1.Checkpoint) -> StoreReport:
     """Only the query could say which of its steps a stage or a sink is, so they go by number."""
     loads = Codec().loads
-    # An operator's state is a dict, and a source's is a pair.
-    pairs = [loads(stage) for stage in checkpoint.stages if "dict" not in _outermost(stage)]
+    pairs = format_1.progress_of_sources(checkpoint)
     sources = tuple(
-        StoredSource(f"source {number}", _shown(position), watermark == END)
+        StoredSource(f"source {number}", shown_position(position), watermark == END)
         for number, (position, watermark) in enumerate(pairs, 1)
     )
     descriptions = (hide_secrets(description) for _, description in checkpoint.steps)
     steps = tuple(StoredStep(text, text, None, None) for text in descriptions)
     sinks = tuple(
-        StoredSink(f"sink {number}", _shown(loads(position)), 0)
+        StoredSink(f"sink {number}", shown_position(loads(position)), 0)
         for number, position in enumerate(checkpoint.sinks, 1)
     )
     return StoreReport(path, 1, size, None, None, sources, steps, sinks)
-
-
-def _shown(position: object) -> str | None:
-    return None if position is None else hide_secrets(brief(position))

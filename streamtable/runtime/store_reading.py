@@ -1,4 +1,4 @@
-"""What a job and `plan_upgrade` share when they read a store."""
+"""What a job, `plan_upgrade` and `inspect_store` share in their use of a store."""
 
 import asyncio
 import os
@@ -22,7 +22,7 @@ from streamtable.state.hints import classes_in
 from streamtable.state.manifest import Manifest, Sink, Source
 from streamtable.state.store import Store
 from streamtable.state.user_types import kinds_for
-from streamtable.types.errors import Error, PlanError
+from streamtable.types.errors import Error, PlanError, brief, hide_secrets
 
 
 def codec_for(nodes: Sequence[Node], listed: Iterable[type]) -> Codec:
@@ -77,6 +77,12 @@ async def planned_upgrade(
     with reading(store):
         codec = codec_for(outline.nodes, options.types)
         return (await compared(stored, outline, store, codec)).upgrade
+
+
+def shown_position(position: object, owner: object = None) -> str | None:
+    """Return a position for people, in the words of its source or sink if that has any."""
+    describe = getattr(owner, "describe_position", brief)
+    return None if position is None else hide_secrets(str(describe(position)))
 
 
 @contextmanager

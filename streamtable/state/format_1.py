@@ -140,6 +140,12 @@ def restore(node: Node, state: State, data: bytes, refits: Refits) -> None:
     state.restore(held, refits)
 
 
+def progress_of_sources(checkpoint: Checkpoint) -> list[tuple[Any, int]]:
+    """Return each source's position and watermark, with no query to say which stages they are."""
+    # An operator's state is a dict, and a source's is a pair.
+    return [_CODEC.loads(stage) for stage in checkpoint.stages if "dict" not in _outermost(stage)]
+
+
 def _outline_of(data: Any) -> Any:
     """Decode all but the short runs, as one call for all of a large state would stall the host."""
     if len(data) <= _SHORT_BYTES:
