@@ -4,7 +4,7 @@ import asyncio
 import enum
 import time
 from collections import Counter, deque
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
@@ -45,6 +45,7 @@ class Shared:
         sinks: Their queues, by the sinks' ids.
         refilled: The stages that must be given the rows of the updating tables before them.
         opening: The sources are to wait, as the job has yet to store what it has restored.
+        jammed: The queues whose writers are waiting for room.
         rested: Rung when a stage runs out of work.
     """
 
@@ -59,6 +60,7 @@ class Shared:
     sinks: dict[int, SinkQueue] = field(default_factory=dict)
     refilled: Collection[Vertex] = ()
     opening: bool = False
+    jammed: dict["Queue", None] = field(default_factory=dict)
     rested: Bell = field(default_factory=Bell)
     phase: Phase = Phase.RUNNING
 
@@ -68,12 +70,18 @@ class Queue:
 
     It rings its reader's bell, so that one coroutine can wait on several queues and choose
     which to read.
+
+    Attributes:
+        paused: Its reader is leaving it for another input to catch up.
+        forced: One batch must be taken even so, as that input can get no further until then.
     """
 
     def __init__(self, writer: "Stage", reader: "Stage", size: int) -> None:
         self.writer, self.reader = writer, reader
         self._sending, self._receiving = anyio.create_memory_object_stream[Batch](size)
         self.wanted = self.open = True
+        self.paused = self.forced = False
+        self._jammed, self._room = writer.shared.jammed, Bell()
         # When each batch, or the end, came. Asking an empty stream would cost an exception.
         self.tickets: deque[int] = deque()
 
@@ -96,17 +104,18 @@ class Queue:
 
     async def put(self, batch: Batch) -> None:
         """Add a batch when there is room, or drop it if the reader leaves first."""
-        try:
-            await self._sending.send(batch)
-        except anyio.BrokenResourceError:
-            return
-        self._announce()
+        # The stream's own `send` would import anyio's back end, and stall the host in mid-run.
+        while self.wanted and not self.try_put(batch):
+            self._jammed[self] = None
+            break_deadlocks(self._jammed)
+            await self._room.rung()
 
     def take(self) -> Batch | None:
         """Remove the next batch, if there is one. Finding the end clears `open`."""
         if not self.tickets:
             return None
         self.tickets.popleft()
+        self._make_room()
         self.writer.on_taken()
         try:
             return self._receiving.receive_nowait()
@@ -122,10 +131,17 @@ class Queue:
     def stop_reading(self) -> None:
         """Say that no more is wanted."""
         self._receiving.close()
+        self._make_room()
         self.wanted = self.open = False
         self.writer.wanted = any(queue.wanted for queue in self.writer.outputs)
         self.writer.bell.set()
         self.writer.on_taken()
+
+    def _make_room(self) -> None:
+        self.forced = False
+        if self in self._jammed:
+            del self._jammed[self]
+            self._room.set()
 
     def _announce(self) -> None:
         self.tickets.append(self.writer.ticket())
@@ -141,6 +157,7 @@ class Stage:
         wanted: Some stage still reads from it, or it is the last.
         batch_size: The most rows that it sends at once.
         blocked_by: What it is waiting for, when that is not its input.
+        runner: The stage in whose task it runs.
     """
 
     def __init__(self, vertex: Vertex, shared: Shared) -> None:
@@ -154,6 +171,7 @@ class Stage:
         self.blocked_by = ""
         self.done = self.failed = self._asleep = False
         self.turn = Turn()
+        self.runner = self
 
     @property
     def at_rest(self) -> bool:
@@ -218,15 +236,28 @@ class Stage:
     def not_ahead(self, sides: list[int], position: Callable[[int], int]) -> list[int]:
         """Return some of its inputs, without those that are to pause for being ahead in time.
 
-        Only a finite input that feeds nothing else is paused, and only for another finite one.
-        Anything more could deadlock, or hold results back while a live input is quiet.
+        Only a finite input is paused, and only for another finite one. Anything more would hold
+        results back while a live input is quiet.
         """
         finite = [side for side in sides if self.inputs[side].writer.vertex.finite]
-        if len(finite) < 2 or self.shared.phase is not Phase.RUNNING:
-            return sides
-        finite.remove(min(finite, key=position))
-        paused = [side for side in finite if self.inputs[side].writer.vertex.exclusive]
-        return [side for side in sides if side not in paused]
+        if len(finite) < 2:
+            return self.pausing(sides, [])
+        finite.remove(behind := min(finite, key=position))
+        # One that others read too is not held up for a tie, as where neither has a time.
+        ahead = [
+            side
+            for side in finite
+            if self.inputs[side].writer.vertex.exclusive or position(side) > position(behind)
+        ]
+        return self.pausing(sides, ahead)
+
+    def pausing(self, sides: list[int], paused: list[int]) -> list[int]:
+        """Return the inputs to read, and note that the others are paused."""
+        if self.shared.phase is not Phase.RUNNING:
+            paused = []
+        for side in sides:
+            self.inputs[side].paused = side in paused and not self.inputs[side].forced
+        return [side for side in sides if not self.inputs[side].paused]
 
     def on_taken(self) -> None:
         """React to a reader taking a batch from its queue, or leaving."""
@@ -234,9 +265,12 @@ class Stage:
     async def sleep(self) -> None:
         """Wait for the bell."""
         self._asleep = True
+        self.bell.clear()
+        if self.shared.jammed:
+            break_deadlocks(self.shared.jammed)
         if self.shared.phase is Phase.SETTLING:
             self.shared.rested.set()
-        await self.bell.rung()
+        await self.bell.wait()
         self._asleep = False
         self.turn.ends = time.perf_counter() + TURN_SECONDS
 
@@ -255,6 +289,38 @@ class Attachable(Protocol):
 
     def __streamtable_attach__(self, stage: Stage) -> AbstractContextManager[None]:
         """Return a context that lasts from `start` to the job's end, or raise to refuse the job."""
+
+
+def break_deadlocks(jammed: Collection[Queue]) -> None:
+    """Have a stage read an input that it has paused, if what it waits for cannot come otherwise.
+
+    That is so where the paused input also feeds the other one, or a stage that waits the other
+    way round. Call this whenever a stage is about to wait for another.
+    """
+    blocked = {queue.writer.runner: queue.reader for queue in jammed}
+    for queue in jammed:
+        if queue.paused and queue.writer.runner in _stuck_with(queue.reader, blocked):
+            queue.paused, queue.forced = False, True
+            queue.reader.bell.set()
+
+
+def _stuck_with(stage: Stage, blocked: Mapping[Stage, Stage]) -> list[Stage]:
+    """Return a stage and all that it waits for, or nothing if any of them can still go on.
+
+    Args:
+        blocked: The stages that wait for room, each with the one that is to make it.
+    """
+    stuck = [stage]
+    for each in stuck:
+        if each in blocked:
+            awaited = [blocked[each]]
+        elif each.inputs and each.at_rest:
+            reading = (queue for queue in each.inputs if queue.open and not queue.paused)
+            awaited = [queue.writer.runner for queue in reading if queue.writer.vertex.finite]
+        else:
+            return []
+        stuck += [other for other in awaited if other not in stuck]
+    return stuck
 
 
 def stray_cancellation(place: object, cause: BaseException | None = None) -> Error:

@@ -17,7 +17,7 @@ from streamtable.runtime.graph import Vertex, reached_from, why_each_row
 from streamtable.runtime.member_stage import MemberStage, any_held_up
 from streamtable.runtime.options import Options
 from streamtable.runtime.source_stage import SourceStage
-from streamtable.runtime.stage import Phase, Queue, Shared, Stage
+from streamtable.runtime.stage import Queue, Shared, Stage
 from streamtable.state.pauses import Work
 from streamtable.types.batch import Batch
 from streamtable.types.timestamps import END, START
@@ -63,11 +63,8 @@ class TableStage(Stage):
             inputs = [self._sources[before] for before in vertex.inputs]
             stage.member = self._stepper.add(stage.operator, inputs, exit)
             stage.member.leaving = [] if stage.outputs else None
-            stage.bell, stage.turn, self._sources[vertex] = (
-                self.bell,
-                self.turn,
-                exit or stage.member,
-            )
+            stage.bell, stage.turn, stage.runner = self.bell, self.turn, self
+            self._sources[vertex] = exit or stage.member
         outside = [vertex for vertex in readers if not vertex.stepped]
         self._inputs = [self._connect(stages[v.number - 1], readers[v], outside) for v in outside]
         self._loaders = [
@@ -187,18 +184,20 @@ class TableStage(Stage):
         sides = [side for side, queue in enumerate(self.inputs) if queue.open]
         if len(sides) < 2:
             return sides
-        going = [side for side in sides if not self._would_pile_up(side)]
-        return self.not_ahead(going or sides, self._position)
+        piling = [side for side in sides if self._would_pile_up(side)]
+        going = self.pausing(sides, piling if len(piling) < len(sides) else [])
+        forced = [side for side in going if side in piling and self.inputs[side].forced]
+        return forced or self.not_ahead(going, self._position)
 
     def _position(self, side: int) -> int:
         return max([port.watermark for port in self._inputs[side].ports], default=START)
 
     def _would_pile_up(self, side: int) -> bool:
         """Tell whether an input may pause, as its rows would wait for a lookup's table to load."""
-        return (
-            self.shared.phase is Phase.RUNNING
-            and self.inputs[side].writer.vertex.exclusive
-            and any(stage.holds_rows_for_loading for stage in self._inputs[side].lookups)
+        harmless = self.inputs[side].writer.vertex.exclusive
+        return any(
+            stage.holds_rows_for_loading and (harmless or stage.vertex.inputs[RIGHT].finite)
+            for stage in self._inputs[side].lookups
         )
 
     async def _process(self, side: int, batch: Batch) -> None:

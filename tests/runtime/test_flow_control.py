@@ -1,6 +1,7 @@
 """Memory stays bounded: slow readers stop sources, and finite inputs are read in step."""
 
 import asyncio
+import random
 
 import pytest
 
@@ -173,3 +174,88 @@ async def test_one_reader_of_a_finite_source_may_get_a_queue_ahead_of_another():
     )
     async with asyncio.timeout(10):
         assert (await st.run(*flows, batch_size=8, queue_size=4)).rows_out == 32 + 1
+
+
+def ignore(_):
+    pass
+
+
+def near(left, right, lower="0s", upper="0s"):
+    return left.interval_join(right, on="k").between(lower, upper)
+
+
+def windows(table):
+    return table.time_window("10s").select(st.count())
+
+
+@pytest.mark.parametrize("steps", [(1, 10), (10, 1)])
+@pytest.mark.parametrize(
+    "queries",
+    [
+        lambda a, b: [near(a, b), windows(a)],
+        lambda a, b: [near(a, b), windows(a), windows(b), b],
+        lambda a, b: [near(a, b), near(b, a)],
+        lambda a, b: [windows(a.union(b)), a.latest("k"), b.latest("k")],
+        lambda a, b: [a.asof_join(b, on="k"), a.with_columns(w=echo(col("v")))],
+    ],
+)
+async def test_finite_inputs_are_read_in_step_whatever_else_reads_them(queries, steps):
+    reading = Reading(steps)
+    await st.run(*(query.into(ignore) for query in queries(*reading.tables)), **SMALL)
+    assert reading.widest < 1200
+
+
+@pytest.mark.parametrize("options", [{"batch_size": 1, "queue_size": 1}, SMALL])
+async def test_two_joins_that_each_want_another_input_ahead_both_finish(options):
+    a, b = (st.from_rows([row(n) for n in range(300)]).event_time("ts") for _ in range(2))
+    later, earlier = [], []
+    await st.run(
+        near(a, b, "100s", "100s").into(later.append),
+        near(b, a, "200s", "200s").into(earlier.append),
+        **options,
+    )
+    assert (len(later), len(earlier)) == (200, 100)
+
+
+@pytest.mark.parametrize("seed", range(25))
+async def test_no_web_of_finite_inputs_deadlocks_or_loses_a_row(seed):
+    dice = random.Random(seed)
+    tables = [
+        st.from_rows([row(start + step * n) for n in range(40)], KVT).event_time("ts")
+        for start, step in [(0, 1), (dice.randrange(60), 3), (dice.randrange(200), 2)]
+    ]
+    sizes = [40] * 3
+    for _ in range(5):
+        a, b = dice.randrange(len(tables)), dice.randrange(len(tables))
+        left, right = tables[a], tables[b].select("k")
+        made, size = dice.choice(
+            [
+                (left.union(tables[b]), sizes[a] + sizes[b]),
+                (left.asof_join(right, on="k", how="left"), sizes[a]),
+                (left.with_columns(v=echo(col("v"))), sizes[a]),
+            ]
+        )
+        tables.append(made)
+        sizes.append(size)
+    rows, count = [[] for _ in tables], st.view()
+    flows = [table.into(kept.append) for table, kept in zip(tables, rows, strict=True)]
+    everything = tables[-1].union(tables[-2]).agg(n=st.count()).into(count)
+    async with asyncio.timeout(20):
+        await st.run(*flows, everything, batch_size=dice.choice([1, 3]), queue_size=1)
+    assert list(map(len, rows)) == sizes
+    assert count.rows() == [{"n": sizes[-1] + sizes[-2]}]
+
+
+async def test_a_stream_with_a_second_reader_waits_for_the_file_of_its_lookup():
+    reading = Reading((1, 1))
+    stream, reference = reading.tables
+    ahead = []
+
+    def note(_):
+        if reading.reached[1] < 3999:
+            ahead.append(reading.reached[0])
+
+    found = stream.lookup(reference.latest("k").select("k", w=col("v")), on="k")
+    stats = await st.run(found.into(ignore), stream.into(note), **SMALL)
+    assert stats.rows_out == 8000
+    assert max(ahead) < 400
