@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from streamtable.expr import tree
+from streamtable.expr.text_numbers import Meeting, Use
 from streamtable.types.errors import brief
 
 # Text with nothing in it that could mean something to Python, or to a template.
@@ -24,6 +25,7 @@ class Code:
         calls_user_code: It calls a user's function, whose cost nobody knows.
         compiled: The expressions that it computes, as they were written.
         shared: Their parts that it computes once and uses again.
+        notices: What it finds to warn of as it runs, until that is taken out.
     """
 
     def __init__(self) -> None:
@@ -31,6 +33,8 @@ class Code:
         self.calls_user_code = False
         self.compiled: list[tree.Term] = []
         self.shared: list[tree.Term] = []
+        self.notices: list[str] = []
+        self._meetings: dict[str, Meeting] = {}
         self._lines: list[tuple[str, str]] = []
         self._constants: dict[str, Any] = {}
         self._names_by_id: dict[int, str] = {}
@@ -105,6 +109,10 @@ class Code:
             name = self._names_by_id[id(value)] = self.variable(hint.upper())
             self._constants[name] = value
         return self._names_by_id[id(value)]
+
+    def meeting(self, use: Use, what: str) -> Meeting:
+        """Return the one `Meeting` of an operation, however many kernels have a part in it."""
+        return self._meetings.setdefault(what, Meeting(use, what, self.notices))
 
     def place_of(self, line_number: int) -> str:
         """Return the step that a line belongs to."""

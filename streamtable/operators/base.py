@@ -76,12 +76,11 @@ class Operator(Generic[NodeT]):
         self.out: list[Any] = []
         self.bad: list[RowError] = []
         self.late: list[Row] = []
-        self.notices: list[str] = []
         self.late_rows = self.needed_delay = self.quiet = self._absence = 0
         self.provisional = self.idle = self.loaded = self.after_end = False
         self.partitions: Partitions | None = None
         self.code = code = Code()
-        code.place = node.place
+        code.place, self.notices = node.place, code.notices
         self.state = state = State(lambda: self.watermark, checkpointed)
         self.forms: dict[str, tuple[Node, Layout]] = {}
         self.timers = state.scheduler
@@ -209,12 +208,10 @@ class Operator(Generic[NodeT]):
         place = self.code.place_of(trace.tb_lineno) if trace and generated else self.node.place
         self.bad.append(RowError(row, error, place))
 
-    def set_late(self, side: int, time: int, mark: int, row: Row | None) -> None:
-        """Set a late row aside."""
-        port = self.ports[side]
+    def set_late(self, side: int, behind: int, row: Row | None) -> None:
+        """Set aside a late row, which is so far behind the watermark."""
         self.late_rows += 1
-        behind = max(mark, port.watermark) - time
-        self.needed_delay = max(self.needed_delay, port.shape.delay + behind)
+        self.needed_delay = max(self.needed_delay, self.ports[side].shape.delay + behind)
         if row is not None:
             self.late.append(row)
 
@@ -240,7 +237,8 @@ class Operator(Generic[NodeT]):
     def write_late(self, side: int, row: Scope) -> str:
         """Return the statement that sets the row aside as late."""
         kept = "None" if self.on_late is None else self.users_dict(side, row)
-        return f"self.set_late({side}, {row.time}, {row.mark_or_start}, {kept})"
+        behind = f"max({row.mark_or_start}, self.ports[{side}].watermark) - {row.time}"
+        return f"self.set_late({side}, {behind}, {kept})"
 
     def write_skip_if_behind(self, side: int, row: Scope) -> None:
         """Write the rule that a row behind its input's watermark is late."""

@@ -27,12 +27,14 @@ class State:
         checkpointed: The job takes checkpoints, so tables keep marks.
 
     Attributes:
+        optional: The names of containers that stores of earlier releases lack.
         samples: Each gives a fresh state of a user's code, to try whether that can be stored.
     """
 
     def __init__(self, watermark: Watermark, checkpointed: bool = False) -> None:
         self.checkpointed = checkpointed
         self.containers: dict[str, Container] = {}
+        self.optional: set[str] = set()
         self.scheduler = Scheduler()
         self.samples: list[Callable[[], Any]] = []
         self._watermark = watermark
@@ -114,7 +116,7 @@ class State:
         Args:
             exactly: It must have all of them and no others, so that none is lost in silence.
         """
-        if exactly and (odd := stored.keys() ^ self._stored.keys()):
+        if exactly and (odd := (stored.keys() | self.optional) ^ self._stored.keys()):
             raise UnfitStateError(f"is stored with other state than it keeps: {sorted(odd)}")
         for name, container in self._stored.items():
             if name in stored:

@@ -30,9 +30,9 @@ class Recent(RowKeeper[tables.Recent]):
         code.add(f"{code.hoist('self.rows.pending', 'rows')}[{row.id}] = {self.output.pack(row)}")
         code.add(f"{code.hoist('self.ending.set', 'set_timer')}({end}, {row.id})")
 
-    def set_late(self, side: int, time: int, mark: int, row: Row | None) -> None:
+    def set_late(self, side: int, behind: int, row: Row | None) -> None:
         self.journal.append((setattr, self, "late_rows", self.late_rows))
-        super().set_late(side, time + self.node.period - 1, mark, row)
+        super().set_late(side, behind - self.node.period + 1, row)
 
     def current_rows(self) -> tuple[int, Iterable[Any]]:
         return len(self.rows.data), self.rows.data.values()
