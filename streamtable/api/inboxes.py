@@ -47,10 +47,10 @@ class Inbox:
             Error: The inbox is closed, or its job has ended.
         """
         try:
-            record = self._decoder.convert(self._checked(row))
+            record = self._decoder.convert(self._decoder._as_it_is_now(self._checked(row)))
         except ValueError as error:
             raise RowError(row, error, "inbox.send") from error
-        await self._source.put([record.copy() if record is row else record])
+        await self._source.put([record])
 
     async def advance(self, watermark: datetime) -> None:
         """Move the watermark: promise that no later row has an event time before this."""

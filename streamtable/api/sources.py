@@ -108,7 +108,7 @@ class _AsyncRows(_Iterated):
         rows, turn = aiter(self._rows), Turn()
         try:
             async for row in rows:
-                await feed.send([_own(row)])
+                await feed.send([row])
                 if time.perf_counter() > turn.ends:  # it may never really wait
                     await turn.yield_if_over()
         finally:
@@ -127,8 +127,11 @@ class _Rows(_Iterated):
     async def verify(self, position: tuple[int, int]) -> None:
         self._begin()
         rows, seen = iter(self._rows), (0, 0)
-        while batch := list(map(_own, islice(rows, min(position[0] - seen[0], _ROWS_PER_TURN)))):
-            seen = _position_after(seen, batch)
+        while seen[0] < position[0]:
+            before = seen
+            seen = _position_after(seen, islice(rows, min(position[0] - seen[0], _ROWS_PER_TURN)))
+            if seen == before:
+                break
             await asyncio.sleep(0)
         if seen != position:
             raise Error(
@@ -148,12 +151,14 @@ class _Rows(_Iterated):
             batch = pulled.copy()
             pulled.clear()
             after = _position_after(feed.position or (0, 0), batch) if feed.checkpointed else None
-            await feed.send(batch, after)
+            await feed._send_own(batch, after)
 
+        # A generator may yield the same objects again, with new values.
+        own = _shallow if isinstance(self._rows, Sequence) else feed.decoder._as_it_is_now
         turn = Turn()
         try:
             for row in rows:
-                pulled.append(_own(row))
+                pulled.append(own(row))
                 if len(pulled) == feed.batch_size or time.perf_counter() > turn.ends:
                     await send()
                     await asyncio.sleep(0)
@@ -165,15 +170,15 @@ class _Rows(_Iterated):
                 await send()
 
 
-def _own(row: Any) -> Any:
-    # A generator may yield the same dict again, with new values.
+def _shallow(row: Any) -> Any:
     return row.copy() if type(row) is dict else row
 
 
-def _position_after(position: tuple[int, int], rows: list[Any]) -> tuple[int, int]:
+def _position_after(position: tuple[int, int], rows: Iterable[Any]) -> tuple[int, int]:
     count, checksum = position
     for row in rows:
+        count += 1
         with contextlib.suppress(ValueError):  # it is no row, or has an integer too long to spell
             plain = [value for value in as_dict(row).values() if isinstance(value, _PLAIN)]
             checksum = zlib.crc32(ascii(plain).encode(), checksum)
-    return count + len(rows), checksum
+    return count, checksum

@@ -4,6 +4,7 @@ A state is worked on in variables and stored afterwards, so a row that fails hal
 trace. Only bags are changed in place: they come last, after everything that can fail.
 """
 
+import operator
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
@@ -12,12 +13,14 @@ from typing import Any, TypeAlias
 from streamtable.codegen.scope import Scope
 from streamtable.codegen.type_checks import TypeChecks
 from streamtable.expr import tree
+from streamtable.expr.bags import Bag
 from streamtable.expr.code import Code, tuple_of
 from streamtable.expr.compiler import Value
-from streamtable.expr.folds import Bag, Fold
+from streamtable.expr.folds import Fold, for_input
 from streamtable.expr.journal import new_log
 from streamtable.expr.multisets import undo
 from streamtable.expr.signatures import ORDERED
+from streamtable.expr.text_numbers import Use
 from streamtable.plan.groups import Aggregating
 from streamtable.state.contents import formed
 from streamtable.state.slider import Accumulator
@@ -56,7 +59,9 @@ class Accumulators:
         may_lack: bool = False,
     ) -> None:
         self.node, self.code, self._types = node, code, types
-        self.folds = folds or {term: term.fold for term in node.aggregations}
+        self.folds = folds or {
+            t: for_input(t.fold, node.first_input_type(t)) for t in node.aggregations
+        }
         self.terms = sorted(node.aggregations, key=lambda term: self.folds[term].bag is not None)
         self._names = {
             term: {slot: code.variable(slot) for slot in self.folds[term].start}
@@ -212,6 +217,8 @@ class Accumulators:
                 value, ORDERED if fold.by and at else fold.takes, fold.name
             )
             values.append(row.compiler.store(checked))
+        if fold.mixes is operator.lt:
+            row.compiler.watch(Use.ORDER, str(term), values[-1:])
         present = [] if fold.sees_nulls else [test for value in values for test in value.present]
         if fold.check is not None:
             self.code.add(self._fill(term, fold.check, x=values[0].code))

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from streamtable.codegen.event_time import Locate, TimeStep
-from streamtable.codegen.kernel import PAUSE, guarded
+from streamtable.codegen.kernel import guarded, write_pause_every
 from streamtable.codegen.ordering import write_place
 from streamtable.codegen.progress import EventProgress, Port
 from streamtable.codegen.scope import Layout, Scope
@@ -15,6 +15,7 @@ from streamtable.expr.code import Code
 from streamtable.expr.compiler import Value
 from streamtable.plan import steps, tables
 from streamtable.plan.grid import Grid
+from streamtable.state.pauses import PAUSE_ROWS
 from streamtable.types.records import Decoder
 from streamtable.types.schema import types_of
 
@@ -72,7 +73,7 @@ class Chain:
     def _repeat(self, header: str, pausing: bool = False) -> None:
         self._loops.enter_context(self._code.block(header))
         if pausing:
-            self._code.add(PAUSE)
+            write_pause_every(self._code, PAUSE_ROWS)
         self._loops.enter_context(guarded(self._code, self._bad_row))
 
     def _write(self, step: steps.Step, scope: Scope) -> Scope:

@@ -9,6 +9,9 @@ from streamtable.state.pauses import PAUSE_ROWS
 # A kernel hands over its results here, so that no one row or window can pile them up.
 PAUSE = f"if len(out) >= {PAUSE_ROWS}: yield"
 
+# How many candidates may fail between two pauses. A user's function may be slow.
+_MISSES, _SLOW_MISSES = 8192, 64
+
 
 @contextmanager
 def kernel(code: Code, name: str, parameters: str, out: str = "self.out") -> Iterator[None]:
@@ -16,6 +19,19 @@ def kernel(code: Code, name: str, parameters: str, out: str = "self.out") -> Ite
     with code.function(f"{name}(self, {parameters})"):
         code.prologue(f"out = {out}")
         yield
+
+
+def write_pause_every(code: Code, turns: int) -> None:
+    """Write a pause at every so many turns of a loop, which may give no results to pause for."""
+    count = code.hoist("0", "turns")
+    code.add(f"if not ({count} := {count} + 1) % {turns}: yield")
+
+
+def write_pass_unless(code: Code, test: str) -> None:
+    """In a loop over one row's many candidates, write the passing over of one that fails."""
+    with code.block(f"if not ({test})"):
+        write_pause_every(code, _SLOW_MISSES if code.calls_user_code else _MISSES)
+        code.add("continue")
 
 
 def write_out(code: Code, result: str) -> None:

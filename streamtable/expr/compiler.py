@@ -4,7 +4,7 @@ import builtins
 import functools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -17,7 +17,9 @@ from streamtable.expr.code import Code
 from streamtable.expr.operations import IS_NULL, NOT
 from streamtable.expr.signatures import ANY, CONDITION, Takes, result_type
 from streamtable.expr.simplify import simplified
+from streamtable.expr.text_numbers import Use, Watch, is_number, is_numeral
 from streamtable.types.schema import column_type, common_type
+from streamtable.types.snapshots import PLAIN, result_of
 
 _ATOM = re.compile(r'[\w."]+')
 _LONGEST_INLINE = 100
@@ -126,6 +128,21 @@ class Compiler:
         """Compile an argument of `function`, with a test of its type if that is in doubt."""
         return self._check(self.value(term), term, takes, function)
 
+    def watch(
+        self, use: Use, what: str, values: list[Value], constants: Sequence[object] = ()
+    ) -> None:
+        """Write the looking for numbers that are text, if these values may be such."""
+        kinds = {value.type for value in values} | set(map(type, constants))
+        unlike = object in kinds or (str in kinds and any(map(is_number, kinds)))
+        if not values or not (unlike if use is Use.MATCH else kinds <= {str, object}):
+            return
+        watch = Watch(self._code.meeting(use, what))
+        if constants:
+            watch.meeting.note(tuple(constants))
+        name = self._code.bind(watch, "watch")
+        test = " and ".join([f"{name}.open", *(test for v in values for test in v.present)])
+        self._code.add(f"if {test}: {name}.see({', '.join(value.code for value in values)})")
+
     @contextmanager
     def branch(self, header: str) -> Iterator[None]:
         """Open a block that may be skipped, so that nothing after it relies on its variables."""
@@ -223,7 +240,9 @@ class Compiler:
         except TypeError:  # the plan knew less of the types, and left this to the rows
             kind = object
         self._code.calls_user_code |= not function.pure
-        template = function.inline or "{call}(" + ", ".join("{}" for _ in args) + ")"
+        if function.use is not None:
+            self._watch_call(function.use, call, args)
+        template = self._template(function, [arg.type for arg in args])
         args = [
             self.store(arg)
             if template.count(f"{{{position}}}") > 1 or len(arg.code) > _LONGEST_INLINE
@@ -241,7 +260,47 @@ class Compiler:
             value = Value(template.format(*(arg.or_none for arg in args), call=name), kind)
         if function.inline and function.total:
             return value
-        return self._assign(value, bool(value.nulls) or not function.total)
+        value = self._assign(value, bool(value.nulls) or not function.total)
+        if not function.pure:
+            bind, name = self._code.bind, value.code
+            own = f"{bind(result_of, 'result_of')}({name}, {bind(function.name, 'name')})"
+            self._code.add(f"if type({name}) not in {bind(PLAIN, 'plain')}: {name} = {own}")
+        return value
+
+    def _watch_call(self, use: Use, call: tree.Call, args: list[Value]) -> None:
+        """Watch the arguments that are of the first one's sort, unless a constant is no number."""
+        takes, values, constants = call.function.argument, [], []
+        for at, (term, value) in enumerate(zip(call.args, args, strict=True)):
+            if takes(at) is not takes(0):
+                continue
+            if not isinstance(term, tree.Literal):
+                values.append(value)
+                continue
+            choices = term.value if isinstance(term.value, frozenset) else [term.value]
+            numeric = [one for one in choices if is_numeral(one) or is_number(type(one))]
+            if use is Use.ADD or not numeric:
+                return
+            constants += numeric
+        self.watch(use, str(call), values, constants)
+
+    def _template(self, function: tree.Function, kinds: list[type]) -> str:
+        """Return the code of a call with arguments of these types, as `Function.inline` has it."""
+        places = [f"{{{position}}}" for position in range(len(kinds))]
+        called = f"{{call}}({', '.join(places)})"
+        if not function.rounds or not {*kinds} <= {Decimal, object, int, bool}:
+            return function.inline or called
+        if Decimal in kinds:
+            return called
+        tests = [
+            f"type({place}) is {self._code.bind(Decimal, 'decimal')}"
+            for place, kind in zip(places, kinds, strict=True)
+            if kind is object
+        ]
+        return (
+            f"({called} if {' or '.join(tests)} else {function.inline})"
+            if tests
+            else f"{function.inline}"
+        )
 
     def _test(self, term: tree.Term) -> str:
         if not isinstance(term, tree.Logic) or term in self._repeated:

@@ -4,13 +4,13 @@ Every finite float is a whole multiple of 2**-1074, so floats are summed as inte
 and rounded once, for the result. NaN and the infinities are counted apart.
 """
 
-import decimal
 import math
 from decimal import Decimal
 from typing import Any, TypeAlias
 
+from streamtable.expr.decimals import UNROUNDED, divide
+
 _BITS = 1074
-_UNROUNDED = decimal.Context(decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
 
 # How many floats there are, the sum of the finite ones, and how many are NaN, inf and -inf.
 Floats: TypeAlias = tuple[int, int, int, int, int]
@@ -29,7 +29,7 @@ def with_float(floats: Floats, value: float, weight: int) -> Floats:
 def with_other(total: Any, value: Any, weight: int) -> Any:
     """Return a sum of integers, Decimals, fractions or durations with one more or less."""
     if isinstance(value, Decimal) or isinstance(total, Decimal):
-        return (_UNROUNDED.add if weight > 0 else _UNROUNDED.subtract)(total or 0, value)
+        return (UNROUNDED.add if weight > 0 else UNROUNDED.subtract)(total or 0, value)
     return value * weight if total is None else total + value * weight
 
 
@@ -37,7 +37,7 @@ def rounded(others: Any, floats: Floats, divisor: int | None = None) -> Any:
     """Return the sum of both parts or, with a `divisor`, their mean."""
     count, total, nans, highs, lows = floats
     if not count:
-        return others if divisor is None else others / divisor
+        return others if divisor is None else divide(others, divisor)
     if nans or (highs and lows):
         return math.nan
     if highs or lows:

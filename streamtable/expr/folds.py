@@ -4,9 +4,11 @@ import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
-from typing import Any, Protocol, Self
+from decimal import Decimal, localcontext
+from typing import Any
 
+from streamtable.expr import decimals
+from streamtable.expr.bags import Bag, Items, Tally
 from streamtable.expr.signatures import (
     AMOUNT,
     ANY,
@@ -17,58 +19,6 @@ from streamtable.expr.signatures import (
     as_python_does,
     first_type,
 )
-
-
-class Bag(Protocol):
-    """State that grows with the rows, and so is changed in place rather than replaced."""
-
-    def __len__(self) -> int: ...
-
-    def absorb(self, newer: Self) -> None:
-        """Add the values of another bag."""
-
-    def release(self, oldest: Self) -> None:
-        """Take out the values of the first bag absorbed and still held."""
-
-    def truncate(self, size: int) -> None:
-        """Undo the adding of rows, back to when its length was `size`."""
-
-
-class Tally(dict[Any, int]):
-    """A `Bag` of distinct values, each with the number of bags that it came in."""
-
-    def absorb(self, newer: Self) -> None:
-        """Count the values of another tally."""
-        for value in newer:
-            self[value] = self.get(value, 0) + 1
-
-    def release(self, oldest: Self) -> None:
-        """Undo `absorb`."""
-        for value in oldest:
-            self[value] -= 1
-            if not self[value]:
-                del self[value]
-
-    def truncate(self, size: int) -> None:
-        """Forget the newest values."""
-        while len(self) > size:
-            self.popitem()
-
-
-class Items(list[Any]):
-    """A `Bag` of every value."""
-
-    def absorb(self, newer: Self) -> None:
-        """Append the values of another list."""
-        self.extend(newer)
-
-    def release(self, oldest: Self) -> None:
-        """Undo `absorb`."""
-        del self[: len(oldest)]
-
-    def truncate(self, size: int) -> None:
-        """Forget the newest values."""
-        del self[size:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,9 +64,9 @@ class Fold:
 
 # These values raise only when they meet another, for which an innocent row would be blamed.
 _HUGE = "not -1e300 < {0} < 1e300"
-_NOT_FINITE = "not {0}.is_finite()"
-_EITHER = f"({_HUGE} if type({{0}}) is int else type({{0}}) is {{Decimal}} and {_NOT_FINITE})"
-_SUMMAND = replace(AMOUNT, extremes=((Decimal, _NOT_FINITE), (object, _EITHER)))
+_UNWIELDY = f"(not {{0}}.is_finite() or abs({{0}}.adjusted()) > {decimals.MOST_DIGITS})"
+_EITHER = f"({_HUGE} if type({{0}}) is int else type({{0}}) is {{Decimal}} and {_UNWIELDY})"
+_SUMMAND = replace(AMOUNT, extremes=((Decimal, _UNWIELDY), (object, _EITHER)))
 _AVERAGED = replace(AMOUNT, extremes=(*_SUMMAND.extremes, (int, _HUGE)))
 _COMPARED = replace(
     ORDERED,
@@ -124,32 +74,56 @@ _COMPARED = replace(
 )
 
 _ADD_TO_TOTAL = "{total} = +{x} if {total} is None else {total} + {x}"
-_MERGE_TOTALS = "if {newer_total} is not None: " + _ADD_TO_TOTAL.replace("{x}", "{newer_total}")
+_ADD_DECIMAL = "{total} = {x} if {total} is None else {plus}({total}, {x})"
+_ADD_EITHER = (
+    "{total} = total if type(total := +{x} if {total} is None else {total} + {x}) "
+    "is not {Decimal} else {x} if {total} is None else {plus}({total}, {x})"
+)
 _AVERAGE = as_python_does(lambda value: value / 1)
 
 COUNT = Fold("count", {"n": 0}, "{n} += 1", "{n} += {newer_n}", "{n}", returns=int)
 
-SUM = Fold(
-    "sum",
-    start={"total": None},
-    add=_ADD_TO_TOTAL,
-    merge=_MERGE_TOTALS,
-    result="{total}",
-    takes=_SUMMAND,
-    returns=as_python_does(operator.pos),
-    mixes=operator.add,
-)
 
-MEAN = replace(
-    SUM,
-    name="mean",
-    start={"total": None, "n": 0},
-    add=_ADD_TO_TOTAL + "\n{n} += 1",
-    merge=_MERGE_TOTALS + "\n{n} += {newer_n}",
-    result="{total} / {n} if {n} else None",
-    takes=_AVERAGED,
-    returns=_AVERAGE,
-)
+def _sum_and_mean(add: str, quotient: str, **helpers: Any) -> tuple[Fold, Fold]:
+    merge = "if {newer_total} is not None: " + add.replace("{x}", "{newer_total}")
+    total = Fold(
+        "sum",
+        start={"total": None},
+        add=add,
+        merge=merge,
+        result="{total}",
+        takes=_SUMMAND,
+        returns=as_python_does(operator.pos),
+        mixes=operator.add,
+        helpers=helpers,
+    )
+    return total, replace(
+        total,
+        name="mean",
+        start={"total": None, "n": 0},
+        add=add + "\n{n} += 1",
+        merge=merge + "\n{n} += {newer_n}",
+        result=quotient + " if {n} else None",
+        takes=_AVERAGED,
+        returns=_AVERAGE,
+    )
+
+
+SUM, MEAN = _sum_and_mean(_ADD_TO_TOTAL, "{total} / {n}")
+
+
+def for_input(fold: Fold, kind: type) -> Fold:
+    """Return what computes `fold`, in the same slots, for an input of this type."""
+    if fold not in (SUM, MEAN) or kind not in (Decimal, object):
+        return fold
+    total, mean = _sum_and_mean(
+        _ADD_DECIMAL if kind is Decimal else _ADD_EITHER,
+        "{divide}({total}, {n})",
+        plus=decimals.UNROUNDED.add if kind is Decimal else decimals.add_to_total,
+        divide=decimals.divide,
+        Decimal=Decimal,
+    )
+    return total if fold is SUM else mean
 
 
 def _extreme(name: str, beats: str) -> Fold:
@@ -241,19 +215,17 @@ COLLECT_BY = replace(
 )
 
 
-def _interpolate(values: list[Any], share: float) -> Any:
-    ordered = sorted([value for value in values if value == value])
-    return at_share(ordered + [math.nan] * (len(values) - len(ordered)), share)
-
-
 def at_share(ordered: Sequence[Any], share: float) -> Any:
     """Return the value below which `share` of some sorted values lie."""
-    index, rest = divmod(share * (len(ordered) - 1), 1)
+    last = len(ordered) - 1
+    index, rest = divmod(share * last, 1)
     low = ordered[int(index)]
-    if not rest or low == ordered[int(index) + 1] or low == -math.inf:
-        return low / 1
-    gap = ordered[int(index) + 1] - low
-    return low + gap * (Decimal(repr(rest)) if isinstance(gap, Decimal) else rest)
+    if not rest or low == (high := ordered[int(index) + 1]) or low == -math.inf:
+        return low if isinstance(low, Decimal) else low / 1
+    if not isinstance(gap := high - low, Decimal):
+        return low + gap * rest
+    with localcontext(decimals.UNROUNDED):
+        return low + (high - low) * (Decimal(str(share)) * last - int(index))
 
 
 def quantile(share: float, name: str = "quantile") -> Fold:
@@ -263,12 +235,12 @@ def quantile(share: float, name: str = "quantile") -> Fold:
         start={"items": None},
         add="{items}.append({x})",
         merge=None,
-        result="{interpolate}({items}, {share}) if {items} else None",
+        result="{at_share}({items}.in_order(), {share}) if {items} else None",
         takes=_AVERAGED,
         returns=_AVERAGE,
         bag=Items,
         mixes=operator.add,
-        helpers={"interpolate": _interpolate, "share": share},
+        helpers={"at_share": at_share, "share": share},
     )
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from streamtable.expr.decimals import MOST_DIGITS, not_huge
 from streamtable.expr.signatures import (
     ANY,
     INTEGER,
@@ -23,10 +24,11 @@ from streamtable.expr.signatures import (
     check_comparable,
     first_type,
 )
+from streamtable.expr.text_numbers import Use
 from streamtable.expr.tree import Function
 from streamtable.types.schema import common_type
 
-_EXACT = Context(prec=1000, rounding=ROUND_HALF_UP)
+_EXACT = Context(prec=2 * MOST_DIGITS + 1, rounding=ROUND_HALF_UP)
 
 
 def _md5(text: str) -> str:
@@ -54,12 +56,19 @@ def _java_hash(value: Any) -> int:
 
 
 def _round(number: Any, digits: int) -> Any:
-    exact = Decimal(number if isinstance(number, int) else str(number))
+    exact = Decimal(number if isinstance(number, int) else str(not_huge(number)))
     exponent = exact.as_tuple().exponent
     if not isinstance(exponent, int) or (-exponent <= digits and not isinstance(number, Decimal)):
         return number
     rounded = exact.quantize(Decimal(1).scaleb(-digits), context=_EXACT)
     return int(rounded) if isinstance(number, int) else type(number)(rounded)
+
+
+def _to_whole(name: str, rounded: Callable[[Any], int]) -> Function:
+    def call(number: Any) -> int:
+        return rounded(number if type(number) is float else not_huge(number))
+
+    return Function(name, call, (NUMBER,), int)
 
 
 def _least(*values: Any) -> Any:
@@ -130,11 +139,11 @@ MD5 = Function("md5", _md5, (TEXT,), str)
 LENGTH = Function("length", len, (_SIZED,), int)
 CONCAT_WS = Function("concat_ws", _concat_ws, (TEXT,), str, strict=False, total=False)
 HASH = Function("hash", _java_hash, (_HASHED,), int)
-LEAST = Function("least", _least, (ORDERED,), _comparable_type)
-GREATEST = Function("greatest", _greatest, (ORDERED,), _comparable_type)
+LEAST = Function("least", _least, (ORDERED,), _comparable_type, use=Use.ORDER)
+GREATEST = Function("greatest", _greatest, (ORDERED,), _comparable_type, use=Use.ORDER)
 ROUND = Function("round", _round, (NUMBER, INTEGER), first_type)
-FLOOR = Function("floor", math.floor, (NUMBER,), int)
-CEIL = Function("ceil", math.ceil, (NUMBER,), int)
+FLOOR = _to_whole("floor", math.floor)
+CEIL = _to_whole("ceil", math.ceil)
 SQRT = Function("sqrt", lambda x: None if x < 0 else math.sqrt(x), (NUMBER,), float, total=False)
 LOG = Function("log", _log, (NUMBER,), float, total=False)
 EXP = Function("exp", _exp, (NUMBER,), float)

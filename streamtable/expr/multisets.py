@@ -7,7 +7,6 @@ from typing import Any
 
 from sortedcontainers import SortedKeyList, SortedList
 
-from streamtable.expr.folds import Items
 from streamtable.expr.journal import Log
 from streamtable.expr.ordering import any_order
 
@@ -58,12 +57,19 @@ class Counted(Multiset):
             del self._counts[value]
 
 
+def in_order(values: Sequence[Any]) -> list[Any]:
+    """Return values as `Sorted` has them."""
+    numbers = sorted([value for value in values if value == value])
+    return numbers + [math.nan] * (len(values) - len(numbers))
+
+
 class Sorted(Multiset, Sequence[Any]):
     """Values from the smallest to the largest, which is NaN."""
 
     def __init__(self, values: Iterable[Any] = ()) -> None:
-        self._values, self._nans = SortedList(), 0
-        super().__init__(values)
+        values = list(values)
+        self._values = SortedList([value for value in values if value == value])
+        self._nans = len(values) - len(self._values)
 
     def __len__(self) -> int:
         return len(self._values) + self._nans
@@ -109,19 +115,6 @@ class Placed(Multiset):
             self.pairs.add(value)
         else:
             del self.pairs[self.pairs.bisect_left(value)]
-
-
-class Arrived(Items):
-    """A stream's values, in the order in which they came."""
-
-    def change(self, value: Any, weight: int, log: Log) -> None:
-        """Add a value."""
-        log += (self, None, len(self))
-        self.append(value)
-
-    def apply(self, _: None, length: int) -> None:
-        """Go back to an earlier length."""
-        self.truncate(length)
 
 
 class Replayed:

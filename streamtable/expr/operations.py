@@ -1,13 +1,16 @@
 """The functions behind an expression's operators and methods."""
 
+import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import msgspec
 
+from streamtable.expr import decimals
 from streamtable.expr.signatures import (
     AMOUNT,
     ANY,
@@ -18,6 +21,7 @@ from streamtable.expr.signatures import (
     as_python_does,
     check_comparable,
 )
+from streamtable.expr.text_numbers import Use
 from streamtable.expr.tree import Function
 from streamtable.types.errors import UnfitValueError, brief
 from streamtable.types.schema import as_dict
@@ -25,16 +29,25 @@ from streamtable.types.timestamps import TimeReader, to_datetime
 
 
 def _arithmetic(symbol: str, call: Callable[[Any, Any], Any], takes: Takes) -> Function:
-    return Function(symbol, call, (takes,), as_python_does(call), f"({{0}} {symbol} {{1}})")
+    inline = f"({{0}} {symbol} {{1}})"
+    return Function(symbol, call, (takes,), as_python_does(call), inline, rounds=True)
+
+
+def _sign(name: str, call: Callable[[Any], Any], inline: str) -> Function:
+    return Function(name, call, (AMOUNT,), as_python_does(call), inline, rounds=True)
 
 
 def _division(symbol: str, call: Callable[[Any, Any], Any]) -> Function:
+    @functools.wraps(call)
+    def or_null(dividend: Any, divisor: Any) -> Any:
+        return call(dividend, divisor) if divisor else None
+
     inline = f"({{0}} {symbol} {{1}} if {{1}} else None)"
-    return Function(symbol, call, (AMOUNT,), as_python_does(call), inline, total=False)
+    return replace(_arithmetic(symbol, or_null, AMOUNT), inline=inline, total=False)
 
 
-def _comparison(symbol: str, call: Callable[[Any, Any], Any]) -> Function:
-    return Function(symbol, call, (ANY,), check_comparable, f"({{0}} {symbol} {{1}})")
+def _comparison(symbol: str, call: Callable[[Any, Any], Any], use: Use = Use.ORDER) -> Function:
+    return Function(symbol, call, (ANY,), check_comparable, f"({{0}} {symbol} {{1}})", use=use)
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -51,25 +64,25 @@ def _power_type(kinds: Sequence[type]) -> type:
     return float if set(kinds) <= {int, float} else object
 
 
-ADD = _arithmetic("+", operator.add, ANY)
+ADD = replace(_arithmetic("+", decimals.add, ANY), use=Use.ADD)
 SUBTRACT = _arithmetic(
-    "-", operator.sub, Takes("a number or a time", (*AMOUNT.classes, date), AMOUNT.fix)
+    "-", decimals.subtract, Takes("a number or a time", (*AMOUNT.classes, date), AMOUNT.fix)
 )
-MULTIPLY = _arithmetic("*", operator.mul, AMOUNT)
-DIVIDE = _division("/", operator.truediv)
-FLOOR_DIVIDE = _division("//", operator.floordiv)
-MODULO = _division("%", operator.mod)
+MULTIPLY = _arithmetic("*", decimals.multiply, AMOUNT)
+DIVIDE = _division("/", decimals.divide)
+FLOOR_DIVIDE = _division("//", decimals.floor_divide)
+MODULO = _division("%", decimals.modulo)
 # The same without the test for zero, for a divisor that is known.
 BY_NONZERO = {
     division: _arithmetic(division.name, division.call, AMOUNT)
     for division in (DIVIDE, FLOOR_DIVIDE, MODULO)
 }
 POWER = Function("**", _power, (NUMBER,), _power_type, total=False)
-NEGATE = Function("-", operator.neg, (AMOUNT,), as_python_does(operator.neg), "(-{0})")
-ABS = Function("abs", abs, (AMOUNT,), as_python_does(abs))
+NEGATE = _sign("-", decimals.negate, "(-{0})")
+ABS = _sign("abs", decimals.absolute, "abs({0})")
 
-EQUAL = _comparison("==", operator.eq)
-NOT_EQUAL = _comparison("!=", operator.ne)
+EQUAL = _comparison("==", operator.eq, Use.MATCH)
+NOT_EQUAL = _comparison("!=", operator.ne, Use.MATCH)
 LESS = _comparison("<", operator.lt)
 LESS_OR_EQUAL = _comparison("<=", operator.le)
 GREATER = _comparison(">", operator.gt)
@@ -77,7 +90,9 @@ GREATER_OR_EQUAL = _comparison(">=", operator.ge)
 
 NOT = Function("~", operator.not_, (CONDITION,), bool, "(not {0})")
 IS_NULL = Function("is_null", lambda value: value is None, returns=bool, strict=False)
-IS_IN = Function("is_in", lambda value, choices: value in choices, (ANY,), bool, "({0} in {1})")
+IS_IN = Function(
+    "is_in", lambda value, choices: value in choices, (ANY,), bool, "({0} in {1})", use=Use.MATCH
+)
 
 
 def _item(container: Any, key: Any) -> Any:
@@ -120,9 +135,7 @@ def _to_decimal(value: Any) -> Decimal:
 def _to_int(value: Any) -> int:
     if isinstance(value, str) and not value.isdigit():
         value = _to_decimal(value)
-    if isinstance(value, Decimal) and value.adjusted() > 4_000:
-        raise UnfitValueError(f"{brief(value)} is too large for an integer")
-    return int(value)
+    return int(decimals.not_huge(value))
 
 
 def _to_bool(value: Any) -> bool:

@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from streamtable.expr import exact, folds
+from streamtable.expr.bags import Arrived
 from streamtable.expr.folds import Fold
-from streamtable.expr.multisets import Arrived, Counted, Placed, Recomputed, Replayed, Sorted
+from streamtable.expr.multisets import Counted, Placed, Recomputed, Replayed, Sorted
 
 
 def fold_for_table(fold: Fold, kind: type, rows_go: bool) -> Fold:
@@ -24,13 +25,12 @@ def fold_for_table(fold: Fold, kind: type, rows_go: bool) -> Fold:
     if fold is folds.COUNT_DISTINCT:
         return _in_bag(fold, Counted, "len({bag} or ())")
     if "share" in fold.helpers:
-        result = "{at_share}({bag}, {share}) if {bag} else None"
-        return _in_bag(fold, Sorted, result, at_share=folds.at_share)
+        return _in_bag(fold, Sorted, "{at_share}({bag}, {share}) if {bag} else None")
     if not rows_go and fold.bag is not None:
         item = "({by}, {x})" if fold.by else "(0, {x})"
         return _in_bag(fold, Arrived, fold.result.replace("{items}", "{bag}"), item)
     if not rows_go:
-        return fold
+        return folds.for_input(fold, kind)
     if fold in (folds.SUM, folds.MEAN):
         return _sum(fold, kind)
     return _WITH_REMOVAL[fold]
@@ -43,10 +43,9 @@ def _either_way(fold: Fold, change: str, **changed: Any) -> Fold:
     return replace(fold, add=add, remove=remove, merge=None, **changed)
 
 
-def _in_bag(fold: Fold, bag: Any, result: str, value: str = "{x}", **helpers: Any) -> Fold:
+def _in_bag(fold: Fold, bag: Any, result: str, value: str = "{x}") -> Fold:
     change = f"{{bag}}.change({value}, WEIGHT, {{log}})"
-    helpers = {**fold.helpers, **helpers}
-    return _either_way(fold, change, start={"bag": None}, bag=bag, result=result, helpers=helpers)
+    return _either_way(fold, change, start={"bag": None}, bag=bag, result=result)
 
 
 def _sum(fold: Fold, kind: type) -> Fold:

@@ -10,6 +10,7 @@ from typing import Any
 
 from streamtable.expr.operations import CASTS
 from streamtable.expr.signatures import ANY, INTEGER, ORDERED, TEXT, TIME
+from streamtable.expr.text_numbers import Use
 from streamtable.expr.tree import Function
 from streamtable.types.errors import UnfitValueError, brief
 from streamtable.types.timestamps import to_nanoseconds
@@ -90,4 +91,4 @@ TRY_CASTS = {
 }
 PACK = Function("pack", _pack, strict=False)
 # A value's place in one key of ORDER BY. Its arguments say: reverse it, and where nulls go.
-PLACE = Function("place", _place, (ORDERED, ANY), strict=False)
+PLACE = Function("place", _place, (ORDERED, ANY), strict=False, use=Use.ORDER)

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from streamtable.expr.folds import Fold
 from streamtable.expr.signatures import ANY, Returns, Takes
+from streamtable.expr.text_numbers import Use
 from streamtable.types.errors import PlanError, brief
 
 MOST_DEPTH = 150
@@ -35,6 +36,8 @@ class Function:
         total: Arguments that are not null never give null.
         pure: Equal arguments give equal results, and a call has no other effect.
         concurrency: Set if `call` is async.
+        rounds: `inline` would round a `Decimal`, which must go to `call`.
+        use: What it does with its arguments, if that misleads for numbers that are text.
     """
 
     name: str
@@ -46,6 +49,8 @@ class Function:
     total: bool = True
     pure: bool = True
     concurrency: Concurrency | None = None
+    rounds: bool = False
+    use: Use | None = None
 
     def argument(self, position: int) -> Takes:
         """Return what the argument at `position` may be."""

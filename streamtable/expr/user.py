@@ -4,6 +4,7 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable, MutableMapping, MutableSequence, MutableSet
+from types import CoroutineType
 from typing import Any, Never, overload
 
 from streamtable.expr import tree
@@ -12,6 +13,7 @@ from streamtable.expr.folds import Fold
 from streamtable.types.callables import signature_of
 from streamtable.types.durations import Duration, optional_duration
 from streamtable.types.errors import PlanError, brief, whole_number
+from streamtable.types.snapshots import PLAIN, refuse_awaitable, result_of
 
 _DEFAULT_CONCURRENCY = 16
 
@@ -118,6 +120,12 @@ class Aggregate:
         _require_methods(self, "create", "add", "result")
         name = type(self).__name__
         _check_arguments(name, functools.partial(self.add, None), args)
+        for method in ("create", "add", "merge", "remove", "result"):
+            if hasattr(self, method) and is_async(getattr(self, method)):
+                raise PlanError(
+                    f"{name}.{method} cannot await. Do the async part before it, with an @st.udf "
+                    "in with_columns."
+                )
         states = _BoxedStates(self)
         fold = Fold(
             name.lower(),
@@ -136,7 +144,7 @@ class _BoxedStates:
     """Keeps a user's state in a 1-tuple, so that None can mean that there is none yet."""
 
     def __init__(self, definition: Aggregate) -> None:
-        self.definition = definition
+        self.definition, self._name = definition, type(definition).__name__
 
     def add(self, box: tuple[Any] | None, *values: Any) -> tuple[Any]:
         return self._update(self.definition.add, box, *values)
@@ -153,12 +161,10 @@ class _BoxedStates:
 
     def result(self, box: tuple[Any] | None) -> Any:
         result = self.definition.result(self._open(box))
-        # It may be the state itself, which later rows will change.
-        return (
-            copy.deepcopy(result)
-            if isinstance(result, MutableSequence | MutableMapping | MutableSet)
-            else result
-        )
+        # It may be the state itself, which later rows will change, and which is all its own.
+        if isinstance(result, MutableSequence | MutableMapping | MutableSet):
+            return copy.deepcopy(result)
+        return result if type(result) in PLAIN else result_of(result, self._name)
 
     def _open(self, box: tuple[Any] | None) -> Any:
         return self.definition.create() if box is None else box[0]
@@ -166,6 +172,8 @@ class _BoxedStates:
     def _update(self, method: Callable[..., Any], box: tuple[Any] | None, *args: Any) -> tuple[Any]:
         state = self._open(box)
         updated = method(state, *args)
+        if type(updated) is CoroutineType:
+            refuse_awaitable(updated, self._name)
         return (state if updated is None else updated,)
 
 

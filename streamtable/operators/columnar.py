@@ -234,8 +234,9 @@ class ColumnarTimeWindow(TimeWindow):
         array = rows.array(
             value if term.where == tree.TRUE else tree.Case(args=(term.where, value, tree.NULL))
         )
-        if term.fold in (folds.MIN, folds.MAX) and types.is_floating(array.type):
-            if compute.any(compute.is_nan(array)).as_py():
+        if term.fold in (folds.MIN, folds.MAX):
+            rows.refuse_numerals(array)
+            if types.is_floating(array.type) and compute.any(compute.is_nan(array)).as_py():
                 raise NotExactError
         elif term.fold in (folds.SUM, folds.MEAN) and types.is_integer(array.type):
             extremes = compute.min_max(array).as_py().values()

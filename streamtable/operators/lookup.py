@@ -1,12 +1,13 @@
 """The lookup join."""
 
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from streamtable.codegen.scope import Layout, Scope
 from streamtable.expr import tree
 from streamtable.operators.base import Operator
-from streamtable.operators.pairs import pair
+from streamtable.operators.pairs import pair, write_join_key
 from streamtable.plan import joins
 from streamtable.plan.base import Node
 from streamtable.plan.joins import LEFT
@@ -28,7 +29,10 @@ class Lookup(Operator[joins.Lookup]):
     def write_row(self, side: int, row: Scope) -> None:
         code, pairing, schema = self.code, self.node.pairing, self.node.schema
         code.prologue("reference = self.reference.data")
-        key = row.key(map(tree.Column, pairing.on))
+        mapping = self.reference.data  # one of another class may be slow to list
+        known = tuple(islice(mapping, 1)) if isinstance(mapping, dict) else ()
+        parts = known[0] if known and isinstance(known[0], tuple) else known
+        key = write_join_key(pairing, LEFT, row, parts)
         code.add(f"found = {replace(key, code=f'reference.get({key.code})').or_none}")
         with code.block("if found is not None"):
             code.add(f"found = {code.bind(Decoder(schema).convert, 'convert')}(found)")

@@ -1,13 +1,15 @@
 """What the joins share: keys, held rows, and the row that two sides make together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
-from streamtable.codegen.kernel import guarded
+from streamtable.codegen.kernel import guarded, write_pass_unless
 from streamtable.codegen.scope import Layout, Scope
+from streamtable.expr.checking import Checker
 from streamtable.expr.code import Code
 from streamtable.expr.compiler import Value
+from streamtable.expr.text_numbers import Use, is_number
 from streamtable.operators.base import Operator
 from streamtable.plan.joins import LEFT, RIGHT, Join, Pairing
 
@@ -24,6 +26,22 @@ def pair(code: Code, pairing: Pairing, left: Scope | None, right: Scope | None, 
     if left is not None:
         columns |= left.columns
     return Scope(code, columns, time=time)
+
+
+def write_join_key(
+    pairing: Pairing, side: int, row: Scope, their_key: Sequence[object] = ()
+) -> Value:
+    """Write the computation of a row's join key.
+
+    Args:
+        their_key: The parts of one that the other side is known to have.
+    """
+    for at, terms in enumerate(pairing.keys):
+        kind = Checker(pairing.sides[1 - side]).type_of(terms[1 - side])
+        theirs = their_key[at : at + 1] or (["0"] if kind is str else [0] * is_number(kind))
+        ours = [row.compiler.stored(terms[side])]
+        row.compiler.watch(Use.MATCH, f"The join on {terms[LEFT]}", ours, theirs)
+    return row.key(terms[side] for terms in pairing.keys)
 
 
 def in_order(
@@ -55,7 +73,7 @@ class Joiner(Operator[JoinT]):
 
     def write_key(self, side: int, row: Scope) -> Value:
         """Write the computation of the row's join key."""
-        return row.key(terms[side] for terms in self.pairing.keys)
+        return write_join_key(self.pairing, side, row)
 
     @contextmanager
     def matching(self, left: Scope | None, right: Scope | None) -> Iterator[None]:
@@ -65,7 +83,7 @@ class Joiner(Operator[JoinT]):
         shown = row.as_dict([name for name, value in row.columns.items() if value is not _NULL])
         with guarded(self.code, shown) if conditions else nullcontext():
             for condition in conditions:
-                self.code.add(f"if not ({row.compiler.test(condition)}): continue")
+                write_pass_unless(self.code, row.compiler.test(condition))
             yield
 
     def write_pair(self, left: Scope | None, right: Scope | None, time: str) -> None:

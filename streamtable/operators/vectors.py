@@ -5,6 +5,7 @@ from functools import reduce
 from typing import Any
 
 from streamtable.expr import operations, tree
+from streamtable.expr.text_numbers import PATIENCE, Use, is_numeral
 from streamtable.types.errors import require
 
 # Those that check for overflow raise where Python's integers would go on growing.
@@ -59,6 +60,12 @@ class Vectors:
             else value
         )
 
+    def refuse_numerals(self, *arrays: Any) -> None:
+        """Leave the ordering of numbers that are text to the kernel, which warns of it."""
+        texts = (array for array in arrays if self._arrow.types.is_string(array.type))
+        if any(is_numeral(text) for array in texts for text in array[:PATIENCE].to_pylist()):
+            raise NotExactError
+
     def _value(self, term: tree.Term) -> Any:
         compute = self._compute
         if isinstance(term, tree.Column):
@@ -76,6 +83,8 @@ class Vectors:
                 result = compute.if_else(compute.fill_null(test, False), choice, result)
             return result
         assert isinstance(term, tree.Call)
+        if term.function.use is Use.ORDER:
+            self.refuse_numerals(*(arg for arg in args if not isinstance(arg, self._arrow.Scalar)))
         if term.function is operations.DIVIDE:
             dividend, divisor = (arg.cast("float64") for arg in args)
             args = [dividend, compute.if_else(compute.equal(divisor, 0), None, divisor)]

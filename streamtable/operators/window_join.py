@@ -46,6 +46,7 @@ class WindowJoin(Paned[joins.WindowJoin], Joiner[joins.WindowJoin]):
                 left = self.held[LEFT].unpack(code, "row")
                 code.add("joined = False")
                 with code.block("for at, other in enumerate(() if key is None else rights)"):
+                    code.add(PAUSE)
                     right = self.held[RIGHT].unpack(code, "other")
                     with self.matching(left, right):
                         code.add("joined = flags[at] = True")

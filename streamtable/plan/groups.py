@@ -88,6 +88,10 @@ class Aggregating(Keyed):
             return Checker(columns, rows.context, rows)
         return Checker(self.key_types, [*self.context, *{tree.ROW_TIME} & {*rows.context}], rows)
 
+    def first_input_type(self, term: tree.Aggregation) -> type:
+        """Return the type of the values that an aggregation takes."""
+        return self.input.shape.checker.type_of(term.args[0])
+
     def result_columns(self) -> Columns:
         """Return the types of `outputs`, if this node can compute them."""
         for term in self.aggregations:

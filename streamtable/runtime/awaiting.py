@@ -1,6 +1,7 @@
 """What a stage awaits on an operator's behalf: an async function, and reference data."""
 
 import asyncio
+import inspect
 from operator import itemgetter
 from typing import Any
 
@@ -11,6 +12,7 @@ from streamtable.runtime.stage import Shared
 from streamtable.runtime.tasks import Bell, cancel_and_wait
 from streamtable.types.durations import SECOND, format_duration
 from streamtable.types.schema import Row
+from streamtable.types.snapshots import PLAIN, snapshot
 
 
 async def call(function: tree.Function, args: tuple[Any, ...]) -> Any:
@@ -18,7 +20,10 @@ async def call(function: tree.Function, args: tuple[Any, ...]) -> Any:
     timeout = function.concurrency and function.concurrency.timeout
     try:
         async with asyncio.timeout(timeout / SECOND if timeout else None) as deadline:
-            return await function.call(*args)
+            result = await function.call(*args)
+            while type(result) not in PLAIN and inspect.isawaitable(result):
+                result = await result
+            return snapshot(result)
     except TimeoutError:
         if not (timeout and deadline.expired()):
             raise

@@ -163,7 +163,12 @@ class Feed:
             partition: Plain data that names the rows' partition, which joins `partitions` if it
                 is new. Rows with none move the watermark only while no partition holds it.
         """
-        rows = list(rows)
+        await self._send_own(list(map(self.decoder._as_it_is_now, rows)), position, partition)
+
+    async def _send_own(
+        self, rows: list[Any], position: Any = None, partition: Hashable = None
+    ) -> None:
+        """Do as `send` does, with rows that nothing else will change."""
         try:
             records = self.decoder.convert_all(rows)
         except Exception:

@@ -15,8 +15,8 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
-from streamtable.expr.folds import Items, Tally
-from streamtable.expr.multisets import Arrived, Counted, Placed, Recomputed, Replayed, Sorted
+from streamtable.expr.bags import Arrived, Items, Tally
+from streamtable.expr.multisets import Counted, Placed, Recomputed, Replayed, Sorted
 from streamtable.expr.ordering import Reversed
 from streamtable.types.errors import Error, brief
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeAlias
 
 import msgspec
 
-from streamtable.expr.folds import Bag
+from streamtable.expr.bags import Bag
 from streamtable.state.contents import Content, Convert, Refits
 from streamtable.state.pauses import LONGEST_TUPLE, spliced
 

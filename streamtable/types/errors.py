@@ -19,6 +19,7 @@ _HARMLESS_SEGMENT = re.compile(r"([a-z]{1,12}([_.][a-z]{1,8})?|v[0-9]{1,2})?[.,:
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _LONGEST_CAUSE = 1000
+_TEXT_AND_NUMBER = re.compile(r"(?=.*\bstr\b)(?=.*\b(int|float|Decimal)\b).*( and |concatenate)")
 
 
 class _Brief(reprlib.Repr):
@@ -72,6 +73,8 @@ class RowError(Error):
             cause = f"{cause[:_LONGEST_CAUSE]}..."
         if isinstance(self.cause, TypeError) and "offset-naive" in cause:
             cause += "; .cast(datetime) takes a time with no zone to be in UTC"
+        elif isinstance(self.cause, TypeError) and _TEXT_AND_NUMBER.match(cause):
+            cause += "; convert numbers that come as text with .cast(float)"
         return kind + cause
 
     def __reduce__(self) -> tuple[Any, ...]:

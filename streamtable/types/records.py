@@ -16,6 +16,7 @@ import msgspec
 
 from streamtable.types.errors import UnfitValueError, brief
 from streamtable.types.schema import Row, Schema, as_dict
+from streamtable.types.snapshots import refuse_awaitable, snapshot
 from streamtable.types.timestamps import TimeReader, to_datetime
 
 _ESCAPED = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
@@ -104,6 +105,7 @@ class Decoder:
             for name, field in (schema or {}).items()
             if field.type in (object, list, dict)
         }
+        self._may_nest = schema is None or bool(self._annotations)
         self.record: Any = Row if schema is None else self._define_record(schema)
         self._batch_type = list[self.record]  # type: ignore[name-defined]
         self._decode_json_as(self.record if self._direct else Row)
@@ -246,9 +248,19 @@ class Decoder:
             or hasattr(result, "_fields")
             or hasattr(type(result), "model_fields")
         )
-        records = map(self.convert, [result] if one_row else result)
-        # Copied as each comes, as a generator may yield the same dict again with new values.
-        return list(records if self.schema is not None else map(dict, records))
+        if one_row and type(result) is not dict:
+            refuse_awaitable(result, "the function")
+        rows = [result] if one_row else result
+        return list(map(self.convert, map(self._as_it_is_now, rows) if self._may_nest else rows))
+
+    def _as_it_is_now(self, row: Any) -> Any:
+        """Return a copy of a row, which its maker may go on changing. What is no row is left."""
+        if type(row) is not dict:
+            try:
+                row = as_dict(row)
+            except UnfitValueError:
+                return row
+        return snapshot(row) if self._may_nest else row.copy()
 
     def fill(self, records: list[Any], column: str, value: object) -> None:
         """Give records a value that their message lacks, if the job reads that column."""

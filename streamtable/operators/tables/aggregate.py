@@ -41,10 +41,10 @@ class Aggregate(RowKeeper[tables.Aggregate]):
         return "each group's totals" + f", and its values for {', '.join(bags)}" * bool(bags)
 
     def setup(self) -> None:
-        node, checker = self.node, self.node.input.shape.checker
+        node = self.node
         self._rows_go = node.input.shape.updating
         folds = {
-            term: fold_for_table(term.fold, checker.type_of(term.args[0]), self._rows_go)
+            term: fold_for_table(term.fold, node.first_input_type(term), self._rows_go)
             for term in node.aggregations
         }
         self.totals = Accumulators(node, self.code, self.types, folds)

@@ -6,10 +6,10 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from streamtable.codegen.kernel import PAUSE, guarded, kernel
+from streamtable.codegen.kernel import PAUSE, guarded, kernel, write_pass_unless
 from streamtable.codegen.scope import Scope
 from streamtable.expr import tree
-from streamtable.operators.pairs import in_order, pair
+from streamtable.operators.pairs import in_order, pair, write_join_key
 from streamtable.operators.tables.base import TableOperator, now_of
 from streamtable.plan import table_joins
 from streamtable.plan.joins import LEFT, RIGHT, SIDES
@@ -155,7 +155,7 @@ class TableJoin(TableOperator[table_joins.TableJoin]):
         self.bad.clear()  # a pair whose condition raises was never given
 
     def _write_key(self, side: int, row: Scope) -> str:
-        key = row.key(terms[side] for terms in self.pairing.keys)
+        key = write_join_key(self.pairing, side, row)
         return key.code if key.or_none.isidentifier() else self.code.assign(key.or_none, "key")
 
     def _write_leaving(self, side: int, key: str, id: str) -> None:
@@ -207,10 +207,10 @@ class TableJoin(TableOperator[table_joins.TableJoin]):
     def _write_conditions(self, both: Scope, weight: int) -> None:
         code = self.code
         if self._remembers and weight <= 0:
-            code.add(f"if not self.answers.get({both.id}): continue")
+            write_pass_unless(code, f"self.answers.get({both.id})")
         else:
             for condition in self.pairing.conditions:
-                code.add(f"if not ({both.compiler.test(condition)}): continue")
+                write_pass_unless(code, both.compiler.test(condition))
         if self._remembers and weight:
             code.add(f"self.answers.pending[{both.id}] = {weight > 0 or None}")
 

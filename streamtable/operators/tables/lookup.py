@@ -5,7 +5,7 @@ from typing import Any
 
 from streamtable.codegen.kernel import PAUSE, guarded, kernel
 from streamtable.codegen.scope import Scope
-from streamtable.operators.pairs import pair
+from streamtable.operators.pairs import pair, write_join_key
 from streamtable.operators.tables.base import TableOperator
 from streamtable.plan import table_joins
 from streamtable.plan.joins import LEFT, RIGHT
@@ -66,7 +66,7 @@ class TableLookup(TableOperator[table_joins.TableLookup]):
         with kernel(code, "meet", "rows"), code.block("for held in rows"):
             row = self._held.unpack(code, "held")
             with guarded(code, row.as_dict()):
-                key = row.key(terms[LEFT] for terms in pairing.keys)
+                key = write_join_key(pairing, LEFT, row)
                 found = replace(
                     key, code=f"{code.hoist('self.table.data', 'table')}.get({key.code})"
                 )
@@ -93,7 +93,7 @@ class TableLookup(TableOperator[table_joins.TableLookup]):
         return START if self.waiting.data else self.ports[LEFT].watermark
 
     def _write_setting(self, row: Scope, held: str) -> None:
-        key = row.key(terms[RIGHT] for terms in self.node.pairing.keys).code
+        key = write_join_key(self.node.pairing, RIGHT, row).code
         log = self.code.hoist("self.table.log(self.journal)", "log")
         self.code.add(f"self.table.set({key}, {row.id}, {held}, {log})")
 

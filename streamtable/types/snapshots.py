@@ -1,0 +1,89 @@
+"""Values that users' code hands over, cut loose from that code, which may go on changing them."""
+
+import copy
+import inspect
+from collections import deque
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from types import NoneType
+from typing import Any
+
+import msgspec
+
+from streamtable.types.errors import UnfitValueError
+
+# Values of these classes need no copy, and are no mistake.
+PLAIN = frozenset([NoneType, bool, int, float, Decimal, str, bytes, datetime, date, timedelta])
+
+_all_plain = PLAIN.issuperset
+_VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "items")}
+
+
+def result_of(value: Any, function: str) -> Any:
+    """Return a snapshot of what a plain function gave, unless that was meant to be awaited."""
+    refuse_awaitable(value, function)
+    return snapshot(value)
+
+
+def refuse_awaitable(value: object, function: str) -> None:
+    """Raise if a function that is not awaited has given something to await."""
+    if inspect.isawaitable(value) or inspect.isasyncgen(value):
+        if inspect.iscoroutine(value):
+            value.close()  # or Python would warn of it too
+        raise UnfitValueError(
+            f"{function} gave something to await ({type(value).__name__}), but is a plain "
+            "function. Await that in an `async def` under @st.udf, and call this in with_columns"
+        )
+
+
+def snapshot(value: Any) -> Any:
+    """Return a copy of all in a value that can change, which is all that cannot be hashed.
+
+    An object that equals only itself, such as a connection or a future, stays the same object.
+    """
+    try:
+        return _copied(value)
+    except RecursionError:  # it contains itself
+        return value
+
+
+def _copied(value: Any) -> Any:
+    kind = type(value)
+    if kind is dict:
+        if _all_plain(map(type, value.values())):
+            return value.copy()
+        return {key: v if type(v) in PLAIN else _copied(v) for key, v in value.items()}
+    if kind is list:
+        return value.copy() if _all_plain(map(type, value)) else list(map(_copied, value))
+    if kind in _VIEWS:
+        return getattr(_copied(dict(value.mapping)), _VIEWS[kind])()
+    if kind in PLAIN or _is_hashable(value):
+        return value
+    if isinstance(value, tuple):
+        return getattr(kind, "_make", tuple)(map(_copied, value))
+    try:
+        twin = copy.copy(value)
+    except TypeError:
+        return value
+    if isinstance(twin, dict | list | deque):
+        for key, part in list(twin.items() if isinstance(twin, dict) else enumerate(twin)):
+            twin[key] = _copied(part)
+    else:
+        for name in (*getattr(twin, "__dict__", ()), *getattr(twin, "__slots__", ())):
+            part = None if name.startswith("__") else getattr(twin, name, None)
+            if (own := _copied(part)) is not part:
+                _set_even_if_frozen(twin, name, own)
+    return twin
+
+
+def _set_even_if_frozen(target: Any, name: str, value: object) -> None:
+    is_struct = isinstance(target, msgspec.Struct)
+    (msgspec.structs.force_setattr if is_struct else object.__setattr__)(target, name, value)
+
+
+def _is_hashable(value: object) -> bool:
+    try:
+        hash(value)
+    except (TypeError, ValueError):
+        return False
+    return True
