@@ -183,11 +183,10 @@ class TableStage(Stage):
     def _readable(self) -> list[int]:
         sides = [side for side, queue in enumerate(self.inputs) if queue.open]
         if len(sides) < 2:
-            return sides
+            return self.pausing(sides, [])
         piling = [side for side in sides if self._would_pile_up(side)]
         going = self.pausing(sides, piling if len(piling) < len(sides) else [])
-        forced = [side for side in going if side in piling and self.inputs[side].forced]
-        return forced or self.not_ahead(going, self._position)
+        return self.not_ahead(going, self._position)
 
     def _position(self, side: int) -> int:
         return max([port.watermark for port in self._inputs[side].ports], default=START)

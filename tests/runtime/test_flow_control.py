@@ -259,3 +259,16 @@ async def test_a_stream_with_a_second_reader_waits_for_the_file_of_its_lookup():
     stats = await st.run(found.into(ignore), stream.into(note), **SMALL)
     assert stats.rows_out == 8000
     assert max(ahead) < 400
+
+
+async def test_an_input_of_updating_tables_no_longer_counts_as_paused_once_the_other_has_ended():
+    early, late = (
+        st.from_rows([row(start + n) for n in range(60)], KVT).event_time("ts")
+        for start in (0, 1000)
+    )
+    last = late.with_columns(v=echo(col("v"))).latest("k").final().event_time("ts")
+    rows = []
+    flows = last.union(late).into(rows.append), early.latest("k").into(st.view())
+    async with asyncio.timeout(10):
+        await st.run(*flows, batch_size=1, queue_size=1)
+    assert len(rows) == 61
