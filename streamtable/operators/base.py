@@ -140,6 +140,20 @@ class Operator(Generic[NodeT]):
         """Return a time that no later result is before."""
         return self.watermark
 
+    def watermark_before_end(self) -> int | None:
+        """If several inputs have all ended, return how far time came, whichever ended last.
+
+        Drivers pass this on before the end, so that what expires is no matter of chance.
+        """
+        if len(self.ports) == 1 or self.watermark < END or not self.node.shape.timed:
+            return None
+        reached = []
+        for port in self.ports:
+            port.watermark = port.reached
+            reached.append(self.output_watermark())
+            port.watermark = END
+        return max([time for time in reached if time < END], default=None)
+
     def position(self, side: int) -> int:
         """Return how far an input has been read. Of finite inputs, the lowest is read next."""
         return self.ports[side].watermark
@@ -175,7 +189,8 @@ class Operator(Generic[NodeT]):
             yield from self.take(side, batch)
         self.observe(side, batch)
         if any(self.timers.heaps):
-            self.after_end = self.watermark == END
+            # The results of the end may come in several batches, and only the last has the end.
+            self.after_end = self.watermark == END or (self.after_end and len(self.ports) == 1)
             yield from self._fire()
 
     def observe(self, side: int, batch: Batch) -> None:

@@ -153,6 +153,9 @@ class OperatorStage(Stage):
                 return seconds
             started = time.perf_counter()
         seconds += time.perf_counter() - started
+        if (reached := operator.watermark_before_end()) is not None:
+            await self._pause()
+            await self.deliver(Batch([], max(self._watermark, reached), self._now))
         self._watermark = (
             END if operator.ended else max(self._watermark, operator.output_watermark())
         )

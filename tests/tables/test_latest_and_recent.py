@@ -178,3 +178,21 @@ async def test_finite_inputs_are_read_level_in_time_so_that_ttl_bounds_the_state
     left, right = (events(*[("a", n, n) for n in range(2000)]) for _ in range(2))
     pairs = left.join(right, "v").unbounded(ttl="5ms").agg(st.count())
     assert await pairs.collect("tuples", batch_size=10, max_state_rows=200) == [(6,)]
+
+
+@pytest.mark.parametrize("batch_size", [1, 1024])
+async def test_windows_that_the_end_closes_expire_nothing_after_a_step_with_timers(batch_size):
+    rows = st.from_rows([{"k": k, "t": t} for k, t in [("a", 1), ("b", 11), ("c", 11)]])
+    windows = rows.event_time("t", unit="s").group_by("k").time_window("10s").select("k")
+    recent = windows.distinct("k", within="1m").recent("5s")  # a's is due at 15 s
+    assert sorted(await recent.collect("tuples", batch_size=batch_size)) == [("a",), ("b",), ("c",)]
+
+
+@pytest.mark.parametrize("batch_size", [1, 1024])
+async def test_what_has_expired_after_a_join_does_not_depend_on_which_input_ends_last(batch_size):
+    left, right = (
+        st.from_rows([{"k": 1, "t": t} for t in range(last + 1)]).event_time("t", unit="s")
+        for last in (10, 11)
+    )
+    recent = left.interval_join(right, on="k").between("0s", "0s").select("t").recent("3s")
+    assert sorted(await recent.collect("tuples", batch_size=batch_size)) == [(9,), (10,)]

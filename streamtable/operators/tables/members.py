@@ -12,7 +12,6 @@ from streamtable.expr.journal import Journal
 from streamtable.operators.base import Operator
 from streamtable.operators.calls import Calls
 from streamtable.plan.base import Unary
-from streamtable.plan.flow import Union
 from streamtable.state.contents import ROWS
 from streamtable.state.pauses import PAUSE_ROWS, Work, in_parts, used_up
 from streamtable.state.revised import Revised
@@ -200,9 +199,7 @@ class Member:
         operator = self.operator
         quiet, operator.quiet = operator.quiet, 0
         watermark = END if operator.ended else operator.output_watermark()
-        if watermark == END and isinstance(operator.node, Union) and operator.node.shape.timed:
-            # So that what has expired does not depend on which input ended last.
-            reached = max(port.reached for port in operator.ports)
+        if (reached := operator.watermark_before_end()) is not None:
             self._deliver(Batch([], reached, self.step.now), "times")
         batch = Batch([], watermark, self.step.now, quiet, operator.idle, loaded=operator.loaded)
         batch.partitions = operator.partitions
