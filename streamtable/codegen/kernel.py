@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from streamtable.expr.code import Code
-from streamtable.state.pauses import PAUSE_ROWS
+from streamtable.state.pauses import PAUSE_CALLS, PAUSE_ROWS
 
 # A kernel hands over its results here, so that no one row or window can pile them up.
 PAUSE = f"if len(out) >= {PAUSE_ROWS}: yield"
 
-# How many candidates may fail between two pauses. A user's function may be slow.
-_MISSES, _SLOW_MISSES = 8192, 64
+_MISSES = 8192  # so many candidates may fail between two pauses
 
 
 @contextmanager
@@ -30,7 +29,7 @@ def write_pause_every(code: Code, turns: int) -> None:
 def write_pass_unless(code: Code, test: str) -> None:
     """In a loop over one row's many candidates, write the passing over of one that fails."""
     with code.block(f"if not ({test})"):
-        write_pause_every(code, _SLOW_MISSES if code.calls_user_code else _MISSES)
+        write_pause_every(code, PAUSE_CALLS if code.calls_user_code else _MISSES)
         code.add("continue")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
+from itertools import cycle
 from typing import Any
 
 from streamtable.codegen.kernel import PAUSE, kernel
@@ -12,7 +13,7 @@ from streamtable.plan import groups
 from streamtable.state.containers import KeyedTable
 from streamtable.state.contents import UNCOUNTED, many, parts
 from streamtable.state.machines import Machine, machines_of
-from streamtable.state.pauses import Work
+from streamtable.state.pauses import PAUSE_CALLS, Work
 from streamtable.types.durations import MICROSECOND
 from streamtable.types.errors import UnfitValueError, brief
 from streamtable.types.records import Decoder
@@ -70,6 +71,7 @@ class Process(Operator[groups.Process]):
         self.machines: KeyedTable[Machine] = state.table("machines", machines_of(cls), self.ttl)
         state.samples.append(lambda: cls().__getstate__())
         self._records = Decoder(self.node.schema).produced
+        self._pause_is_due = cycle([False] * (PAUSE_CALLS - 1) + [True]).__next__
 
     def start_lives(self, now: int) -> None:
         self.ttl.start_lives(now)
@@ -136,6 +138,8 @@ class Process(Operator[groups.Process]):
             self._schedule(key, machine)
             if records:
                 yield from self.functions["emit"](self, records, time)
+            if self._pause_is_due():
+                yield
 
     def _schedule(self, key: Any, machine: Machine) -> None:
         if machine.timer is not None and (

@@ -9,7 +9,7 @@ from streamtable.codegen.scope import Scope, key_variables
 from streamtable.operators.aggregator import Aggregator
 from streamtable.plan import groups
 from streamtable.state.contents import UNCOUNTED, by_key, many, parts, uncounted
-from streamtable.state.pauses import Work
+from streamtable.state.pauses import PAUSE_ROWS, Work
 from streamtable.state.slider import Slider
 
 
@@ -50,7 +50,7 @@ class Rolling(Aggregator[groups.Rolling]):
 
     def _emit(self, time: int, instant: tuple[dict[Any, Any], list[Any]]) -> Work:
         (states, rows), sliders, totals = instant, self.sliders.data, self.totals
-        for key, pane in states.items():
+        for count, (key, pane) in enumerate(states.items(), 1):
             self.sliders.touch(key)
             slider = sliders.get(key)
             if slider is None:
@@ -59,6 +59,8 @@ class Rolling(Aggregator[groups.Rolling]):
             slider.evict(totals, time - self.node.period)
             slider.push(totals, time, pane)
             states[key] = slider.total(totals)
+            if not count % PAUSE_ROWS:
+                yield
         yield from self.functions["emit"](self, rows, states, time)
 
     def _expire(self, time: int, keys: Collection[Any]) -> None:

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 
 # An operator pauses after this many results or keys, and its stage takes what has come out.
 PAUSE_ROWS = 1024
+PAUSE_CALLS = 64  # of a user's code, which may be slow
 SORTED_AT_ONCE = 8192
 LONGEST_TUPLE = 32
 

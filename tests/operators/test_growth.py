@@ -82,6 +82,25 @@ def hot(rows):
     return table.event_time("t", unit="s")
 
 
+@pytest.fixture
+def most_in_a_turn(monkeypatch):
+    """Run a query that gives no rows, and count the most that it adds between two pauses."""
+    monkeypatch.setattr("streamtable.runtime.tasks.TURN_SECONDS", 0)  # so each pause is a turn
+    monkeypatch.setattr("streamtable.runtime.stage.TURN_SECONDS", 0)
+
+    async def run(query):
+        most = Tried.times = 0
+        rows = asyncio.ensure_future(query.collect(batch_size=30_000))
+        while not rows.done():
+            before = Tried.times
+            await asyncio.sleep(0)
+            most = max(most, Tried.times - before)
+        assert await rows == []
+        return most
+
+    return run
+
+
 never = v + col("v_right") < 0
 
 
@@ -95,15 +114,29 @@ never = v + col("v_right") < 0
     ],
     ids=["interval join", "window join", "unbounded join", "explode"],
 )
-async def test_work_that_gives_no_rows_still_lets_other_tasks_run(query, monkeypatch):
-    monkeypatch.setattr("streamtable.runtime.tasks.TURN_SECONDS", 0)  # so each pause is a turn
-    monkeypatch.setattr("streamtable.runtime.stage.TURN_SECONDS", 0)
-    most = Tried.times = 0
-    rows = asyncio.ensure_future(query().collect(batch_size=30_000))
-    while not rows.done():
-        before = Tried.times
-        await asyncio.sleep(0)
-        most = max(most, Tried.times - before)
-    assert await rows == []
+async def test_work_that_gives_no_rows_still_lets_other_tasks_run(query, most_in_a_turn):
+    assert await most_in_a_turn(query()) < 20_000
     assert Tried.times == 60_000
-    assert most < 20_000
+
+
+async def test_a_process_that_yields_nothing_still_lets_other_tasks_run(most_in_a_turn):
+    class Watching:
+        def on_row(self, row, context):
+            if row["v"] + 1 < 0:
+                yield row
+
+    assert await most_in_a_turn(hot(2000).group_by("k").process(Watching)) < 200
+    assert Tried.times == 2000
+
+
+async def test_many_keys_at_one_instant_of_a_rolling_window_let_other_tasks_run(most_in_a_turn):
+    class Merged(st.Aggregate):
+        create, add, result = staticmethod(int), staticmethod(max), staticmethod(int)
+
+        def merge(self, state, newer):
+            return Tried(state) + newer
+
+    rows = st.from_rows([{"t": t, "v": key} for t in range(2) for key in range(5000)])
+    rolling = rows.event_time("t", unit="s").group_by("v").rolling("1m").select(x=Merged()(v))
+    assert await most_in_a_turn(rolling.where(col("x") < 0)) < 2500
+    assert Tried.times >= 5000
