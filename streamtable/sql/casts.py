@@ -50,6 +50,15 @@ def unwrapped(value: Expr) -> Any:
     return value._term.value if isinstance(value._term, tree.Literal) else value
 
 
+def as_written(node: exp.Expr, value: Expr) -> Expr:
+    """For use as a decimal, give a number back the digits that a float has no room for."""
+    rounded, literal = unwrapped(value), node.find(exp.Literal)
+    if type(rounded) is not float or literal is None or not node.unnest().is_number:
+        return value
+    exact = Decimal(literal.name).copy_sign(short := Decimal(str(rounded)))
+    return value if exact == short else lit(exact)
+
+
 def adapted(value: Expr, kind: type) -> Expr:
     """Read a constant as the type that it meets: 0.5 as a decimal, or text as a time."""
     constant = unwrapped(value)

@@ -13,7 +13,7 @@ from streamtable import functions
 from streamtable.expr import folds, sql_library, tree
 from streamtable.expr.expression import Expr, call, count, lit, when
 from streamtable.sql.calls import call_built_in, date_part
-from streamtable.sql.casts import cast, unwrapped
+from streamtable.sql.casts import as_written, cast, unwrapped
 from streamtable.sql.intervals import nanoseconds
 from streamtable.sql.ordering import smallest_first, sort_keys
 from streamtable.sql.refusals import RefusalError, accept
@@ -223,7 +223,9 @@ def _if(scalars: Scalars, node: exp.Expr) -> Expr:
 
 @_rule(exp.Cast, exp.TryCast, parts="this to safe")
 def _cast(scalars: Scalars, node: exp.Expr) -> Expr:
-    return cast(scalars.expr(node.this), node.args["to"], isinstance(node, exp.TryCast))
+    value, to = scalars.expr(node.this), node.args["to"]
+    value = as_written(node.this, value) if to.this is exp.DType.DECIMAL else value
+    return cast(value, to, isinstance(node, exp.TryCast))
 
 
 @_rule(exp.Extract)

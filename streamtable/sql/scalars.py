@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from sqlglot import exp
@@ -11,7 +12,7 @@ from streamtable.expr import tree
 from streamtable.expr.checking import Checker, Columns
 from streamtable.expr.expression import Expr
 from streamtable.expr.signatures import CONDITION
-from streamtable.sql.casts import adapted, unwrapped
+from streamtable.sql.casts import adapted, as_written, unwrapped
 from streamtable.sql.environment import Environment
 from streamtable.sql.intervals import duration_text
 from streamtable.sql.refusals import RefusalError, accept, at, unsupported
@@ -105,6 +106,8 @@ class Scalars:
     def alike(self, *nodes: exp.Expr) -> list[Expr]:
         """Translate values that meet, with constants read as the type of the others."""
         values = list(map(self.expr, nodes))
+        if Decimal in map(self.type_of, values):
+            values = list(map(as_written, nodes, values))
         for kind in set(map(self.type_of, values)):
             values = [adapted(value, kind) for value in values]
         if set(map(self.type_of, values)) == {datetime} and any(map(_is_constant, values)):
