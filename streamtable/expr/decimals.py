@@ -14,6 +14,8 @@ _MORE_DIGITS_IN_A_QUOTIENT = 10
 # For totals, whose inputs have been checked, and which must not fail when they are merged.
 UNROUNDED = Context(decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
 _EXACT = Context(MOST_DIGITS, traps=[decimal.Inexact, decimal.InvalidOperation])
+# Python works a power out to as many digits as the base has, which can take minutes.
+_FOR_A_POWER = Context(200)
 
 
 def not_huge(number: Any) -> Any:
@@ -45,10 +47,14 @@ def _either(
 
 def _quotient(dividend: Any, divisor: Any) -> Decimal:
     context = decimal.getcontext()
-    if isinstance(dividend, Decimal) and context.plus(dividend) != dividend:
+    if context.plus(dividend) != dividend:
         context = context.copy()
-        context.prec = len(dividend.as_tuple().digits) + _MORE_DIGITS_IN_A_QUOTIENT
+        context.prec = len(Decimal(dividend).as_tuple().digits) + _MORE_DIGITS_IN_A_QUOTIENT
     return context.divide(dividend, divisor)
+
+
+def _power(base: Any, exponent: Any) -> Decimal:
+    return decimal.getcontext().power(_FOR_A_POWER.plus(base), exponent)
 
 
 add = _either("+", operator.add, _EXACT.add)
@@ -57,6 +63,7 @@ multiply = _either("*", operator.mul, _EXACT.multiply)
 divide = _either("/", operator.truediv, _quotient)
 floor_divide = _either("//", operator.floordiv, _EXACT.divide_int)
 modulo = _either("%", operator.mod, _EXACT.remainder)
+power = _either("**", operator.pow, _power)
 add_to_total = _either("+", operator.add, UNROUNDED.add)
 
 

@@ -55,7 +55,7 @@ def _power(base: Any, exponent: Any) -> Any:
         return None
     if isinstance(base, int) and abs(base) > 1 and exponent * base.bit_length() > 100_000:
         raise UnfitValueError(f"{brief(base)} ** {brief(exponent)} is too large to compute")
-    result = base**exponent
+    result = decimals.power(base, exponent)
     return None if isinstance(result, complex) else result
 
 

@@ -5,6 +5,7 @@ import random
 from decimal import Decimal
 from fractions import Fraction
 
+import duckdb
 import pytest
 
 import streamtable as st
@@ -105,6 +106,7 @@ async def test_an_untyped_sum_stays_exact_when_integers_come_before_and_after_de
         a + 1,
         a // 3,
         a % 3,
+        a**3,
         a.sum(),
         a.mean(),
         a.median(),
@@ -123,3 +125,31 @@ async def test_a_decimal_too_small_to_add_is_a_bad_row():
     bad, rows = [], table(Decimal, (Decimal("1e-999999999"), None), (Decimal(6), None))
     assert await rows.select(a.sum()).collect(on_error=bad.append) == [{"a_sum": 6}]
     assert len(bad) == 1
+
+
+async def test_a_long_integer_divided_by_a_decimal_keeps_its_digits():
+    [row] = await table(object, (10**40 + 1, Decimal("1e18"))).select(x=a / b)
+    assert Fraction(row["x"]) == Fraction(10**40 + 1, 10**18)
+
+
+async def test_the_root_of_a_very_long_decimal_takes_no_more_work_than_its_28_digits():
+    ninth = Decimal("0." + "1" * 200_000)  # to its full length, the root would take hours
+    [row] = await table(Decimal, (ninth, Decimal("0.5"))).select(x=a**b)
+    assert row["x"] == Decimal("0." + "3" * 28)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        f"a + {LONG}",
+        f"a = {LONG}",
+        f"a IN (1.5, {LONG})",
+        f"a BETWEEN {LONG} AND {LONG}",
+        f"a - (-{LONG})",
+        f"CAST(-{LONG} AS DECIMAL(38, 18))",
+    ],
+)
+async def test_a_long_number_in_sql_keeps_its_digits_where_it_meets_a_decimal(value):
+    query = f"SELECT {value} AS x FROM t"
+    expected = duckdb.sql(f"WITH t AS (SELECT {LONG} AS a, NULL AS b) {query}").fetchall()
+    assert await st.sql(query, t=table(Decimal, (LONG, None))).collect("tuples") == expected
