@@ -105,7 +105,13 @@ class Decoder:
             for name, field in (schema or {}).items()
             if field.type in (object, list, dict)
         }
-        self._may_nest = schema is None or bool(self._annotations)
+        self._changeable = [
+            key
+            for name, field in (schema or {}).items()
+            if field.type in (object, list, dict, bytes)
+            for key in {name, field.alias or name}
+        ]
+        self._may_nest = schema is None or bool(self._changeable)
         self.record: Any = Row if schema is None else self._define_record(schema)
         self._batch_type = list[self.record]  # type: ignore[name-defined]
         self._decode_json_as(self.record if self._direct else Row)
@@ -260,7 +266,13 @@ class Decoder:
                 row = as_dict(row)
             except UnfitValueError:
                 return row
-        return snapshot(row) if self._may_nest else row.copy()
+        if self.schema is None:
+            return snapshot(row)
+        row = row.copy()
+        for key in self._changeable:
+            if key in row:
+                row[key] = snapshot(row[key])
+        return row
 
     def fill(self, records: list[Any], column: str, value: object) -> None:
         """Give records a value that their message lacks, if the job reads that column."""
