@@ -1,11 +1,13 @@
 """Values that users' code hands over, cut loose from that code, which may go on changing them."""
 
 import copy
+import functools
 import inspect
-from collections import deque
+from collections import OrderedDict, deque
+from collections.abc import MappingView
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from types import NoneType
+from types import MappingProxyType, MemberDescriptorType, NoneType
 from typing import Any
 
 import msgspec
@@ -16,7 +18,11 @@ from streamtable.types.errors import UnfitValueError
 PLAIN = frozenset([NoneType, bool, int, float, Decimal, str, bytes, datetime, date, timedelta])
 
 _all_plain = PLAIN.issuperset
-_VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "items")}
+_VIEWS = {
+    type(getattr(mapping, name)()): name
+    for mapping in (dict[Any, Any](), OrderedDict[Any, Any]())
+    for name in ("keys", "values", "items")
+}
 
 
 def result_of(value: Any, function: str) -> Any:
@@ -48,7 +54,7 @@ def snapshot(value: Any) -> Any:
 
 
 def _copied(value: Any) -> Any:
-    kind = type(value)
+    kind: Any = type(value)
     if kind is dict:
         if _all_plain(map(type, value.values())):
             return value.copy()
@@ -57,7 +63,9 @@ def _copied(value: Any) -> Any:
         return value.copy() if _all_plain(map(type, value)) else list(map(_copied, value))
     if kind in _VIEWS:
         return getattr(_copied(dict(value.mapping)), _VIEWS[kind])()
-    if kind in PLAIN or _is_hashable(value):
+    if kind is MappingProxyType:
+        return MappingProxyType(_copied(dict(value)))
+    if kind in PLAIN or (_is_hashable(value) and not isinstance(value, MappingView)):
         return value
     if isinstance(value, tuple):
         return getattr(kind, "_make", tuple)(map(_copied, value))
@@ -69,11 +77,22 @@ def _copied(value: Any) -> Any:
         for key, part in list(twin.items() if isinstance(twin, dict) else enumerate(twin)):
             twin[key] = _copied(part)
     else:
-        for name in (*getattr(twin, "__dict__", ()), *getattr(twin, "__slots__", ())):
-            part = None if name.startswith("__") else getattr(twin, name, None)
-            if (own := _copied(part)) is not part:
+        for name in (*getattr(twin, "__dict__", ()), *_slots(kind)):
+            part = getattr(twin, name, None)
+            if type(part) not in PLAIN and (own := _copied(part)) is not part:
                 _set_even_if_frozen(twin, name, own)
     return twin
+
+
+@functools.lru_cache(maxsize=256)
+def _slots(kind: type) -> list[str]:
+    """Return the names of a class's slots, with those that it inherits."""
+    members = (member for base in kind.__mro__ for member in vars(base).items())
+    return [
+        name
+        for name, member in members
+        if type(member) is MemberDescriptorType and not name.startswith("__")
+    ]
 
 
 def _set_even_if_frozen(target: Any, name: str, value: object) -> None:

@@ -1,8 +1,9 @@
 """What users' code hands over is taken as it is then, and is no awaitable."""
 
 import asyncio
-from collections import Counter, defaultdict, deque, namedtuple
+from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
 from dataclasses import dataclass, field
+from types import MappingProxyType
 
 import msgspec
 import numpy as np
@@ -27,8 +28,17 @@ class Slotted:
     values: list
 
 
+@dataclass(slots=True)
+class Heir(Slotted):
+    more: int = 0
+
+
 class Packed(msgspec.Struct, frozen=True):
     values: list
+
+
+class PackedHeir(Packed, frozen=True):
+    more: int = 0
 
 
 def numbers():
@@ -47,8 +57,11 @@ def numbers():
         lambda inner: SortedDict(a=inner),
         lambda inner: {"a": inner}.items(),
         Frozen,
+        lambda inner: MappingProxyType({"a": inner}),
         Slotted,
+        Heir,
         Packed,
+        PackedHeir,
     ],
 )
 def test_a_snapshot_keeps_its_class_and_misses_later_changes(around):
@@ -65,6 +78,14 @@ def test_a_snapshot_of_a_set_a_counter_or_an_array_misses_later_changes():
     originals[0].add(2)
     originals[1][2] = originals[2][0] = originals[3][0] = 2
     assert [list(each) for each in taken] == [[1]] * 4
+
+
+@pytest.mark.parametrize("kind", [dict, OrderedDict, SortedDict])
+def test_a_snapshot_of_a_mappings_keys_or_values_misses_later_changes(kind):
+    book = kind({100: 1})
+    taken = snapshot([book.keys(), book.values(), book.items()])
+    book[101] = 2
+    assert [list(view) for view in taken] == [[100], [1], [(100, 1)]]
 
 
 def test_a_snapshot_shares_what_equals_only_itself_or_contains_itself():
@@ -156,6 +177,26 @@ async def test_a_generator_may_yield_the_same_object_again():
             yield row
 
     assert await st.from_rows(rows(), {"values": int}).collect("tuples") == [(0,), (1,), (2,)]
+
+
+async def test_a_generator_may_fill_the_same_buffer_again():
+    def rows():
+        buffer = bytearray(1)
+        for buffer[0] in range(2):
+            yield {"data": buffer}
+
+    assert await st.from_rows(rows(), {"data": bytes}).collect("tuples") == [(b"\0",), (b"\1",)]
+
+
+async def test_a_field_that_the_schema_drops_is_not_copied():
+    class Large(list):
+        def __copy__(self):
+            copies.append(self)
+            return Large()
+
+    copies, rows = [], iter([{"kept": [1], "dropped": Large()}])
+    assert await st.from_rows(rows, {"kept": list}) == [{"kept": [1]}]
+    assert not copies
 
 
 async def test_an_aggregate_may_give_its_state_inside_a_tuple():
