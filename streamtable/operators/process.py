@@ -138,7 +138,7 @@ class Process(Operator[groups.Process]):
             self._schedule(key, machine)
             if records:
                 yield from self.functions["emit"](self, records, time)
-            if self._pause_is_due():
+            elif self._pause_is_due():
                 yield
 
     def _schedule(self, key: Any, machine: Machine) -> None:
