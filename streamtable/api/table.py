@@ -154,6 +154,7 @@ class Table(Runnable, Windowable["Table"], Updatable["Table"]):
         delay: Duration = "0s",
         tz: str | tzinfo = "UTC",
         format: str | None = None,
+        year: int | None = None,
         idle: Duration | None = None,
         max_ahead: Duration | EllipsisType | None = ...,
     ) -> "Table":
@@ -167,6 +168,8 @@ class Table(Runnable, Windowable["Table"], Updatable["Table"]):
                 less this.
             tz: The zone of times that name none.
             format: A `strptime` format, for other text.
+            year: That of the first row, if `format` has none. By default a live input takes it
+                from the clock, and any other starts in 1900.
             idle: After this much silence the watermark goes on with the clock.
             max_ahead: A row this far ahead of the clock is a bad row. The default is five
                 minutes for network sources and inboxes, and None (no limit) for others.
@@ -183,7 +186,7 @@ class Table(Runnable, Windowable["Table"], Updatable["Table"]):
             table = prepare.project(table, {name: term}, keep=True)
         wait = parse_duration(delay, "delay", "not negative")
         quiet = optional_duration(idle, "idle")
-        table = steps.EventTime(table, name, unit, parse_zone(tz), format, wait, quiet, ahead)
+        table = steps.EventTime(table, name, unit, parse_zone(tz), format, wait, quiet, ahead, year)
         return Table(table if isinstance(term, tree.Column) else steps.Drop(table, (name,)))
 
     def group_by(

@@ -26,6 +26,7 @@ class TimeStep:
 
     def __init__(self, progress: EventProgress, row: Scope, batch: str) -> None:
         self._step, self._row, self._batch = progress.step, row, batch
+        self._reader = progress.reader
         self._code = code = row.code
         self._value = row.column(self._step.column)
         self._progress = kept = code.bind(progress, "progress")
@@ -52,7 +53,10 @@ class TimeStep:
         """Write the step, and return the row with its time."""
         code, value, time, largest = self._code, self._value.code, self._time, self._largest
         mark, behind = code.variable("mark"), code.variable("behind")
-        read = f"{self._progress}.reader.read({value})"
+        reader = f"{self._progress}.reader"
+        read = f"{reader}.read({value})"
+        if self._reader.goes_by_order and self._value.type not in (int, float):
+            read = f"{reader}.read_after({value}, {largest})"
         guess = f"{value} * {self._scale} if type({value}) is int else {read}"
         code.add(f"{time} = {guess if self._may_be_number else read}")
         code.add(f"{mark}, {behind} = {self._watermark}, False")
@@ -64,7 +68,10 @@ class TimeStep:
             if self._may_be_number:
                 likely = f"{self._earliest} < {value} < {self._latest}"
                 code.add(f"if type({value}) is int and not {likely}: {time} = {read}")
-            with code.block(f"if {time} > {largest} and not {self._batch}.provisional"):
+            moves = f"{time} > {largest} and not {self._batch}.provisional"
+            if self._reader.local is not None and self._value.type not in (int, float):
+                moves += f" and {time} != {reader}.local.skipped"
+            with code.block(f"if {moves}"):
                 if self._step.max_ahead is not None:
                     refuse = f"{self._progress}.refuse_ahead({value}, {time}, {self._batch}.now)"
                     code.add(f"if {time} > {self._horizon}: {refuse}")

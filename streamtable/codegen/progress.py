@@ -1,8 +1,10 @@
 """How far time has come: for one `event_time` call, and for one input of an operator."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec.structs import astuple
 
 from streamtable.codegen.partition_times import PartitionTimes
 from streamtable.codegen.scope import Layout
@@ -12,6 +14,7 @@ from streamtable.state.containers import Container
 from streamtable.types.batch import Batch
 from streamtable.types.durations import format_duration
 from streamtable.types.errors import UnfitValueError, brief
+from streamtable.types.local_times import Pace
 from streamtable.types.timestamps import END, START, TimeReader
 
 
@@ -43,11 +46,17 @@ class EventProgress:
         listened: How long its sources have listened in all.
         silence: How long they have since a row last reached it.
         partitions: None unless its source has had some.
+        notify: Takes its warnings.
     """
 
     def __init__(self, step: EventTime) -> None:
         self.step = step
-        self.reader = TimeReader(step.unit, step.zone, step.format)
+        self.reader = TimeReader(step.unit, step.zone, step.format, year=step.year)
+        setting = self.reader.setting
+        setting.delay, setting.max_ahead, setting.warn = step.delay, step.max_ahead, self._warn
+        self.notify: Callable[[str], None] = lambda message: None
+        self._warned: set[str] = set()
+        self._paces: dict[Hashable, Pace] = {}  # by partition, where the zone's clocks change
         self.largest = self.watermark = START
         self.listened = self.silence = 0
         self.partitions: PartitionTimes | None = None
@@ -58,9 +67,11 @@ class EventProgress:
         """Return a batch's partition's largest time, the watermark, and how far that may move."""
         if batch.partitions is not None:
             self._follow(batch.partitions.known)
+        self._current = current = batch.partitions.current if batch.partitions else None
+        if self.reader.goes_by_order:
+            self._brief_reader(batch.now)
         if (times := self.partitions) is None:
             return self.largest, self.watermark, None
-        self._current = current = batch.partitions.current if batch.partitions else None
         others = times.least(self.listened, without=current)
         cap = None if others is None else max(self.watermark, others - self.step.delay)
         return times.largest.get(current, START), self.watermark, cap
@@ -83,6 +94,9 @@ class EventProgress:
             self._follow(batch.partitions.known)
         held = self.partitions is not None and self._move_to_least(self.partitions)
         self._heard = False
+        if batch.watermark == END and self.reader.local is not None:
+            for pace in self._paces.values():
+                self.reader.local.give_up_proof(pace)
         quiet = not held and self.step.idle is not None and self.silence >= self.step.idle
         if quiet and self.largest > START:
             self.watermark = max(self.watermark, self.largest - self.step.delay + self.silence)
@@ -95,17 +109,23 @@ class EventProgress:
         return self.partitions.holding(self.watermark + self.step.delay, self.listened)
 
     def dump(self) -> tuple[Any, ...]:
-        """Return what `load` needs. It has a third item only if there have been partitions."""
-        if self.partitions is None:
+        """Return what `load` needs. Partitions and then paces follow only if there have been any."""
+        partitions = self.partitions and self.partitions.largest.copy()
+        if self._paces:
+            paces = {name: astuple(pace) for name, pace in self._paces.items() if pace.rows}
+            if paces:
+                return self.watermark, self.largest, partitions, paces
+        if partitions is None:
             return self.watermark, self.largest
-        return self.watermark, self.largest, self.partitions.largest.copy()
+        return self.watermark, self.largest, partitions
 
     def load(self, stored: tuple[Any, ...]) -> None:
         """Go back to what `dump` gave."""
-        self.watermark, self.largest, *partitions = stored
-        if partitions:
+        self.watermark, self.largest, partitions, paces = (*stored, None, None)[:4]
+        self._paces = {name: Pace(*pace) for name, pace in (paces or {}).items()}
+        if partitions is not None:
             self.partitions = self.partitions or PartitionTimes(self.step.idle)
-            self.partitions.load(partitions[0], self.listened)
+            self.partitions.load(partitions, self.listened)
         else:
             self.partitions = None
 
@@ -117,6 +137,24 @@ class EventProgress:
             f"window{self.reader.unit_hint(value)}. If such times are right, raise max_ahead= in "
             "event_time, or pass None"
         )
+
+    def _brief_reader(self, now: int) -> None:
+        """Tell the reader what it needs to place the times of the current partition."""
+        setting, local = self.reader.setting, self.reader.local
+        setting.now = now if self.step.shape.live and now > START else None
+        setting.watermark = self.watermark if self.watermark > START else None
+        setting.largest = self.largest if self.largest > START else None
+        if local is None:
+            return
+        if self._current not in self._paces:
+            known = {None, *(self.partitions.largest if self.partitions else ())}
+            self._paces = {name: pace for name, pace in self._paces.items() if name in known}
+        local.pace = self._paces.setdefault(self._current, Pace())
+
+    def _warn(self, topic: str, message: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            self.notify(f"In {self.step.place}, {message}")
 
     def _follow(self, known: frozenset[Hashable]) -> None:
         if self.partitions is None and known:
@@ -168,6 +206,12 @@ class Port(Container):
             for step in self.steps
             if isinstance(step, EventTime | ArrivalTime)
         }
+
+    def report_to(self, notify: Callable[[str], None]) -> None:
+        """Say where the warnings of its steps go."""
+        for progress in self.progress.values():
+            if isinstance(progress, EventProgress):
+                progress.notify = notify
 
     @property
     def ended(self) -> bool:

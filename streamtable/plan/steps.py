@@ -12,7 +12,7 @@ from streamtable.plan.properties import Lineage
 from streamtable.types.durations import format_duration
 from streamtable.types.errors import PlanError
 from streamtable.types.schema import Row, Schema, types_of
-from streamtable.types.timestamps import check_format
+from streamtable.types.timestamps import check_format, check_year
 
 LIST = Takes("a list", (list, tuple), "for JSON text, use parse_json first")
 
@@ -178,6 +178,7 @@ class EventTime(Step):
     delay: int
     idle: int | None
     max_ahead: int | None
+    year: int | None = None
     takes_tables = False
 
     def __str__(self) -> str:
@@ -190,6 +191,8 @@ class EventTime(Step):
         shape.checker.expect(TIME_LIKE, "event_time", tree.Column(self.column))
         if self.format is not None:
             check_format(self.format)
+        if self.year is not None:
+            check_year(self.year, self.format)
         return Shape(shape.columns, Time.EVENT, self.delay, live=shape.live)
 
     def needs(self, wanted: Usage) -> tuple[Usage]:

@@ -1,13 +1,16 @@
 """Instants: datetimes, text and numbers outside, nanoseconds since 1970 inside."""
 
 import re
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
 from numbers import Integral
 from zoneinfo import ZoneInfo
 
-from streamtable.types.durations import MICROSECOND, MILLISECOND, SECOND
+from streamtable.types.durations import DAY, MICROSECOND, MILLISECOND, SECOND
 from streamtable.types.errors import PlanError, UnfitValueError, brief, one_of
+from streamtable.types.local_times import LocalTimes, Setting
+from streamtable.types.time_formats import TimeFormat, lacks_only_year
+from streamtable.types.zones import change_near, wall_time
 
 # The watermarks before any row and after the last, beyond any time plus any duration.
 START = -(2**70)
@@ -21,12 +24,18 @@ _SMALLEST_INFERRED = 10**8 * SECOND  # March 1973; below it the units cannot be 
 _SPREADSHEET_HINT = "; if it is a spreadsheet's day number, format that column as dates there"
 _NUMBER = re.compile(r"[+-]?[0-9]{1,30}(\.[0-9]{0,30})?([eE][+-]?[0-9]{1,2})?")
 _DAY_OR_MONTH_FIRST = re.compile(r"[0-9]{1,2}[/.-][0-9]{1,2}[/.-][0-9]{2,4}")
+_LONGEST_DATE = len("2024-01-31")
 _BELOW_MICROSECONDS = re.compile(r"[.,][0-9]{6}([0-9]{1,3})")
 
 
 def to_nanoseconds(moment: datetime, zone: tzinfo = UTC) -> int:
     """Return the instant of a datetime; one with no zone is in `zone`."""
     if moment.tzinfo is None:
+        if zone is UTC:
+            return wall_time(moment)
+        if type(zone) not in (timezone, ZoneInfo):  # others do not all go by `fold`
+            wall = wall_time(moment)
+            return change_near(zone, wall // DAY).instants(wall)[moment.fold]
         moment = moment.replace(tzinfo=zone)
     below_microseconds: int = getattr(moment, "nanosecond", 0)  # pandas keeps these
     return (moment - _EPOCH) // _ONE_MICROSECOND * MICROSECOND + below_microseconds
@@ -60,12 +69,23 @@ def check_format(format: object) -> None:
     try:
         if not isinstance(format, str) or "%" not in format:
             raise ValueError("it has no % codes")
-        datetime.strptime(_EPOCH.strftime(format), format)
+        TimeFormat(format, UTC, Setting()).parse(_EPOCH.strftime(format), None)
     except (ValueError, re.error) as error:
         raise PlanError(
             f'format must be a strptime format such as "%d/%m/%Y %H:%M", but {brief(format)} '
             f"is none: {error}."
         ) from None
+
+
+def check_year(year: object, format: str | None) -> None:
+    """Refuse a `year=` argument that is no year, or that `format` has no use for."""
+    if type(year) is not int or not to_datetime(EARLIEST).year <= year < to_datetime(LATEST).year:
+        raise PlanError(f"year must be a whole number from 1678 to 2261, not {brief(year)}.")
+    if not lacks_only_year(format):
+        raise PlanError(
+            'year= is for times with a month and no year, as with format="%b %d %H:%M:%S". '
+            "Leave it out."
+        )
 
 
 def likely_unit(number: float | Decimal) -> str | None:
@@ -78,20 +98,51 @@ def likely_unit(number: float | Decimal) -> str | None:
 class TimeReader:
     """Reads the values of one time column.
 
+    Args:
+        year: That of the first time, for a `format` with none.
+
     Attributes:
         shortcut: `(scale, low, high)`: an integer in `range(low, high)` reads as itself times
             `scale`. Kernels test that inline. It follows the unit last seen.
+        goes_by_order: What a value stands for may depend on those before it.
     """
 
     def __init__(
-        self, unit: str | None = None, zone: tzinfo = UTC, format: str | None = None
+        self,
+        unit: str | None = None,
+        zone: tzinfo = UTC,
+        format: str | None = None,
+        *,
+        year: int | None = None,
     ) -> None:
         if unit is not None:
             one_of(unit, "unit", UNITS)
         self._unit, self._zone, self._format = unit, zone, format
+        self.setting = setting = Setting(year=year)
+        self.local = None if type(zone) is timezone else LocalTimes(zone, setting)
+        self._parser = None if format is None else TimeFormat(format, zone, setting)
+        self.goes_by_order = bool(self.local or (self._parser and self._parser.is_partial))
+        self._reached: int | None = None
         self.shortcut = (1, 0, 0)
         if format is None:
             self._expect(unit or "ms")
+
+    def read_after(self, value: object, largest: int | None) -> int:
+        """Read a value that follows others, the largest of which was the instant `largest`.
+
+        That tells the year of a time with none, and the pass of one in a repeated hour.
+        """
+        watermark = self.setting.watermark
+        if largest is None or largest == START:
+            self._reached = watermark
+        else:
+            self._reached = largest if watermark is None or watermark < largest else watermark
+        if self.local is not None:
+            self.local.skipped = None
+        try:
+            return self.read(value)
+        finally:
+            self._reached = None
 
     def read(self, value: object) -> int:
         """Return the instant that `value` stands for, or raise `UnfitValueError`."""
@@ -100,7 +151,10 @@ class TimeReader:
         elif value is None or (isinstance(value, datetime) and value != value):  # or pandas' NaT
             raise UnfitValueError("its time is null; filter such rows out before event_time")
         elif isinstance(value, datetime):
-            instant = to_nanoseconds(value, self._zone)
+            if self.local is None:
+                instant = to_nanoseconds(value, self._zone)
+            else:
+                instant = self._instant(value, has_hours=True)
         elif isinstance(value, date):
             instant = to_nanoseconds(datetime(value.year, value.month, value.day), self._zone)
         elif isinstance(value, int) and abs(value) > END:
@@ -131,15 +185,22 @@ class TimeReader:
         if self._format is None and _NUMBER.fullmatch(text):
             return self._read_number(int(text) if text.isdigit() else Decimal(text))
         try:
-            if self._format is not None:
-                return to_nanoseconds(datetime.strptime(text, self._format), self._zone)
-            instant = to_nanoseconds(
-                datetime.fromisoformat(text.upper().replace(" UTC", "Z")), self._zone
-            )
+            if (parser := self._parser) is not None:
+                return self._instant(parser.parse(text, self._reached), parser.has_hours)
+            moment = datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
+            if self.local is None:
+                instant = to_nanoseconds(moment, self._zone)
+            else:
+                instant = self._instant(moment, len(text) > _LONGEST_DATE)
         except ValueError:
             raise UnfitValueError(f"the time {brief(text)} {self._complaint(text)}") from None
         finer = _BELOW_MICROSECONDS.search(text)
         return instant + int(finer[1].ljust(3, "0")) if finer else instant
+
+    def _instant(self, moment: datetime, has_hours: bool) -> int:
+        if self.local is None or moment.tzinfo is not None or not has_hours:
+            return to_nanoseconds(moment, self._zone)
+        return self.local.instant(wall_time(moment), moment.fold, self._reached)
 
     def _complaint(self, text: str) -> str:
         if self._format is not None:
