@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import streamtable as st
+from streamtable.testing import ManualClock
 
 ROOT = Path(__file__).parent.parent
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -36,6 +37,31 @@ def events(*rows, delay="0s"):
     """Make a timed table of (k, v, ts) rows, with ts in milliseconds."""
     dicts = [dict(zip(KVT, row, strict=True)) for row in rows]
     return st.from_rows(dicts, KVT).event_time("ts", unit="ms", delay=delay)
+
+
+def instants_read(times, now=None, batch_size=1024, **options):
+    """Return the instants that `event_time` gives rows. With a time for `now`, they come live."""
+    rows = [{"t": time} for time in times]
+
+    async def live():
+        for row in rows:
+            yield row
+
+    table = st.from_rows(rows if now is None else live()).event_time("t", **options)
+    clock = {} if now is None else {"clock": ManualClock(now)}
+    run = table.select(st.row_time()).collect("tuples", batch_size=batch_size, **clock)
+    return [instant for (instant,) in st.run_sync(run)]
+
+
+async def instants_read_with_restarts(times, folder, clock, **options):
+    """Do as `instants_read` does, with a job for each row that goes on from the one before."""
+    read = []
+    for time in times:
+        inbox = st.inbox({"t": type(time)})
+        flow = inbox.table.event_time("t", **options).select(at=st.row_time()).into(read.append)
+        async with st.start(flow, checkpoint=folder / "state.db", clock=clock):
+            await inbox.send({"t": time})
+    return [row["at"] for row in read]
 
 
 async def eventually(condition, seconds=10):

@@ -90,6 +90,7 @@ class Operator(Generic[NodeT]):
         self.types = state.declare("types", TypeChecks(code))
         self.setup()
         for side, port in enumerate(ports):
+            port.report_to(self.notices.append)
             chain = Chain(code, state.declare(f"input {side}", port), "batch", self.types)
             with kernel(code, f"take_{side}", "batch"), chain.loop(self.locator(side)) as row:
                 self.write_row(side, row)
