@@ -4,7 +4,7 @@ import importlib.util
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import date, datetime, timedelta, timezone
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -14,6 +14,7 @@ from streamtable.types.arrays import exact_array, text_array
 from streamtable.types.errors import PlanError, UnfitValueError, require
 from streamtable.types.records import Decoder, PartlyUnfitError
 from streamtable.types.schema import Field, Row, Schema
+from streamtable.types.zones import unambiguous
 
 __all__ = [
     "batch_rows", "checked_rows", "exact_array", "records", "schema_of", "send", "text_array",
@@ -210,11 +211,9 @@ def _is_zoned(kind: Any) -> bool:
 
 
 def _unambiguous(value: Any) -> Any:
-    """Give a time in a repeated hour its offset, as Python compares a zone's times by the clock."""
-    if isinstance(value, datetime):
-        offset = value.utcoffset()
-        if offset is not None and (value.fold or value.replace(fold=1).utcoffset() != offset):
-            return value.astimezone(timezone(offset))
+    """Apply `unambiguous` at any depth."""
     if isinstance(value, dict):
         return {name: _unambiguous(item) for name, item in value.items()}
-    return type(value)(map(_unambiguous, value)) if type(value) in (list, tuple) else value
+    if type(value) in (list, tuple):
+        return type(value)(map(_unambiguous, value))
+    return unambiguous(value)

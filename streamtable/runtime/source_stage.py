@@ -112,7 +112,9 @@ class SourceStage(Stage):
         # With several readers it fills their queues, so that one may get ahead of another.
         if self.scan.kind == "finite" and len(self.outputs) == 1:
             self.buffer.is_ahead = lambda: bool(self.buffer.items) or self.outputs[0].is_behind
-        readers = (queue.reader.vertex for queue in self.outputs)
+        readers = [queue.reader.vertex for queue in self.outputs]
+        if not any(reader.stepped for reader in readers):  # an updating table compares whole rows
+            self.feed.decoder.computes_with(self.vertex.usage.names)
         self.feed.takes_columns = all(
             isinstance(reader.operator, ColumnarTimeWindow) and not reader.stepped
             for reader in readers

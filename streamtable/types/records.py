@@ -17,12 +17,14 @@ import msgspec
 from streamtable.types.errors import UnfitValueError, brief
 from streamtable.types.schema import Row, Schema, as_dict
 from streamtable.types.timestamps import TimeReader, to_datetime
+from streamtable.types.zones import unambiguous
 
 _ESCAPED = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
 # In JSON: an escaped backslash, a whole pair of surrogates, or (the group) half of a pair.
 _SURROGATES = re.compile(
     r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F][0-9a-fA-F]{2}))"
 )
+_ZONELESS = frozenset([int, float, str, bool, type(None), Decimal, bytes, list, dict])
 _takes_arrays = ContextVar("takes_arrays", default=False)
 
 
@@ -104,6 +106,10 @@ class Decoder:
             for name, field in (schema or {}).items()
             if field.type in (object, list, dict)
         }
+        # Where a datetime may be: attributes, or an open table's names, or None for all of those.
+        self._zoned: Collection[str] | None = schema and [
+            self._attributes[name] for name, f in schema.items() if f.type in (datetime, object)
+        ]
         self.record: Any = Row if schema is None else self._define_record(schema)
         self._batch_type = list[self.record]  # type: ignore[name-defined]
         self._decode_json_as(self.record if self._direct else Row)
@@ -114,6 +120,14 @@ class Decoder:
             fields = dict.fromkeys(names, Any)
             self._decode_json_as(typing.TypedDict("Row", fields, total=False))  # type: ignore[operator]
 
+    def computes_with(self, names: Collection[str]) -> None:
+        """Say which columns the job computes with. It passes on the others' times as they are."""
+        if self.schema is None:
+            self._zoned = list(names)
+        else:
+            read = set(map(self._attributes.get, names))
+            self._zoned = [name for name in self._zoned or () if name in read]
+
     def _decode_json_as(self, row: Any) -> None:
         one: msgspec.json.Decoder[Any] = msgspec.json.Decoder(row, strict=False)
         self._decode_lines, self._decode_object = one.decode_lines, one.decode
@@ -121,6 +135,27 @@ class Decoder:
 
     def convert(self, row: object) -> Any:
         """Return the record for a dict, dataclass, named tuple, struct or Pydantic model."""
+        record = self._convert(row)
+        return record if self._zoned == [] else self._unambiguous([record])[0]
+
+    def _unambiguous(self, records: list[Any]) -> list[Any]:
+        """Give times in a repeated hour their offsets. A user's own dict is left as it is."""
+        if self.schema is not None:
+            for name in self._zoned or ():
+                for record in records:
+                    if type(value := getattr(record, name)) not in _ZONELESS:
+                        setattr(record, name, unambiguous(value))
+            return records
+        names, mended = self._zoned, records
+        for at, row in enumerate(records):
+            for name in row if names is None else names:
+                value = row.get(name)
+                if type(value) not in _ZONELESS and (fixed := unambiguous(value)) is not value:
+                    mended = list(records) if mended is records else mended
+                    mended[at] = {**mended[at], name: fixed}
+        return mended
+
+    def _convert(self, row: object) -> Any:
         values = as_dict(row)
         if self.schema is None:
             return values
@@ -144,11 +179,11 @@ class Decoder:
         """Return the records for rows, as `convert` does but faster."""
         if self._direct and all(type(row) is dict for row in rows):
             if self.schema is None:
-                return rows
+                return self._unambiguous(rows) if self._zoned != [] else rows
             records: list[Any] = msgspec.convert(
                 rows, self._batch_type, strict=False, from_attributes=True
             )
-            return records
+            return self._unambiguous(records)
         return [self.convert(row) for row in rows]
 
     def convert_message(self, rows: list[Any]) -> list[Any]:
