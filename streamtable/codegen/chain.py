@@ -13,6 +13,7 @@ from streamtable.codegen.type_checks import TypeChecks
 from streamtable.expr import tree
 from streamtable.expr.code import Code
 from streamtable.expr.compiler import Value
+from streamtable.expr.elapsed import write_unambiguous
 from streamtable.plan import steps, tables
 from streamtable.plan.grid import Grid
 from streamtable.types.records import Decoder
@@ -119,6 +120,7 @@ class Chain:
         values = scope.compiler.checked(tree.Column(step.column), steps.LIST, "explode")
         item = self._code.variable("item")
         id = self._split(scope, item, f"{values.or_none} or ()")
+        write_unambiguous(self._code, item)
         return replace(scope.with_values({step.column: Value.nullable(item)}), id=id)
 
     def _flat_map(self, step: steps.FlatMap, scope: Scope) -> Scope:

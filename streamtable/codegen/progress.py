@@ -109,7 +109,7 @@ class EventProgress:
         return self.partitions.holding(self.watermark + self.step.delay, self.listened)
 
     def dump(self) -> tuple[Any, ...]:
-        """Return what `load` needs. Partitions and then paces follow only if there have been any."""
+        """Return what `load` needs. Partitions and then paces follow only if there are any."""
         partitions = self.partitions and self.partitions.largest.copy()
         if self._paces:
             paces = {name: astuple(pace) for name, pace in self._paces.items() if pace.rows}
@@ -121,7 +121,8 @@ class EventProgress:
 
     def load(self, stored: tuple[Any, ...]) -> None:
         """Go back to what `dump` gave."""
-        self.watermark, self.largest, partitions, paces = (*stored, None, None)[:4]
+        self.watermark, self.largest, *rest = stored
+        partitions, paces = (*rest, None, None)[:2]
         self._paces = {name: Pace(*pace) for name, pace in (paces or {}).items()}
         if partitions is not None:
             self.partitions = self.partitions or PartitionTimes(self.step.idle)

@@ -14,7 +14,8 @@ from typing import TypeVar
 
 from streamtable.expr import tree
 from streamtable.expr.code import Code
-from streamtable.expr.operations import IS_NULL, NOT
+from streamtable.expr.elapsed import inline_form, write_unambiguous
+from streamtable.expr.operations import IS_NULL, ITEM, NOT
 from streamtable.expr.signatures import ANY, CONDITION, Takes, result_type
 from streamtable.expr.simplify import simplified
 from streamtable.types.schema import column_type, common_type
@@ -223,7 +224,8 @@ class Compiler:
         except TypeError:  # the plan knew less of the types, and left this to the rows
             kind = object
         self._code.calls_user_code |= not function.pure
-        template = function.inline or "{call}(" + ", ".join("{}" for _ in args) + ")"
+        inline = inline_form(function, [arg.type for arg in args], self._code)
+        template = inline or "{call}(" + ", ".join("{}" for _ in args) + ")"
         args = [
             self.store(arg)
             if template.count(f"{{{position}}}") > 1 or len(arg.code) > _LONGEST_INLINE
@@ -241,7 +243,10 @@ class Compiler:
             value = Value(template.format(*(arg.or_none for arg in args), call=name), kind)
         if function.inline and function.total:
             return value
-        return self._assign(value, bool(value.nulls) or not function.total)
+        value = self._assign(value, bool(value.nulls) or not function.total)
+        if function is ITEM or not function.pure:
+            write_unambiguous(self._code, value.code)
+        return value
 
     def _test(self, term: tree.Term) -> str:
         if not isinstance(term, tree.Logic) or term in self._repeated:

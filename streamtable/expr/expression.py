@@ -5,6 +5,7 @@ from typing import Any, NoReturn, TypeAlias
 
 from streamtable.expr import folds, library, operations, tree
 from streamtable.types.errors import PlanError, brief, whole_number
+from streamtable.types.zones import unambiguous
 
 _Operator: TypeAlias = Callable[["Expr", Any], "Expr"]
 
@@ -130,7 +131,7 @@ class Expr:
         constants, others = set(), []
         for choice in choices:
             try:
-                constants.add(choice)
+                constants.add(unambiguous(choice))
             except TypeError:  # an expression, a list or a dict
                 others.append(choice)
         if None in constants:
@@ -307,7 +308,7 @@ def to_term(value: Any) -> tree.Term:
             f"{brief(value)} is a list of expressions where one value is needed. Pass each as an "
             "argument of its own, or build the list in an @st.udf."
         )
-    return value._term if isinstance(value, Expr) else tree.Literal(value)
+    return value._term if isinstance(value, Expr) else tree.Literal(unambiguous(value))
 
 
 def argument(value: Any, function: str) -> tree.Term:

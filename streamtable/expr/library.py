@@ -101,7 +101,10 @@ def _regexp_extract(text: str, pattern: re.Pattern[str], group: int | str) -> st
 
 def _local(moment: date, zone: tzinfo) -> datetime:
     if not isinstance(moment, datetime):
-        return datetime(moment.year, moment.month, moment.day, tzinfo=zone)
+        midnight = datetime(moment.year, moment.month, moment.day)
+        if hasattr(zone, "localize"):  # a zone of pytz would have its first offset ever
+            midnight = zone.localize(midnight)
+        return midnight.replace(tzinfo=midnight.tzinfo or zone)
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).astimezone(zone)
 
 

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 
 from streamtable.expr import tree
+from streamtable.expr.elapsed import BY_ELAPSED_TIME
 from streamtable.expr.operations import BY_NONZERO
 
 # Every row gets the same object, so a list or a dict must still be made for each.
@@ -49,7 +50,7 @@ def _call(call: tree.Call) -> tree.Term:
     fit = all(isinstance(value, function.argument(at).classes) for at, value in enumerate(values))
     if fit and len(values) == len(call.args):
         try:
-            result = function.call(*values)
+            result = BY_ELAPSED_TIME.get(function, function.call)(*values)
         except Exception:  # left to the rows that reach it, of which there may be none
             return call
         return tree.Literal(result) if isinstance(result, _IMMUTABLE) else call

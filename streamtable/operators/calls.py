@@ -4,6 +4,7 @@ from streamtable.codegen.kernel import write_out
 from streamtable.codegen.scope import Layout, Scope
 from streamtable.expr.code import tuple_of
 from streamtable.expr.compiler import Value
+from streamtable.expr.elapsed import write_unambiguous
 from streamtable.operators.base import Operator
 from streamtable.plan import flow
 
@@ -24,6 +25,7 @@ class Calls(Operator[flow.AsyncCall]):
 
     def write_helpers(self) -> None:
         with self.code.function("finish(row, result)"):
+            write_unambiguous(self.code, "result")
             row = self.held.unpack(self.code, "row")
             row = row.with_values({self.node.column: Value.nullable("result")})
             self.code.add(f"return {self.output.pack(row)}")

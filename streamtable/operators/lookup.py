@@ -1,6 +1,8 @@
 """The lookup join."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from streamtable.codegen.scope import Layout, Scope
@@ -14,6 +16,24 @@ from streamtable.state.containers import Cache
 from streamtable.state.contents import ROWS
 from streamtable.types.records import Decoder
 from streamtable.types.schema import types_of
+from streamtable.types.zones import has_changing_zone
+
+
+def _find_by_clock(mapping: Mapping[Any, Any], key: Any) -> Any:
+    """Find a key with its times in the zone of a mapping's own.
+
+    Python takes a time in a repeated hour to equal no time of another zone.
+    """
+    model = next(iter(mapping), None)
+
+    def like(part: Any, theirs: Any) -> Any:
+        moves = has_changing_zone(theirs) and isinstance(part, datetime) and part.tzinfo
+        return part.astimezone(theirs.tzinfo) if moves else part
+
+    if type(key) is tuple and type(model) is tuple and len(key) == len(model):
+        moved = tuple(map(like, key, model))
+        return mapping.get(moved) if any(map(has_changing_zone, model)) else None
+    return mapping.get(like(key, model)) if has_changing_zone(model) else None
 
 
 class Lookup(Operator[joins.Lookup]):
@@ -30,6 +50,11 @@ class Lookup(Operator[joins.Lookup]):
         code.prologue("reference = self.reference.data")
         key = row.key(map(tree.Column, pairing.on))
         code.add(f"found = {replace(key, code=f'reference.get({key.code})').or_none}")
+        kinds = {row.column(name).type for name in pairing.on}
+        if not isinstance(self.node.reference, Node) and (datetime in kinds or key.type is object):
+            timed = f"type({key.code}) in {code.bind((datetime, tuple), 'types')}"
+            again = f"{code.bind(_find_by_clock, 'find')}(reference, {key.code})"
+            code.add(f"if {' and '.join(['found is None', *key.present, timed])}: found = {again}")
         with code.block("if found is not None"):
             code.add(f"found = {code.bind(Decoder(schema).convert, 'convert')}(found)")
             found = Layout(types_of(schema), from_source=True).unpack(code, "found")
