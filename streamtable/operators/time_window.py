@@ -124,7 +124,8 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
     def emit(self, window: int, states: Iterable[Group], mark: int = START) -> Work:
         """Give the results of some of a window's groups."""
         time = self.grid.end(window) - 1
-        start, end = self.node.labels.bounds(time)
+        labels = self.node.labels
+        start, end = labels.bounds_of(window) if labels is self.grid else labels.bounds(time)
         work: Work = self.functions["emit"](self, states, time, start, end, mark)
         return work
 

@@ -58,7 +58,10 @@ class Grid:
 
     def bounds(self, last_instant: int) -> tuple[datetime, datetime]:
         """Return the start and end, as users see them, of the window with this last instant."""
-        window, _ = self.span(last_instant)
+        return self.bounds_of(self.span(last_instant)[0])
+
+    def bounds_of(self, window: int) -> tuple[datetime, datetime]:
+        """Return those of a numbered window. Where a zone skips a day, two may end together."""
         return self._local(self.start(window)), self._local(self.end(window))
 
     def _local(self, instant: int) -> datetime:
