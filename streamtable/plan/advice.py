@@ -1,15 +1,23 @@
 """Finds queries that run, but are unlikely to mean what they say."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
-from streamtable.expr import folds
-from streamtable.plan import flow, groups, joins, tables
-from streamtable.plan.base import Node
-from streamtable.plan.properties import Replacement
+from streamtable.expr import folds, library, operations, sql_library, tree
+from streamtable.plan import flow, groups, joins, steps, tables
+from streamtable.plan.base import Node, Usage
+from streamtable.plan.properties import Lineage, Replacement
 
 # These give the same whether or not they also see the versions that a row has replaced, or are
 # asked for just because they do.
 _OF_THE_LOG = (folds.MIN, folds.MAX, folds.FIRST, folds.LAST, folds.FIRST_BY, folds.LAST_BY)
+_SCALINGS = (operations.MULTIPLY, operations.DIVIDE, operations.FLOOR_DIVIDE)
+_CONVERSIONS = (
+    *operations.CASTS.values(),
+    *sql_library.TRY_CASTS.values(),
+    sql_library.TRUNCATE_TIME,
+    library.FORMAT_TIME,
+)
 
 
 def misread_running_results(nodes: Sequence[Node]) -> str | None:
@@ -49,3 +57,85 @@ def _as_agg(node: groups.Running) -> str:
     names = [name for name in node.outputs if name not in node.keys]
     group = f"group_by({', '.join(f'{name!r}' for name in node.keys)})." if node.keys else ""
     return f"{group}agg({', '.join(f'{name}=...' for name in names)})"
+
+
+@dataclass(frozen=True)
+class _TimeColumn:
+    """What has become of the column that `event_time` read.
+
+    Attributes:
+        name: What it is called, or was when it was dropped.
+        copies: The columns that still hold the rows' time.
+        changed_by: The step that has given it other values, if one has.
+    """
+
+    name: str
+    copies: frozenset[str]
+    changed_by: Node | None = None
+
+
+def changed_time_column(nodes: Sequence[Node]) -> str | None:
+    """Return a warning if a step goes by the rows' time after their time column has changed."""
+    followed: dict[Node, list[_TimeColumn]] = {}
+    for node in nodes:
+        found = [_time_column(node)] if isinstance(node, steps.EventTime) else []
+        for source, needs, lineage in zip(
+            node.inputs, node.needs(Usage()), node.lineage(), strict=True
+        ):
+            for column in followed[source]:
+                if column.changed_by and needs.time and not isinstance(node, steps.Step):
+                    return (
+                        f"{column.changed_by.place} changes the column {column.name!r}, but the "
+                        f"rows keep the time that they had, and {node.place} goes by that. To use "
+                        f"the new values, call event_time({column.name!r}) again after the change. "
+                        "To keep the old time, give the new column another name."
+                    )
+                # Neither a user's function nor an updating table shows what a column stands for.
+                if isinstance(node, steps.FlatMap) or node.shape.updating:
+                    found += [column] if column.changed_by else []
+                elif lineage.keeps_time:
+                    found.append(_follow(column, node, lineage))
+        followed[node] = list(dict.fromkeys(found))
+    return None
+
+
+def _time_column(node: steps.EventTime) -> _TimeColumn:
+    """Return the column that it reads, or the one that it reads through a cast or the like."""
+    term = node.input.lineage()[0].made.get(node.column) if node.input.inputs else None
+    if term is not None and node.column == f"<{term}>":
+        for name in tree.columns_in(term):
+            if _is_same_time(term, {name}):
+                return _TimeColumn(name, frozenset([name]))
+    return _TimeColumn(node.column, frozenset([node.column]))
+
+
+def _follow(column: _TimeColumn, node: Node, lineage: Lineage) -> _TimeColumn:
+    name, made = column.name, lineage.made
+    copies = {new for new, term in made.items() if _is_same_time(term, column.copies)}
+    copies |= column.copies.difference(made) if lineage.keeps_rest else set()
+    term = lineage.term_of(name)
+    if term is None:  # dropped, or renamed
+        moved = [new for new, source in made.items() if source == tree.Column(name)]
+        name = next(iter(moved or sorted(copies)), name)
+        return _TimeColumn(name, frozenset(copies), column.changed_by)
+    if term == tree.Column(name):
+        return _TimeColumn(name, frozenset(copies), column.changed_by)
+    return _TimeColumn(name, frozenset(copies), None if name in copies else node)
+
+
+def _is_same_time(term: tree.Term | None, columns: Collection[str]) -> bool:
+    """Tell whether a term only shows the rows' time, which `columns` hold, in another form."""
+    match term:
+        case tree.Column(name=name):
+            return name in columns
+        case tree.Context():
+            return term == tree.ROW_TIME
+        case tree.Aggregation():
+            return term.fold in (folds.MAX, folds.LAST) and _is_same_time(term.inputs[0], columns)
+        case tree.Call(function=function, args=(time, tree.Literal(value=factor))) if (
+            function in _SCALINGS
+        ):
+            return factor in (10**3, 10**6, 10**9) and _is_same_time(time, columns)
+        case tree.Call(function=function, args=(time, *_)):
+            return function in _CONVERSIONS and _is_same_time(time, columns)
+    return False
