@@ -95,6 +95,7 @@ def _sql(command: argparse.ArgumentParser) -> None:
     add("--idle", metavar="DURATION", help="after this much silence, go on by the clock")
     add("--tz", metavar="ZONE", help="of times that name none (default: UTC)")
     add("--time-format", metavar="FORMAT", help="of times that are not ISO 8601: %%d/%%m/%%Y")
+    add("--year", type=int, help="of the first row, if the times have none")
     add("--time-pattern", metavar="REGEX", help="finds the time in text, such as a log's line")
 
     add = command.add_argument_group("running").add_argument

@@ -8,7 +8,7 @@ from streamtable.adapters.cli import paths, sources
 from streamtable.connect import brief
 from streamtable.functions import regexp_extract
 
-_TIME_FLAGS = ("unit", "delay", "idle", "tz", "time_format", "time_pattern")
+_TIME_FLAGS = ("unit", "delay", "idle", "tz", "time_format", "year", "time_pattern")
 _FOUND = "<time>"
 
 
@@ -80,4 +80,5 @@ def _timed(table: st.Table, time: st.Expr, options: Namespace) -> st.Table:
         idle=options.idle,
         tz=options.tz or "UTC",
         format=options.time_format,
+        year=options.year,
     )

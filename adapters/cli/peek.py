@@ -166,7 +166,9 @@ def _about_time(events: Events) -> list[str]:
             f"The dates are ambiguous: they are read as '{spelling.format}', but "
             f"'{spelling.rival}' fits too. Check --time-format."
         ]
-    if spelling.format and "%y" not in spelling.format.lower():
+    if time.year:
+        lines += [f"The times have no year, and are taken to start in {time.year}. Check --year."]
+    elif spelling.format and "%y" not in spelling.format.lower():
         lacking = "year" if "%d" in spelling.format else "date"
         lines += [f"The times have no {lacking}, so that of the windows may not be the true one."]
     if time.behind:

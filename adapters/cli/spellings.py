@@ -4,7 +4,7 @@ import contextlib
 import random
 import re
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from streamtable.connect import UnfitValueError
@@ -56,9 +56,16 @@ class Spelling:
     unit: str | None = None
     rival: str | None = None
 
-    def reader(self) -> TimeReader:
-        """Return a reader of what `pattern` finds, or of whole values."""
-        return TimeReader(self.unit, format=self.format)
+    def instants(self, values: Iterable[object], year: int | None = None) -> dict[int, int]:
+        """Read what `pattern` finds, or whole values, in turn. Return the times by their places."""
+        reader = TimeReader(self.unit, format=self.format, year=year)
+        instants: dict[int, int] = {}
+        largest = None
+        for place, value in enumerate(values):
+            with contextlib.suppress(UnfitValueError):
+                instants[place] = instant = reader.read_after(value, largest)
+                largest = instant if largest is None else max(largest, instant)
+        return instants
 
 
 @dataclass(frozen=True)
@@ -140,12 +147,10 @@ def _formats(texts: list[str]) -> Iterator[str]:
 
 
 def _fit(spelling: Spelling, texts: list[str]) -> _Fit:
-    reader, pattern = spelling.reader(), re.compile(spelling.pattern or "")
-    matches, instants = [], []
-    for match in filter(None, map(pattern.search, texts)):
-        with contextlib.suppress(UnfitValueError):
-            instants.append(reader.read(match[min(pattern.groups, 1)]))
-            matches.append(match)
+    pattern = re.compile(spelling.pattern or "")
+    found = list(filter(None, map(pattern.search, texts)))
+    read = spelling.instants(match[min(pattern.groups, 1)] for match in found)
+    matches, instants = [found[place] for place in read], read.values()
     return _Fit(spelling, matches, max(instants, default=0) - min(instants, default=0))
 
 

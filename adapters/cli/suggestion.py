@@ -43,6 +43,8 @@ def command(
     words += [withheld("t=", "URL") if has_secrets(source) else shlex.quote(f"t={source}")]
     if events.times:
         words += _time_flags(events)
+        if events.times[0].year and not (options.follow or "://" in source):  # else the clock tells
+            words += ["--year", str(events.times[0].year)]
     if bad_rows or events.unfit or (events.times and events.times[0].missing):
         words += ["--on-error skip"]
     for number, message in enumerate(options.subscribe or (), 1):

@@ -1,11 +1,10 @@
 """Finds the times in a source's first rows, and measures their disorder."""
 
-import contextlib
 import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -13,7 +12,14 @@ from streamtable.adapters.cli import paths, spellings
 from streamtable.adapters.cli.spellings import Spelling
 from streamtable.adapters.cli.survey import Column
 from streamtable.connect import Row, UnfitValueError
-from streamtable.connect.times import SECOND, TimeReader, likely_unit, to_nanoseconds
+from streamtable.connect.times import (
+    DAY,
+    SECOND,
+    TimeReader,
+    likely_unit,
+    to_datetime,
+    to_nanoseconds,
+)
 
 _TIMELY_NAME = re.compile(r"(?i:time|date|stamp|(^|_)ts($|_)|_at$)|^[tTE]$")
 # Outside these years a number is more likely an identifier.
@@ -21,6 +27,7 @@ _PLAUSIBLE = range(to_nanoseconds(datetime(1995, 1, 1)), to_nanoseconds(datetime
 _MAY_BE_SPELLED = re.compile(r"\d\d?:\d\d|\d[-/. ]\w+[-/.,]? ?\d{4}|\d{4}[-/.]\d")
 _DAY_NUMBER = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _NEARLY_ALL = 0.9
+_YEARS_TRIED = 9
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class Time:
         worst: The most by which one is, which is the delay at which none would be late.
         found: How many rows have a time that can be read, and `missing` how many have none.
         carried: How many lines of a log take the time of the line above.
+        year: That of the first row, as far as can be told, if the times have none.
     """
 
     column: Column
@@ -42,6 +50,7 @@ class Time:
     found: int
     missing: int
     carried: int
+    year: int | None
 
     @property
     def share(self) -> float:
@@ -117,10 +126,8 @@ def _measured(rows: list[Row], column: Column, spelling: Spelling) -> Time:
         carried = found.count(None) - values.count(None)
     elif spelling.unit and len({_unit(value) for value in column.values if is_time(value)}) > 1:
         spelling = replace(spelling, unit=None)  # then each number's size decides
-    reader, instants = spelling.reader(), []
-    for value in values:
-        with contextlib.suppress(UnfitValueError):
-            instants.append(reader.read(value))
+    year = _likely_year(values, spelling)
+    instants = list(spelling.instants(values, year).values())
     largest = itertools.accumulate(instants, max)
     lags = [top - instant for top, instant in zip(largest, instants, strict=True) if top > instant]
     return Time(
@@ -132,7 +139,26 @@ def _measured(rows: list[Row], column: Column, spelling: Spelling) -> Time:
         found=len(instants),
         missing=len(rows) - len(instants),
         carried=carried,
+        year=year,
     )
+
+
+def _likely_year(values: list[Any], spelling: Spelling) -> int | None:
+    """If times have no year, return the last in which they can have begun and be over by now."""
+    format = spelling.format or ""
+    if "%d" not in format or "%y" in format.lower():
+        return None
+    days = {instant // DAY: at for at, instant in spelling.instants(values).items()}
+    sample = [values[at] for at in sorted(days.values())]
+    now = datetime.now(UTC)
+    fits = {}
+    for year in range(now.year, now.year - _YEARS_TRIED, -1):
+        instants = list(spelling.instants(sample, year).values())
+        begins_in_it = instants and to_datetime(instants[0]).year == year
+        if begins_in_it and max(instants) < to_nanoseconds(now) + DAY:
+            fits[year] = max(instants) - min(instants)
+    # A leap day that a year lacks is read years later.
+    return next((year for year, span in fits.items() if span <= min(fits.values()) + DAY), None)
 
 
 def _extracted(lines: Iterable[str | None], pattern: re.Pattern[str]) -> Iterator[str | None]:

@@ -128,6 +128,19 @@ def test_a_line_of_a_log_has_the_time_that_it_starts_with(name, line, first, sug
     assert (count, start[-len(first) :]) == (12, first)
 
 
+@pytest.mark.parametrize("start", ["2022-12-29", "2023-02-26", "2024-02-26", "2024-02-29"])
+def test_a_system_log_goes_over_new_year_and_the_end_of_february(start, suggested):
+    moments = [datetime.fromisoformat(start) + timedelta(hours=6 * n) for n in range(24)]
+    log = "".join(f"{each:%b} {each.day:2} {each:%H:%M:%S} host cron[7]: ran\n" for each in moments)
+    report, results = suggested("syslog", log)
+    days = [datetime.fromisoformat(row["window_start"]) for row in results]
+    assert [row["n"] for row in results] == [4] * 6
+    assert [(day.month, day.day) for day in days] == [(m.month, m.day) for m in moments[::4]]
+    assert days[-1] - days[0] <= timedelta(6)
+    assert f"--year {days[0].year}" in report
+    assert "No row came out of order" in report
+
+
 @pytest.mark.parametrize("line", ["{}.120 5 TCP_MISS/200", "{}: job started", "[{}.000001] usb"])
 def test_a_log_may_count_in_seconds(line, suggested):
     _, results = suggested("a.log", "".join(line.format(t // 1000) + "\n" for t in MS))
