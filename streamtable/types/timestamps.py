@@ -151,7 +151,7 @@ class TimeReader:
         elif value is None or (isinstance(value, datetime) and value != value):  # or pandas' NaT
             raise UnfitValueError("its time is null; filter such rows out before event_time")
         elif isinstance(value, datetime):
-            if self.local is None:
+            if self.local is None or value.tzinfo is not None:
                 instant = to_nanoseconds(value, self._zone)
             else:
                 instant = self._instant(value, has_hours=True)
@@ -182,19 +182,19 @@ class TimeReader:
         return f'; it was read in unit="{self._unit}" but looks like unit="{likely}"'
 
     def _read_text(self, text: str) -> int:
-        if self._format is None and _NUMBER.fullmatch(text):
+        if self._format is None and ":" not in text and _NUMBER.fullmatch(text):
             return self._read_number(int(text) if text.isdigit() else Decimal(text))
         try:
             if (parser := self._parser) is not None:
                 return self._instant(parser.parse(text, self._reached), parser.has_hours)
             moment = datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
-            if self.local is None:
+            if self.local is None or moment.tzinfo is not None:
                 instant = to_nanoseconds(moment, self._zone)
             else:
                 instant = self._instant(moment, len(text) > _LONGEST_DATE)
         except ValueError:
             raise UnfitValueError(f"the time {brief(text)} {self._complaint(text)}") from None
-        finer = _BELOW_MICROSECONDS.search(text)
+        finer = ("." in text or "," in text) and _BELOW_MICROSECONDS.search(text)
         return instant + int(finer[1].ljust(3, "0")) if finer else instant
 
     def _instant(self, moment: datetime, has_hours: bool) -> int:
