@@ -10,6 +10,8 @@ from contextvars import ContextVar
 from datetime import datetime
 from decimal import Decimal
 from enum import Enum
+from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -17,14 +19,14 @@ import msgspec
 from streamtable.types.errors import UnfitValueError, brief
 from streamtable.types.schema import Row, Schema, as_dict
 from streamtable.types.timestamps import TimeReader, to_datetime
-from streamtable.types.zones import unambiguous
+from streamtable.types.zones import ZONELESS, may_be_ambiguous, unambiguous
 
 _ESCAPED = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
 # In JSON: an escaped backslash, a whole pair of surrogates, or (the group) half of a pair.
 _SURROGATES = re.compile(
     r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F][0-9a-fA-F]{2}))"
 )
-_ZONELESS = frozenset([int, float, str, bool, type(None), Decimal, bytes, list, dict])
+_FEW = 8  # rows, which are quicker to go through one by one than by column
 _takes_arrays = ContextVar("takes_arrays", default=False)
 
 
@@ -142,15 +144,20 @@ class Decoder:
         """Give times in a repeated hour their offsets. A user's own dict is left as it is."""
         if self.schema is not None:
             for name in self._zoned or ():
-                for record in records:
-                    if type(value := getattr(record, name)) not in _ZONELESS:
-                        setattr(record, name, unambiguous(value))
+                if len(records) < _FEW or may_be_ambiguous([*map(attrgetter(name), records)]):
+                    for record in records:
+                        if type(value := getattr(record, name)) not in ZONELESS:
+                            setattr(record, name, unambiguous(value))
             return records
         names, mended = self._zoned, records
+        if names is not None and len(records) >= _FEW:
+            names = [n for n in names if may_be_ambiguous([*map(dict.get, records, repeat(n))])]
+            if not names:
+                return records
         for at, row in enumerate(records):
             for name in row if names is None else names:
                 value = row.get(name)
-                if type(value) not in _ZONELESS and (fixed := unambiguous(value)) is not value:
+                if type(value) not in ZONELESS and (fixed := unambiguous(value)) is not value:
                     mended = list(records) if mended is records else mended
                     mended[at] = {**mended[at], name: fixed}
         return mended

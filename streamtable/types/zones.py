@@ -4,7 +4,12 @@ Python compares, hashes, adds to and subtracts the datetimes of one zone by what
 """
 
 from bisect import bisect_left
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from decimal import Decimal
+from operator import attrgetter
+from types import NoneType
 from typing import Any, NamedTuple
 
 from streamtable.types.durations import DAY, MICROSECOND, SECOND
@@ -12,6 +17,9 @@ from streamtable.types.durations import DAY, MICROSECOND, SECOND
 _EPOCH = datetime(1970, 1, 1)
 _ONE_MICROSECOND = timedelta(microseconds=1)
 _DAYS = range((datetime.min - _EPOCH).days + 3, (datetime.max - _EPOCH).days - 3)
+ZONELESS = frozenset([int, float, str, bool, NoneType, Decimal, bytes, list, dict])
+_STEADY = frozenset([NoneType, timezone])
+_zone_of = attrgetter("tzinfo")
 
 
 class Change(NamedTuple):
@@ -69,6 +77,15 @@ def has_changing_zone(value: object) -> bool:
     if not isinstance(value, datetime):
         return False
     return value.tzinfo is not None and type(value.tzinfo) is not timezone
+
+
+def may_be_ambiguous(values: Sequence[Any]) -> bool:
+    """Tell quickly whether `unambiguous` might change any of the values."""
+    if ZONELESS.issuperset(map(type, values)):
+        return False
+    with suppress(AttributeError):  # not all are times
+        return not _STEADY.issuperset(map(type, map(_zone_of, values)))
+    return True
 
 
 def unambiguous(value: Any) -> Any:

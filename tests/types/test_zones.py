@@ -77,6 +77,13 @@ async def test_times_compare_add_and_subtract_as_instants(source):
     ]
 
 
+@pytest.mark.parametrize("given", [list, iter])
+@pytest.mark.parametrize("other", [None, INSTANTS[0]])
+async def test_one_such_time_is_found_in_a_large_batch(other, given):
+    table = st.from_rows(given([{"t": other}] * 50 + rows()))
+    assert (await table.select(t.count_distinct()).collect("tuples"))[-1] == (6,)
+
+
 async def test_two_columns_in_one_zone_are_as_far_apart_as_their_instants():
     pair = [{"a": TIMES[0], "b": TIMES[5], "d": 5 * HALF_HOUR}]
     for table in (st.from_rows(pair), st.from_rows(iter(pair))):
