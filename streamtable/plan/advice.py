@@ -114,7 +114,7 @@ def _follow(column: _TimeColumn, node: Node, lineage: Lineage) -> _TimeColumn:
     copies = {new for new, term in made.items() if _is_same_time(term, column.copies)}
     copies |= column.copies.difference(made) if lineage.keeps_rest else set()
     term = lineage.term_of(name)
-    if term is None:  # dropped, or renamed
+    if term is None or (isinstance(node, steps.Rename) and name in node.names):  # gone or moved
         moved = [new for new, source in made.items() if source == tree.Column(name)]
         name = next(iter(moved or sorted(copies)), name)
         return _TimeColumn(name, frozenset(copies), column.changed_by)

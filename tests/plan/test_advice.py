@@ -45,6 +45,7 @@ HARMLESS = {
     "after the last timed step": lambda: table().asof_join(table(), on="k").with_columns(ts=ts + 1),
     "event_time again": lambda: counted(shifted().event_time("ts", unit="ms")),
     "renamed": lambda: counted(table().rename({"ts": "at"})),
+    "names exchanged": lambda: counted(table().rename({"ts": "v", "v": "ts"})),
     "dropped": lambda: counted(table().select("k")),
     "another column": lambda: counted(table().with_columns(due=ts + 1000, v=ts)),
     "a copy": lambda: counted(table().with_columns(due=ts).with_columns(due=col("due") + 1)),
