@@ -14,7 +14,8 @@ from typing import TypeVar
 
 from streamtable.expr import tree
 from streamtable.expr.code import Code
-from streamtable.expr.operations import IS_NULL, NOT
+from streamtable.expr.inlining import template_for, write_unambiguous
+from streamtable.expr.operations import IS_NULL, ITEM, NOT
 from streamtable.expr.signatures import ANY, CONDITION, Takes, result_type
 from streamtable.expr.simplify import simplified
 from streamtable.expr.text_numbers import Use, Watch, is_number, is_numeral
@@ -242,7 +243,7 @@ class Compiler:
         self._code.calls_user_code |= not function.pure
         if function.use is not None:
             self._watch_call(function.use, call, args)
-        template = self._template(function, [arg.type for arg in args])
+        template = template_for(function, [arg.type for arg in args], self._code)
         args = [
             self.store(arg)
             if template.count(f"{{{position}}}") > 1 or len(arg.code) > _LONGEST_INLINE
@@ -265,6 +266,8 @@ class Compiler:
             bind, name = self._code.bind, value.code
             own = f"{bind(result_of, 'result_of')}({name}, {bind(function.name, 'name')})"
             self._code.add(f"if type({name}) not in {bind(PLAIN, 'plain')}: {name} = {own}")
+        if function is ITEM or not function.pure:
+            write_unambiguous(self._code, value.code)
         return value
 
     def _watch_call(self, use: Use, call: tree.Call, args: list[Value]) -> None:
@@ -282,25 +285,6 @@ class Compiler:
                 return
             constants += numeric
         self.watch(use, str(call), values, constants)
-
-    def _template(self, function: tree.Function, kinds: list[type]) -> str:
-        """Return the code of a call with arguments of these types, as `Function.inline` has it."""
-        places = [f"{{{position}}}" for position in range(len(kinds))]
-        called = f"{{call}}({', '.join(places)})"
-        if not function.rounds or not {*kinds} <= {Decimal, object, int, bool}:
-            return function.inline or called
-        if Decimal in kinds:
-            return called
-        tests = [
-            f"type({place}) is {self._code.bind(Decimal, 'decimal')}"
-            for place, kind in zip(places, kinds, strict=True)
-            if kind is object
-        ]
-        return (
-            f"({called} if {' or '.join(tests)} else {function.inline})"
-            if tests
-            else f"{function.inline}"
-        )
 
     def _test(self, term: tree.Term) -> str:
         if not isinstance(term, tree.Logic) or term in self._repeated:

@@ -36,7 +36,7 @@ class Function:
         total: Arguments that are not null never give null.
         pure: Equal arguments give equal results, and a call has no other effect.
         concurrency: Set if `call` is async.
-        rounds: `inline` would round a `Decimal`, which must go to `call`.
+        not_inline: The classes of arguments for which only `call` is sure to be right.
         use: What it does with its arguments, if that misleads for numbers that are text.
     """
 
@@ -49,7 +49,7 @@ class Function:
     total: bool = True
     pure: bool = True
     concurrency: Concurrency | None = None
-    rounds: bool = False
+    not_inline: tuple[type, ...] = ()
     use: Use | None = None
 
     def argument(self, position: int) -> Takes:
