@@ -81,7 +81,7 @@ class Aggregator:
             if value.kind is float:
                 return Sql(estimate, float)
             return without_overflow(estimate, apply("SUM", value.to(int)))
-        if fold.name in ("median", "quantile") and "interpolate" in fold.helpers:
+        if fold.name in ("median", "quantile") and "share" in fold.helpers:
             share = f"{float(fold.helpers['share']):.17E}"
             return Sql(apply("PERCENTILE", self._input(term).to(float), share), float)
         raise UnsupportedError(f"Flink has no aggregate like {fold.name}")
