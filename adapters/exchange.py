@@ -15,7 +15,7 @@ import msgspec
 from websockets.asyncio.server import ServerConnection
 
 from streamtable import PlanError
-from streamtable.adapters.websocket.hosting import Host, send_while_connected
+from streamtable.adapters.websocket.hosting import Host, KeptOpen, send_while_connected
 from streamtable.connect import brief, whole_number
 from streamtable.connect.times import MILLISECOND, Duration, parse_duration, to_nanoseconds
 
@@ -74,7 +74,7 @@ def simulate(
         raise PlanError(f"speed must be a number above zero, or None, not {brief(speed)}.")
     if not isinstance(start, datetime):
         raise PlanError(f"start must be a datetime, not {brief(start)}.")
-    return _serving(seed, to_nanoseconds(start) // MILLISECOND, length, speed or math.inf)
+    return KeptOpen(_serving(seed, to_nanoseconds(start) // MILLISECOND, length, speed or math.inf))
 
 
 @contextlib.asynccontextmanager
