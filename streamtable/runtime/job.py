@@ -151,6 +151,8 @@ class Job:
             stages=stages,
             problems=self._problems(),
             checkpoint_age=self._commits.age,
+            first_bad_row=self._shared.reporter.first_bad_row,
+            absent_columns=tuple(said for s in self._sources for said in s.absent_columns()),
         )
 
     async def flush(self) -> None:

@@ -34,6 +34,7 @@ class Reporter:
 
     def __init__(self, on_error: OnError, clock: Clock) -> None:
         self.bad_rows = 0
+        self.first_bad_row: str | None = None
         self.on_error, self._clock = on_error, clock
         self.sink: SinkQueue | None = None
         self._last_said: dict[Hashable, int] = {}
@@ -74,6 +75,7 @@ class Reporter:
                 source's position. The caller waits for room itself.
         """
         self.bad_rows += 1
+        self.first_bad_row = self.first_bad_row or hide_secrets(str(error))
         if self.sink is not None:
             if not at_once:
                 await self.sink.wait_for_room()

@@ -14,7 +14,7 @@ from streamtable.runtime.stats import StageStats
 from streamtable.runtime.tasks import cancel_and_wait, sole_cause
 from streamtable.types.batch import Batch, Partitions
 from streamtable.types.durations import MILLISECOND
-from streamtable.types.errors import brief
+from streamtable.types.errors import brief, no_such_column
 from streamtable.types.records import Decoder
 from streamtable.types.timestamps import END, START
 
@@ -48,6 +48,7 @@ class SourceStage(Stage):
         self._quiet = 0
         self._listening_since: int | None = None
         self._unseen = set(vertex.usage.names) if schema is None else set()
+        self._example_columns: list[str] = []
         shared.ticker.listeners.append(self._tick)
 
     def resize_batches(self, rows: int) -> None:
@@ -81,6 +82,13 @@ class SourceStage(Stage):
         """Return a sentence if no rows can arrive."""
         connected = self.done or self.feed.connected
         return [] if connected else [f"The source {self.vertex.label} is not connected."]
+
+    def absent_columns(self) -> list[str]:
+        """Return a sentence for each named column that the rows looked at do not have."""
+        rows = min(self.rows_in, _ROWS_TO_FIND_A_COLUMN)
+        where = f"In the first {f'{rows:,} rows' if rows > 1 else 'row'} of {self.scan.name}"
+        absent = sorted(self._unseen) if rows else []
+        return [f"{where}: {no_such_column(name, self._example_columns)}" for name in absent]
 
     def follow_phase(self) -> None:
         """Hold the source while the job settles, and for a sink that this has overfilled."""
@@ -225,6 +233,8 @@ class SourceStage(Stage):
         """Warn once of columns of an open table that are named but never there, and skip others."""
         for row in rows[: _ROWS_TO_FIND_A_COLUMN - self.rows_in]:
             self._unseen.difference_update(row)
+        if rows and self._unseen:
+            self._example_columns = list(map(str, rows[-1]))
         if self.rows_in + len(rows) >= _ROWS_TO_FIND_A_COLUMN:
             if not self.vertex.usage.whole:  # only now, so that early messages show whole rows
                 self.feed.decoder.narrow(self.vertex.usage.names)

@@ -49,6 +49,9 @@ class Stats:
         stages: In the order of `explain`.
         problems: A sentence for each thing that is wrong now, for a health check.
         checkpoint_age: None if there is no checkpoint yet.
+        first_bad_row: What was wrong with it, if there has been one.
+        absent_columns: A sentence for each column that the query names, and that none of the
+            first rows of a source with no schema has.
     """
 
     rows_in: int
@@ -58,6 +61,8 @@ class Stats:
     stages: tuple[StageStats, ...]
     problems: list[str] = field(default_factory=list, hash=False)
     checkpoint_age: timedelta | None = field(default=None, compare=False)
+    first_bad_row: str | None = field(default=None, compare=False)
+    absent_columns: tuple[str, ...] = field(default=(), compare=False)
 
     def __repr__(self) -> str:
         table = self._table()

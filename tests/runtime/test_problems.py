@@ -177,3 +177,27 @@ async def test_a_job_that_has_failed_says_so_without_secrets():
     assert job.stats().problems == [
         "The job has failed: OSError: https://example.com/hook?*** is down"
     ]
+
+
+async def test_stats_keep_the_first_bad_row_without_its_secrets():
+    inbox = st.inbox()
+    async with st.start(inbox.table.select(col("v").cast(int)).into([].append)) as job:
+        assert job.stats().first_bad_row is None
+        for value in ("1", "wss://feed.example/?key=hunter2", "second"):
+            await inbox.send({"v": value})
+        await job.flush()
+        said = job.stats().first_bad_row
+        assert ("feed.example" in said, "hunter2" in said, "second" in said) == (True, False, False)
+
+
+async def test_stats_name_a_column_of_an_open_table_until_a_row_has_it():
+    inbox = st.inbox()
+    async with st.start(inbox.table.select("prise").into([].append)) as job:
+        assert job.stats().absent_columns == ()
+        await inbox.send({"price": 1})
+        await job.flush()
+        [said] = job.stats().absent_columns
+        assert "no column 'prise'. Did you mean 'price'?" in said
+        await inbox.send({"prise": 1})
+        await job.flush()
+        assert job.stats().absent_columns == ()
