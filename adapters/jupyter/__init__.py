@@ -7,6 +7,7 @@ from typing import Literal, Unpack
 import streamtable as st
 from streamtable.adapters.jupyter.charts import KINDS, ChartPainter
 from streamtable.adapters.jupyter.current import CurrentRows, is_ordered
+from streamtable.adapters.jupyter.faults import Needs, not_numbers
 from streamtable.adapters.jupyter.history import History
 from streamtable.adapters.jupyter.tables import TablePainter
 from streamtable.adapters.jupyter.view import View
@@ -47,7 +48,7 @@ def show(
     usual = 100 if keys or table.updating else 10
     keep = _at_most(_MOST_TABLE_ROWS, "keep", usual if keep is None else keep)
     contents = CurrentRows(table, keep) if table.updating else History(table, keep, keys)
-    return View(contents, TablePainter(table.columns, title), options)
+    return View(contents, TablePainter(table.columns, title), Needs(keys), options)
 
 
 def plot(
@@ -89,9 +90,10 @@ def plot(
     keep = _at_most(_MOST_CHART_ROWS, "keep", usual if keep is None else keep)
     height = _at_most(_TALLEST, "height", height)
     painter = ChartPainter(kind, x, ys, keys, title, height, is_ordered(table))
-    if table.updating:
-        return View(CurrentRows(table, keep, x), painter, options)
-    return View(History(table, keep, () if kind == "scatter" else (x, *keys)), painter, options)
+    needs = Needs(keys, (x,), ys, numeric=kind != "scatter")
+    key = () if kind == "scatter" else (x, *keys)
+    contents = CurrentRows(table, keep, x) if table.updating else History(table, keep, key)
+    return View(contents, painter, needs, options)
 
 
 def _check_run(function: str, table: object, options: RunOptions) -> None:
@@ -129,10 +131,7 @@ def _y_columns(table: st.Table, y: object, kind: str) -> tuple[str, ...]:
     for name in names:
         found = types.get(name, object)
         if kind != "scatter" and found not in (int, float, Decimal, object):
-            raise st.PlanError(
-                f"A {kind} chart needs numbers for y, but {name!r} is {found.__name__}. "
-                "Convert it with .cast(float)."
-            )
+            raise st.PlanError(not_numbers(name, f"is {found.__name__}"))
     return names
 
 

@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 from itertools import pairwise
 from typing import Any
 
+from streamtable.adapters.jupyter.picture import Span
 from streamtable.adapters.jupyter.text import is_number, natural_order, written, zone_of
 
 CHARACTER_WIDTH = 6.6
@@ -34,10 +35,7 @@ class Axis:
     Attributes:
         places: The number for each value; None for one that does not belong on this axis.
         spacing: The least distance between two places, or None if there are fewer than two.
-        detail: What its labels leave unsaid, such as the date.
     """
-
-    detail = ""
 
     def __init__(self, values: Sequence[Any]) -> None:
         self.places = [self.place(value) for value in values]
@@ -46,6 +44,17 @@ class Axis:
         self.spacing = min((b - a for a, b in pairwise(found)), default=None)
         self._whole = all(place.is_integer() for place in found)
         self._start = self._end = 0.0
+
+    @property
+    def detail(self) -> str:
+        """What its labels leave unsaid, such as the date."""
+        return ""
+
+    @property
+    def shortest_span(self) -> float:
+        """How far it can be zoomed: to two neighbours, unless floats are too coarse for that."""
+        length, size = self.high - self.low, max(abs(self.low), abs(self.high))
+        return min(max(self.spacing or length, length * 1e-9, size * 1e-13, 1 / _LARGEST), length)
 
     def place(self, value: Any) -> float | None:
         """Return a value's number."""
@@ -61,6 +70,13 @@ class Axis:
         if self.high - self.low <= max(abs(self.low) * 1e-13, 1 / _LARGEST):
             room = self._room_around_one_value()
             self.low, self.high = self.low - room * bool(self.low), self.high + room
+
+    def zoom(self, span: Span) -> None:
+        """Show only a span, which is moved or stretched to fit between the ends."""
+        length = max(span[1] - span[0], self.shortest_span)
+        if length < self.high - self.low:
+            self.low = min(max(span[0], self.low), self.high - length)
+            self.high = self.low + length
 
     def lay(self, start: float, end: float) -> None:
         """Put the low end at one pixel and the high end at another."""
@@ -98,8 +114,14 @@ class TimeAxis(Axis):
         offset = last.utcoffset() if isinstance(last, datetime) else None
         self._origin = (_EPOCH - (offset or timedelta())).replace(tzinfo=UTC)
         super().__init__(values)
-        days = dict.fromkeys(_moment(place).date().isoformat() for place in (self.low, self.high))
-        self.detail = f"{' to '.join(days)} {zone_of(last)}".strip()
+        self._first, self._last, self._zone = self.low, self.high, zone_of(last)
+
+    @property
+    def detail(self) -> str:
+        """The days that it shows values of, and the zone."""
+        ends = max(self.low, self._first), min(self.high, self._last)
+        days = dict.fromkeys(_moment(place).date().isoformat() for place in sorted(ends))
+        return f"{' to '.join(days)} {self._zone}".strip()
 
     def place(self, value: Any) -> float | None:
         """Return the seconds since 1970 on the axis's wall clock."""
@@ -154,8 +176,8 @@ class CategoryAxis(Axis):
 
     def ticks(self, most: int) -> list[Tick]:
         """Return every value, or every few if they are many."""
-        every = math.ceil(len(self._positions) / (4 * most))
-        labelled = list(self._positions.items())[::every]
+        shown = [item for item in self._positions.items() if self.low <= item[1] <= self.high]
+        labelled = shown[:: math.ceil(len(shown) / (4 * most)) or 1]
         return [(place, written(name, _LONGEST_CATEGORY)) for name, place in labelled]
 
 

@@ -8,13 +8,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import count
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from streamtable.adapters.jupyter import marks, svg
 from streamtable.adapters.jupyter.axes import Axis, CategoryAxis, Tick, axis_for
 from streamtable.adapters.jupyter.marks import Drawn, Panel, Point, Series
-from streamtable.adapters.jupyter.picture import Picture
-from streamtable.adapters.jupyter.text import column, written, written_alike
+from streamtable.adapters.jupyter.picture import Picture, Plot, Span
+from streamtable.adapters.jupyter.text import column, written, written_alike, written_apart
 from streamtable.connect import Row
 
 # Of middle brightness, so that each shows on both light and dark.
@@ -29,6 +30,7 @@ KINDS: dict[str, Callable[[Panel], Drawn]] = {
     "candlestick": marks.candles,
 }
 
+_BANDED = ("bar", "candlestick")
 _MOST_PANELS = 6
 _LEAST_PANEL_HEIGHT = 130
 _LEAST_CANDLE_SLOTS = 24
@@ -43,6 +45,9 @@ class _Datum(NamedTuple):
     x_text: str
     series: str
     values: list[Any]
+
+
+_left_to_right = attrgetter("x", "series")
 
 
 @dataclass
@@ -66,12 +71,17 @@ class ChartPainter:
         self._colours: dict[str, int] = {}
         self._candles = self.kind == "candlestick"
 
-    def paint(self, rows: list[Row], width: int) -> Picture:
+    def paint(self, rows: list[Row], width: int, span: Span | None = None) -> Picture:
         """Draw the rows that have a place on the axes, and count the others."""
         x_axis = axis_for(column(rows, self.x), self.ordered)
         data = self._data(rows, x_axis)
+        self._leave_room(x_axis)
+        whole, least = (x_axis.low, x_axis.high), x_axis.shortest_span
         groups = self._split(data)
         shown = dict(list(groups.items())[:_MOST_PANELS])
+        if span:
+            x_axis.zoom(span)
+            shown = {name: self._in_sight(group, x_axis) for name, group in shown.items()}
         y_axes = [self._y_axis(group) for group in shown.values()]
         series = self._series(datum.series for datum in data)
 
@@ -82,10 +92,11 @@ class ChartPainter:
         labels = [text for ticks in y_ticks for _, text in ticks]
         left = round(max(map(svg.text_width, labels), default=0)) + 14
         right = max(width - self._right_margin(shown.values()), left + 40)
-        slot = self._lay_x(x_axis, left, right)
+        x_axis.lay(left, right)
+        slot = (right - left) * ((x_axis.spacing or 0) / (x_axis.high - x_axis.low) or 1)
         x_ticks = self._x_ticks(x_axis, right - left, slot) if data else []
 
-        spots, drawn = [], 0
+        spots, drawn, ceiling = [], 0, top
         for (name, group), y_axis, ticks in zip(shown.items(), y_axes, y_ticks, strict=True):
             if name:
                 shapes.append(svg.label(left, top + 10, name, style=svg.BOLD))
@@ -100,7 +111,7 @@ class ChartPainter:
             shapes += [svg.rule(x, bottom, x, bottom + 4, 0.35) for x, _ in x_ticks]
             shapes.append(svg.rule(left, bottom, right, bottom, 0.35))
             own, own_spots = KINDS[self.kind](Panel(points, y_axis, top, bottom, slot, self.y))
-            shapes += own
+            shapes += [svg.clipped(own, left, right)] if span else own
             spots += own_spots
             if self._candles and points:
                 last = points[-1]
@@ -120,13 +131,19 @@ class ChartPainter:
             shapes.append(svg.label((left + right) / 2, top - height / 2, message, "middle"))
         description = written(f"A {self.kind} chart of {', '.join(self.y)} against {self.x}")
         markup = svg.document(shapes, width, top + 38, description)
-        notes = self._note(len(rows), drawn, len(groups) - len(shown)), self._overlap_note(data)
-        return Picture(markup, spots, " · ".join(filter(None, notes)))
+        out_of_sight = len(data) - sum(map(len, shown.values()))
+        notes = (
+            self._note(rows, drawn + out_of_sight, len(groups) - len(shown)),
+            self._overlap_note(data),
+        )
+        ends = x_axis.low, x_axis.high
+        plot = Plot(left, right, ceiling, top - 10, ends, whole, least, self.kind == "line")
+        return Picture(markup, spots, " · ".join(filter(None, notes)), plot if data else None)
 
     def _data(self, rows: list[Row], x_axis: Axis) -> list[_Datum]:
         """Return each row's points, from left to right."""
         data = []
-        x_texts = written_alike(column(rows, self.x))
+        x_texts = written_apart(column(rows, self.x))
         if type(x_axis) is Axis:  # a bare number would not say what it is
             x_texts = [f"{written(self.x)} {text}" for text in x_texts]
         keys = [list(map(written, column(rows, name))) for name in self.by]
@@ -141,7 +158,7 @@ class ChartPainter:
             for name, value in zip(self.y, values, strict=True):
                 parts = key if key and len(self.y) == 1 else [*key, written(name)]
                 data.append(_Datum(x, x_text, ", ".join(parts), [value]))
-        return sorted(data, key=lambda datum: (datum.x, datum.series))
+        return sorted(data, key=_left_to_right)
 
     def _split(self, data: list[_Datum]) -> dict[str, list[_Datum]]:
         """Return each panel's name and points."""
@@ -151,6 +168,19 @@ class ChartPainter:
         for datum in data:
             groups[datum.series].append(datum)
         return dict(sorted(groups.items()))
+
+    def _in_sight(self, data: list[_Datum], axis: Axis) -> list[_Datum]:
+        """Return the points of a zoomed chart, with those outside it that a line runs to."""
+        reach = (axis.spacing or 0) / 2 if self.kind in _BANDED else 0
+        low, high = axis.low - reach, axis.high + reach
+        inside = [datum for datum in data if low <= datum.x <= high]
+        if self.kind != "line":
+            return inside
+        before = {datum.series: datum for datum in data if datum.x < low}
+        after = {datum.series: datum for datum in reversed(data) if datum.x > high}
+        crossing = {datum.series for datum in inside} | (before.keys() & after.keys())
+        ends = [datum for datum in (*before.values(), *after.values()) if datum.series in crossing]
+        return sorted([*inside, *ends], key=_left_to_right)
 
     def _series(self, names: Iterable[str]) -> dict[str, Series]:
         """Give each series a colour, which it keeps for as long as it is on the chart."""
@@ -190,16 +220,14 @@ class ChartPainter:
         prices = (text for g in groups for text in written_alike([datum.values[3] for datum in g]))
         return round(svg.text_width(max(prices, key=len, default=""))) + 22
 
-    def _lay_x(self, axis: Axis, left: int, right: int) -> float:
-        """Fit the x axis between two pixels, and return the pixels from one x to the next."""
+    def _leave_room(self, axis: Axis) -> None:
+        """Widen the x axis, so that the first and last marks fit."""
         span, step = axis.high - axis.low, axis.spacing or 0
-        banded = self.kind in ("bar", "candlestick") or isinstance(axis, CategoryAxis)
+        banded = self.kind in _BANDED or isinstance(axis, CategoryAxis)
         room = max(0.6 * step if banded else 0, 0.012 * span)
         # The first candles fill the chart from the left, rather than spread over all of it.
         unfilled = max(_LEAST_CANDLE_SLOTS * step - span, 0) if self._candles else 0
         axis.widen(room, room + unfilled)
-        axis.lay(left, right)
-        return (right - left) * (step / (axis.high - axis.low) or 1)
 
     def _x_ticks(self, axis: Axis, length: int, slot: float) -> list[Tick]:
         """Return labels that stay apart, with their pixels."""
@@ -221,16 +249,16 @@ class ChartPainter:
                 points.append(Point(series[datum.series], x, ys, datum.x_text, datum.values))
         return points
 
-    def _note(self, rows: int, drawn: int, hidden_panels: int) -> str:
+    def _note(self, rows: list[Row], drawn: int, hidden_panels: int) -> str:
         if hidden_panels:
             return f"{hidden_panels:,} more series than the {_MOST_PANELS} drawn"
-        missing = rows * (1 if self._candles else len(self.y)) - drawn
+        missing = len(rows) * (1 if self._candles else len(self.y)) - drawn
         columns = written(", ".join([self.x, *self.y]))
         return f"{missing:,} not drawn: null or unfit in {columns}" if missing else ""
 
     def _overlap_note(self, data: list[_Datum]) -> str:
         """Count the bars or candles in the place of another, as an updating table can have."""
-        if self.kind not in ("bar", "candlestick"):
+        if self.kind not in _BANDED:
             return ""
         covered = len(data) - len({(datum.x, datum.series) for datum in data})
         advice = "aggregate them, or tell them apart with by="

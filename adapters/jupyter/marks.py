@@ -8,7 +8,7 @@ from typing import Any
 
 from streamtable.adapters.jupyter.axes import Axis
 from streamtable.adapters.jupyter.picture import Reading, Spot
-from streamtable.adapters.jupyter.text import written, written_alike
+from streamtable.adapters.jupyter.text import written_closely
 
 RISING, FALLING = "#1fa87c", "#e8545a"
 
@@ -78,17 +78,18 @@ def bars(panel: Panel) -> Drawn:
     """Stand each x's bars side by side, on zero."""
     shapes, spots = [], []
     columns = _grouped(panel.points, lambda point: (point.x, point.x_text)).values()
-    order = {s: at for at, s in enumerate(sorted({p.series for p in panel.points}, key=str))}
+    order = {name: at for at, name in enumerate(sorted({p.series.name for p in panel.points}))}
     abreast = len(order) if any(len(points) > 1 for points in columns) else 1
     width, zero = min(0.78 * panel.slot / abreast, _WIDEST_BAR), panel.y_axis.pixel(0)
     gap = 1 if width > 5 else 0
     for points in columns:
-        for point in points:
-            left = point.x + width * (order[point.series] % abreast - abreast / 2)
+        spots.append(spot := _spot_for_column(panel, points, band=width * abreast + 6))
+        for point, reading in zip(points, spot.readings, strict=True):
+            left = point.x + width * (order[point.series.name] % abreast - abreast / 2)
+            reading.x = round(left + width / 2, 1)
             if value := point.values[0]:  # however small, it shows on its own side of zero
                 end = min(point.ys[0], zero - 1) if value > 0 else max(point.ys[0], zero + 1)
                 shapes.append(_box(left + gap / 2, width - gap, end, zero, point.series.colour))
-        spots.append(_spot_for_column(panel, points, band=width * abreast + 6))
     return shapes, spots
 
 
@@ -96,9 +97,10 @@ def dots(panel: Panel) -> Drawn:
     """Draw each point by itself, smaller when there are many."""
     radius = 4.5 if len(panel.points) <= 200 else 3
     shapes = [f'<g fill-opacity=".72">{"".join(_dot(p, radius) for p in panel.points)}</g>']
+    readings = (_reading(p, written_closely(p.values)[0], marked=True) for p in panel.points)
     return shapes, [
-        Spot(p.x, p.ys[0], p.ys[0], p.x_text, [_reading(p, written(p.values[0]), marked=True)])
-        for p in panel.points
+        Spot(p.x, p.ys[0], p.ys[0], p.x_text, [reading])
+        for p, reading in zip(panel.points, readings, strict=True)
     ]
 
 
@@ -111,7 +113,7 @@ def candles(panel: Panel) -> Drawn:
         colour = candle_colour(point)
         shapes.append(_box(point.x - 0.6, 1.2, high, low, colour))
         shapes.append(_box(point.x - width / 2, width, opening, closing, colour))
-        texts = written_alike(point.values)
+        texts = written_closely(point.values)
         readings = [Reading(*pair) for pair in zip(panel.columns, texts, strict=True)]
         spots.append(Spot(point.x, panel.top, panel.bottom, point.x_text, readings, width + 4))
     return shapes, spots
@@ -130,7 +132,7 @@ def _grouped(points: Iterable[Point], key: Callable[[Point], Any]) -> dict[Any, 
 
 
 def _spot_for_column(panel: Panel, points: list[Point], band: float = 0) -> Spot:
-    texts = written_alike([point.values[0] for point in points])
+    texts = written_closely([point.values[0] for point in points])
     readings = [_reading(*pair, marked=not band) for pair in zip(points, texts, strict=True)]
     return Spot(points[0].x, panel.top, panel.bottom, points[0].x_text, readings, band)
 

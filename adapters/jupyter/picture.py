@@ -1,10 +1,13 @@
 """What a view draws."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import streamtable as st
 from streamtable.connect import Row
+
+# The part of an x axis that a zoomed chart shows, in that axis's numbers.
+Span: TypeAlias = tuple[float, float]
 
 
 @dataclass
@@ -29,12 +32,18 @@ class Contents(Protocol):
 
 @dataclass
 class Reading:
-    """One line of a tooltip. With a `y`, its point on the chart is marked too."""
+    """One line of a tooltip.
+
+    Attributes:
+        y: That of its point, which is then marked on the chart.
+        x: The middle of its bar.
+    """
 
     label: str
     text: str
     colour: str | None = None
     y: float | None = None
+    x: float | None = None
 
 
 @dataclass
@@ -54,6 +63,27 @@ class Spot:
 
 
 @dataclass
+class Plot:
+    """Where a chart's marks are, for the browser to turn gestures into a span.
+
+    Attributes:
+        shown: What lies between the pixels `left` and `right`.
+        whole: What does when the chart is not zoomed.
+        least: The length of the shortest span.
+        joined: Each series's points are joined by lines.
+    """
+
+    left: float
+    right: float
+    top: float
+    bottom: float
+    shown: Span
+    whole: Span
+    least: float
+    joined: bool
+
+
+@dataclass
 class Picture:
     """Markup in which all values are escaped, and plain text to go with it.
 
@@ -64,6 +94,7 @@ class Picture:
     markup: str
     spots: list[Spot] = field(default_factory=list)
     note: str = ""
+    plot: Plot | None = None
 
 
 class Painter(Protocol):
@@ -71,5 +102,5 @@ class Painter(Protocol):
 
     mime_type: str
 
-    def paint(self, rows: list[Row], width: int) -> Picture:
+    def paint(self, rows: list[Row], width: int, span: Span | None = None) -> Picture:
         """Draw rows, of which there may be none, at most `width` pixels wide."""

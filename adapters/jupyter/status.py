@@ -3,9 +3,22 @@
 import time
 from collections import Counter, deque
 
+import msgspec
+
 import streamtable as st
 
 _RATE_SECONDS = 2.0
+
+
+class Status(msgspec.Struct, omit_defaults=True):
+    """A view's state, its figures or its error, and what is wrong without having ended it."""
+
+    state: str
+    text: str
+    problem: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.state}: {self.text}\n{self.problem}".rstrip()
 
 
 class Speedometer:

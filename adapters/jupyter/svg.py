@@ -1,5 +1,6 @@
 """What surrounds a chart's marks: its labels, legend and grid. All text is escaped here."""
 
+import secrets
 from collections.abc import Sequence
 from html import escape
 from itertools import pairwise
@@ -38,6 +39,15 @@ def rule(x1: float, y1: float, x2: float, y2: float, opacity: float) -> str:
     return (
         f'<path d="M{x1},{y1} {x2},{y2}" stroke="currentColor" opacity="{opacity}" '
         'shape-rendering="crispEdges"/>'
+    )
+
+
+def clipped(shapes: Sequence[str], left: float, right: float) -> str:
+    """Cut shapes off at the sides."""
+    name = f"st-{secrets.token_hex(8)}"  # all the charts on a page share their ids
+    return (
+        f'<clipPath id="{name}"><rect x="{left}" width="{right - left}" height="99999"/></clipPath>'
+        f'<g clip-path="url(#{name})">{"".join(shapes)}</g>'
     )
 
 

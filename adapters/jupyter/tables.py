@@ -4,8 +4,15 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any
 
-from streamtable.adapters.jupyter.picture import Picture
-from streamtable.adapters.jupyter.text import column, is_number, written, written_alike, zone_of
+from streamtable.adapters.jupyter.picture import Picture, Span
+from streamtable.adapters.jupyter.text import (
+    column,
+    is_number,
+    with_zones,
+    written,
+    written_alike,
+    zone_of,
+)
 from streamtable.connect import Row
 
 _MOST_COLUMNS = 50
@@ -21,7 +28,7 @@ class TablePainter:
     def __init__(self, columns: Sequence[str] | None, title: str | None) -> None:
         self._columns, self._title = columns, title
 
-    def paint(self, rows: list[Row], width: int) -> Picture:
+    def paint(self, rows: list[Row], width: int, span: Span | None = None) -> Picture:
         """Draw the rows. A table that is too wide scrolls."""
         names = list(self._columns or dict.fromkeys(name for row in rows for name in row))
         columns = [_cells(name, column(rows, name)) for name in names[:_MOST_COLUMNS]]
@@ -39,12 +46,10 @@ def _cells(name: str, values: list[Any]) -> list[str]:
     """Return a column's heading and cells."""
     present = [value for value in values if value is not None]
     side = "right" if present and all(map(is_number, present)) else "left"
-    texts = written_alike(values)
+    texts = with_zones(written_alike(values), values)
     zones = set(map(zone_of, present))
     heading = escape(written(name))
-    if len(zones) > 1:
-        texts = [f"{text} {zone_of(v)}".rstrip() for text, v in zip(texts, values, strict=True)]
-    elif any(zones):
+    if len(zones) == 1 and any(zones):
         heading += f" <small>{escape(zones.pop())}</small>"
     return [
         f'<th style="text-align:{side}">{heading}</th>',

@@ -12,7 +12,7 @@ from streamtable.connect import Row, brief
 
 _LONGEST_TEXT = 200
 _SIGNIFICANT_DIGITS = 7
-_MOST_DECIMALS = 8
+_CLOSE_DIGITS, _ALL_DIGITS = 10, 15
 # What XML forbids or UTF-8 cannot carry, and what would reorder the text around it.
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -43,20 +43,45 @@ def written(value: object, longest: int = _LONGEST_TEXT) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def written_alike(values: Sequence[Any]) -> list[str]:
+def written_alike(values: Sequence[Any], digits: int = _SIGNIFICANT_DIGITS) -> list[str]:
     """Write a column's values so that they line up: with one number of decimals for all."""
-    decimals = max((_decimals(v) for v in values if _is_plain_float(v)), default=0)
+    decimals = max((_decimals(v, digits) for v in values if _is_plain_float(v)), default=0)
     fractions = [v.microsecond for v in values if isinstance(v, datetime) and v.microsecond]
     precision = "milliseconds" if fractions else "seconds"
+    if digits > _SIGNIFICANT_DIGITS and any(fraction % 1000 for fraction in fractions):
+        precision = "microseconds"
 
     def write(value: Any) -> str:
         if isinstance(value, datetime):
             return value.replace(tzinfo=None).isoformat(" ", precision)
         if _is_plain_float(value):
-            return f"{value:,.{decimals}f}"
-        return f"{value:.{_SIGNIFICANT_DIGITS}g}" if isinstance(value, float) else written(value)
+            # Beside a small number, a large one would show digits that only its binary form has.
+            padded = abs(value) * 10**decimals >= 10**_ALL_DIGITS
+            return f"{Decimal(repr(float(value))) if padded else value:,.{decimals}f}"
+        return f"{value:.{digits}g}" if isinstance(value, float) else written(value)
 
     return [write(value) for value in values]
+
+
+def written_closely(values: Sequence[Any]) -> list[str]:
+    """Write values for a tooltip, which has room for more digits than a table."""
+    return written_alike(values, _CLOSE_DIGITS)
+
+
+def written_apart(values: Sequence[Any]) -> list[str]:
+    """Write the places on an axis, with the digits and zones that tell one from another."""
+    texts = written_closely(values)
+    floats = {v: text for v, text in zip(values, texts, strict=True) if _is_plain_float(v)}
+    if len(set(floats.values())) < len(floats):
+        texts = written_alike(values, _ALL_DIGITS)
+    return with_zones(texts, values)
+
+
+def with_zones(texts: list[str], values: Sequence[Any]) -> list[str]:
+    """Add each time's zone to its text, unless all the values have the same."""
+    if len({zone_of(value) for value in values if value is not None}) < 2:
+        return texts
+    return [f"{text} {zone_of(v)}".rstrip() for text, v in zip(texts, values, strict=True)]
 
 
 def zone_of(value: object) -> str:
@@ -81,9 +106,9 @@ def _is_plain_float(value: object) -> bool:
     return isinstance(value, float) and (value == 0 or 1e-6 <= abs(value) < 1e15)
 
 
-def _decimals(value: float) -> int:
+def _decimals(value: float, digits: int) -> int:
     whole_digits = math.floor(math.log10(abs(value))) + 1 if value else 1
     # Below 1, leading zeros take room too, so fewer digits are shown.
-    digits = _SIGNIFICANT_DIGITS if whole_digits > 0 else _SIGNIFICANT_DIGITS - 2
-    most = min(max(digits - whole_digits, 2), _MOST_DECIMALS)
+    shown = digits if whole_digits > 0 else digits - 2
+    most = min(max(shown - whole_digits, 2), digits + 1)
     return max(len(f"{value:.{most}f}".rstrip("0").partition(".")[2]), 1)

@@ -9,13 +9,15 @@ from typing import Any
 
 import streamtable as st
 from streamtable.adapters.jupyter import status
+from streamtable.adapters.jupyter.faults import Inspector, Needs
 from streamtable.adapters.jupyter.history import WINDOW
-from streamtable.adapters.jupyter.picture import Contents, Frame, Painter, Picture
+from streamtable.adapters.jupyter.picture import Contents, Frame, Painter, Picture, Span
 from streamtable.adapters.jupyter.text import written
 from streamtable.connect import Row, RunOptions, hide_secrets, require
 
 _FIRST_FRAME_SECONDS, _FRAME_SECONDS = 0.01, 0.2
 _REST_PER_DRAWING = 10  # so that drawing takes at most a tenth of the kernel's time
+_GESTURE_SECONDS = 0.02
 _STILL_WIDTH = 860
 _NARROWEST, _WIDEST = 280, 1100
 _LONGEST_ERROR = 1000
@@ -28,7 +30,9 @@ class View:
     Interrupting that wait stops the job.
     """
 
-    def __init__(self, contents: Contents, painter: Painter, options: RunOptions) -> None:
+    def __init__(
+        self, contents: Contents, painter: Painter, needs: Needs, options: RunOptions
+    ) -> None:
         try:
             loop = asyncio.get_running_loop()
         except RuntimeError:
@@ -44,7 +48,10 @@ class View:
         self._error: Exception | None = None
         self._stopping = asyncio.Event()
         self._outcome: str | None = None
-        self._paused = False
+        self._inspector = Inspector(contents, needs, options.get("on_error") is not None)
+        self._paused = self._repaint_due = False
+        self._span: Span | None = None
+        self._rested_at = 0.0
         self._speedometer = status.Speedometer()
         self._width = _STILL_WIDTH
         self._frame = Frame([])
@@ -56,7 +63,6 @@ class View:
         self._output = Output(self._on_message)
         self._paint()
         self._report()
-        self._output.keep({"text/plain": "A live view. Its picture is saved when its job ends."})
         self._output.display()
         cells = kernel_cells()
         earlier = set(cells.ending) if cells else set()
@@ -65,7 +71,7 @@ class View:
             cells.adopt(self._discard)
 
     def __repr__(self) -> str:
-        return f"<View {': '.join(self._status(rate=None))}>"
+        return f"<View {self._status(rate=None)}>"
 
     def __await__(self) -> Generator[Any, None, st.Stats]:
         return self._result().__await__()
@@ -90,14 +96,18 @@ class View:
         self._report()
 
     def resume(self) -> None:
-        """Let the picture follow the job again."""
+        """Let the picture follow the job again, with no zoom."""
         self._paused = False
-        self._refresh()
+        if self._span is not None:
+            self._span = None
+            self._paint()
+        self._take_frame()
+        self._report()
 
     def stop(self) -> "asyncio.Future[None]":
         """Stop the job, as `Job.stop` does. Await the result to wait until it has ended."""
         self._waiter = contextvars.copy_context()
-        self._stopping.set()
+        self._begin_to_stop()
         return asyncio.shield(self._task)
 
     def _ipython_display_(self) -> None:
@@ -119,58 +129,106 @@ class View:
         try:
             if earlier:
                 await asyncio.wait(earlier)
-            async with st.start(*self._contents.flows, **options) as self._job:
+            self._job = st.start(*self._contents.flows, **options)
+            async with self._job:
                 await self._follow(self._job)
                 outcome = "Finished" if self._job.done else "Stopped"
-            self.resume()
+            self._inspect(ended=True, may_fail=outcome == "Finished")
         except Exception as error:
             outcome, self._error = "Failed", error
         finally:
-            self._outcome, self._paused = outcome, False
-            self._refresh()
-            self._waiter.run(self._keep_still)
+            self._end(outcome)
 
     async def _follow(self, job: st.Job) -> None:
-        """Redraw until the job ends or is to stop: often at first, for a quick first picture."""
-        period, cost = _FIRST_FRAME_SECONDS, 0.0
+        """Report until the job ends or is to stop: often at first, for a quick first picture."""
+        period = _FIRST_FRAME_SECONDS
         while not job.done and not self._stopping.is_set():
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(max(period, cost * _REST_PER_DRAWING)):
+                async with asyncio.timeout(period):
                     await self._stopping.wait()
-            started = time.thread_time()
-            self._refresh()
-            period, cost = min(2 * period, _FRAME_SECONDS), time.thread_time() - started
+            self._inspect(ended=False, may_fail=not self._stopping.is_set())
+            if time.monotonic() >= self._rested_at:
+                self._take_frame()
+            self._report()
+            period = min(2 * period, _FRAME_SECONDS)
 
-    def _refresh(self) -> None:
-        if not self._paused and (frame := self._contents.new_frame()):
-            self._frame = frame
-            self._paint()
+    def _begin_to_stop(self) -> None:
+        self._stopping.set()
         self._report()
 
+    def _inspect(self, *, ended: bool, may_fail: bool) -> None:
+        self._inspector.look(self.stats(), ended)
+        if may_fail and (fault := self._inspector.fault) and fault.fatal:
+            raise st.PlanError(fault.message)
+
+    def _end(self, outcome: str) -> None:
+        """Show and save the last rows. Whatever goes wrong in that, the view says it has ended."""
+        self._outcome, self._paused = outcome, False
+        try:
+            self._take_frame()
+            last = self._contents.rows()
+            still = {self._painter.mime_type: self._painter.paint(last, _STILL_WIDTH).markup}
+        except Exception as error:
+            self._error = self._error or error
+        self._report()
+        text = {"text/plain": str(self._status(rate=None))}
+        self._waiter.run(self._output.keep, text if self._error else {**text, **still})
+
+    def _take_frame(self) -> None:
+        """Draw the latest rows, unless the picture is held."""
+        started = time.thread_time()
+        if not self._is_held and (frame := self._contents.new_frame()):
+            self._frame = frame
+            self._paint()
+        self._rested_at = time.monotonic() + (time.thread_time() - started) * _REST_PER_DRAWING
+
+    @property
+    def _is_held(self) -> bool:
+        return self._paused or self._span is not None  # or the rows would slide out of the span
+
     def _paint(self) -> None:
-        self._picture = self._painter.paint(self._frame.rows, self._width)
+        self._picture = self._painter.paint(self._frame.rows, self._width, self._span)
         self._output.draw(self._picture)
+
+    def _repaint_soon(self) -> None:
+        """Draw the same rows anew, but once for all the gestures that come in the meantime."""
+
+        def repaint() -> None:
+            self._repaint_due = False
+            self._paint()
+            self._take_frame()
+            self._report()
+
+        if not self._repaint_due:
+            self._repaint_due = True
+            asyncio.get_running_loop().call_later(_GESTURE_SECONDS, repaint)
 
     def _report(self) -> None:
         rate = None if self._outcome else self._speedometer.read(self.stats().rows_in)
-        self._output.say(*self._status(rate))
+        self._output.say(self._status(rate))
 
-    def _status(self, rate: float | None) -> tuple[str, str]:
+    def _status(self, rate: float | None) -> status.Status:
         if self._error is not None:
             kind = "" if isinstance(self._error, st.Error) else f"{type(self._error).__name__}: "
-            return "Failed", written(hide_secrets(f"{kind}{self._error}"), _LONGEST_ERROR)
-        stats = self.stats()
-        running = "Connecting" if self._job is None or status.is_connecting(stats) else "Live"
+            return status.Status("Failed", _safe(f"{kind}{self._error}"))
+        stats, fault = self.stats(), self._inspector.fault
         parts = [*status.facts(stats, rate), self._frame.note, self._picture.note]
+        parts.append("zoomed in" if self._span else "")
+        # No connection is no problem until there has been time to make one.
+        problems = [*stats.problems] if stats.rows_in or self._paused else []
+        problems.append(fault.message if fault else "")
         text = " · ".join(filter(None, parts))
-        return self._outcome or ("Paused" if self._paused else running), text
+        return status.Status(self._state(stats), text, _safe(" ".join(problems).strip()))
 
-    def _keep_still(self) -> None:
-        still = {"text/plain": ": ".join(self._status(rate=None))}
-        if self._error is None:
-            picture = self._painter.paint(self._frame.rows, _STILL_WIDTH)
-            still[self._painter.mime_type] = picture.markup
-        self._output.keep(still)
+    def _state(self, stats: st.Stats) -> str:
+        if self._outcome or self._stopping.is_set():
+            return self._outcome or "Stopping"
+        if self._is_held:
+            return "Paused"
+        if self._job is None or status.is_connecting(stats):
+            return "Connecting"
+        fault = self._inspector.fault
+        return "Nothing to show" if fault and fault.blank else "Live"
 
     def _on_message(self, message: dict[str, Any]) -> None:
         match message:
@@ -179,12 +237,22 @@ class View:
             case {"press": "resume"}:
                 self.resume()
             case {"press": "stop"}:
-                self._stopping.set()
+                self._begin_to_stop()
             case {"width": int(width)}:
                 self._width = min(max(width, _NARROWEST), _WIDEST)
-                self._paint()
+                self._repaint_soon()
+            case {"span": [int() | float() as low, int() | float() as high]}:
+                self._span = float(low), float(high)
+                self._repaint_soon()
+            case {"span": None}:
+                self._span = None
+                self._repaint_soon()
 
     def _discard(self) -> "asyncio.Future[None]":
-        self._stopping.set()
+        self._begin_to_stop()
         self._task.add_done_callback(lambda _: self._output.close())
         return self._task
+
+
+def _safe(text: str) -> str:
+    return written(hide_secrets(text), _LONGEST_ERROR)

@@ -1,59 +1,16 @@
-// Puts the kernel's picture on the page, with a tooltip, a status line and buttons.
+// Puts the kernel's picture on the page, with a status line and buttons.
 // The picture's markup arrives escaped. Everything else is only ever set as text.
+// The kernel joins this file, hover.js and zoom.js into one module.
 
 const ENDED = ["Finished", "Stopped", "Failed"];
-const MOST_READINGS = 12;
-const TOOLTIP_GAP = 12;
+const SILENCE_MS = 4000;
+const SILENT = { state: "No answer", text: "The kernel is busy, restarted or out of reach." };
 
 function add(parent, tag, className, text = "") {
   const child = parent.appendChild(document.createElement(tag));
   child.className = className;
   child.textContent = text;
   return child;
-}
-
-function nearest(spots, x, y) {
-  const distance = (spot) => {
-    const outside = Math.max(spot.top - y, y - spot.bottom, 0);
-    return Math.hypot(spot.x - x, outside);
-  };
-  return spots.reduce((best, spot) => (distance(spot) < distance(best) ? spot : best));
-}
-
-function drawHover(layer, chart, spots, pointer) {
-  layer.replaceChildren();
-  if (!pointer || !chart || !spots.length) return;
-  const box = chart.getBoundingClientRect();
-  const scale = box.width / chart.viewBox.baseVal.width;
-  const [x, y] = [pointer.clientX - box.left, pointer.clientY - box.top];
-  if (x > box.width) return;
-  const spot = nearest(spots, x / scale, y / scale);
-  const place = (node, top) =>
-    Object.assign(node.style, { left: `${spot.x * scale}px`, top: `${top * scale}px` });
-
-  const guide = place(add(layer, "div", spot.width ? "st-band" : "st-guide"), spot.top);
-  guide.width = `${spot.width * scale}px`;
-  guide.height = `${(spot.bottom - spot.top) * scale}px`;
-  for (const reading of spot.readings.filter((reading) => reading.y !== null)) {
-    place(add(layer, "div", "st-ring"), reading.y).background = reading.colour;
-  }
-  const tooltip = add(layer, "div", "st-tooltip");
-  add(tooltip, "div", "st-tooltip-title", spot.title);
-  for (const { label, text, colour } of spot.readings.slice(0, MOST_READINGS)) {
-    const name = add(tooltip, "span", "st-label", label);
-    if (colour) name.style.setProperty("--st-swatch", colour);
-    name.classList.toggle("st-swatched", Boolean(colour));
-    add(tooltip, "span", "st-value", text);
-  }
-  const more = spot.readings.length - MOST_READINGS;
-  if (more > 0) add(tooltip, "div", "st-tooltip-title", `and ${more} more`);
-
-  const { offsetWidth: width, offsetHeight: height } = tooltip;
-  const gap = (spot.width * scale) / 2 + TOOLTIP_GAP;
-  const after = spot.x * scale + gap;
-  const left = after + width > box.width ? after - width - 2 * gap : after;
-  tooltip.style.left = `${Math.max(left, 0)}px`;
-  tooltip.style.top = `${Math.max(Math.min(y - height / 2, box.height - height), 0)}px`;
 }
 
 // Columns only ever grow, or the table would shake as its values change.
@@ -74,41 +31,70 @@ function render({ model, el }) {
   const footer = add(root, "div", "st-footer");
   const state = add(footer, "span", "st-state");
   const facts = add(footer, "span", "st-facts");
+  const back = add(footer, "button", "st-button st-back");
   const pause = add(footer, "button", "st-button", "Pause");
   const stop = add(footer, "button", "st-button", "Stop");
+  const problem = add(root, "div", "st-problem");
   const columnWidths = new Map();
-  let spots = [];
+  let picture = null;
   let pointer = null;
   let frame = null;
+  let silence = null;
+  let silent = false;
 
-  const hover = () => drawHover(layer, canvas.querySelector("svg"), spots, pointer);
+  // Pictures that come faster than the browser paints, or while the tab is hidden, are skipped.
+  const drawSoon = () => (frame ??= requestAnimationFrame(drawPicture));
+  const zoom = new Zoom(stage, (span) => model.send({ span }), drawSoon);
+  const hover = () =>
+    drawHover(layer, canvas.querySelector("svg"), picture, zoom.drag?.moved ? null : pointer);
 
   function drawPicture() {
     frame = null;
-    const picture = JSON.parse(model.get("picture"));
+    if (zoom.drag && !zoom.drag.pans) return; // what is being selected must hold still
+    picture = JSON.parse(model.get("picture"));
     canvas.innerHTML = picture.markup;
-    spots = picture.spots;
+    zoom.follow(picture.plot);
+    root.toggleAttribute("data-zoomable", Boolean(picture.plot));
+    root.toggleAttribute("data-zoomed", isZoomed(picture.plot));
     steadyColumns(canvas, columnWidths);
     // Nor does a live table shrink, or the cells below would jump as its rows come and go.
     if (canvas.querySelector("table")) canvas.style.minHeight = `${canvas.offsetHeight}px`;
     hover();
+    drawStatus();
   }
 
   function drawStatus() {
-    const status = JSON.parse(model.get("status"));
+    const said = JSON.parse(model.get("status"));
+    const ended = ENDED.includes(said.state);
+    const status = silent && !ended ? SILENT : said;
+    root.toggleAttribute("data-ended", ended);
     root.dataset.state = state.textContent = status.state;
-    facts.textContent = status.text;
-    pause.textContent = status.state === "Paused" ? "Resume" : "Pause";
-    pause.hidden = stop.hidden = ENDED.includes(status.state);
+    setText(facts, status.text);
+    setText(problem, status.problem ?? "");
+    setText(pause, said.state === "Paused" ? "Resume" : "Pause");
+    setText(back, ended ? "Show all" : "Back to live");
+    back.hidden = !isZoomed(picture.plot);
+    stop.hidden = ended || said.state === "Stopping";
+    pause.hidden = stop.hidden || !back.hidden;
   }
 
-  // Pictures that come faster than the browser paints, or while the tab is hidden, are skipped.
-  model.on("change:picture", () => (frame ??= requestAnimationFrame(drawPicture)));
-  model.on("change:status", drawStatus);
+  function heard() {
+    clearTimeout(silence);
+    silent = false;
+    silence = setTimeout(() => {
+      silent = true;
+      drawStatus();
+    }, SILENCE_MS);
+    drawStatus();
+  }
+
+  const listeners = { "change:picture": drawSoon, "change:status": heard, "change:pulse": heard };
+  for (const name in listeners) model.on(name, listeners[name]);
+  back.onclick = () => model.send({ press: "resume" });
   pause.onclick = () => model.send({ press: pause.textContent.toLowerCase() });
   stop.onclick = () => model.send({ press: "stop" });
-  stage.onpointermove = stage.onpointerleave = (event) => {
-    pointer = event.type === "pointerleave" ? null : event;
+  stage.onpointerover = stage.onpointermove = stage.onpointerleave = (event) => {
+    pointer = event.type === "pointerleave" || event.target.closest(".st-tools") ? null : event;
     hover();
   };
 
@@ -120,11 +106,52 @@ function render({ model, el }) {
   });
   resizing.observe(stage);
   drawPicture();
-  drawStatus();
+  heard();
   return () => {
+    for (const name in listeners) model.off(name, listeners[name]);
     resizing.disconnect();
     cancelAnimationFrame(frame);
+    clearTimeout(silence);
   };
 }
 
-export default { render };
+// Setting the same text again would undo the user's selection of it.
+function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+// In JupyterLab an ended view's output is only its still picture, so that it outlasts the kernel.
+// While the kernel lives, the widget takes that picture's place on the page.
+function initialize({ model }) {
+  if (!document.querySelector(".jp-Notebook")) return;
+  const selector = `.${model.get("mark")}, img[src*="${model.get("mark")}"]`;
+  const removers = new Map();
+
+  function revive(within) {
+    const stills = within.matches(selector) ? [within] : within.querySelectorAll(selector);
+    for (const still of stills) {
+      const el = still.closest(".jp-OutputArea-output");
+      if (!el) continue;
+      el.classList.remove("jp-RenderedHTMLCommon", "jp-RenderedHTML", "jp-RenderedSVG");
+      el.replaceChildren();
+      removers.get(el)?.();
+      removers.set(el, render({ model, el }));
+    }
+  }
+
+  const additions = new MutationObserver((changes) => {
+    for (const { target, addedNodes } of changes) {
+      if (target.closest?.(".st-view")) continue;
+      for (const node of addedNodes) if (node instanceof Element) revive(node);
+    }
+  });
+  additions.observe(document.body, { childList: true, subtree: true });
+  revive(document.body);
+  model.send({ revives: true });
+  return () => {
+    additions.disconnect();
+    for (const remove of removers.values()) remove();
+  };
+}
+
+export default { initialize, render };

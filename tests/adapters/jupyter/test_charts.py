@@ -179,6 +179,60 @@ def test_categories_of_any_types_are_sorted_with_nulls_last():
     assert labels == ["9", "10", "a", "b", "c", "sNaN", "null"]
 
 
+@pytest.mark.parametrize(
+    ("xs", "titles"),
+    [
+        ([1700000000.001, 1700000000.002], ["x 1,700,000,000.001", "x 1,700,000,000.002"]),
+        (
+            [NOON, NOON + timedelta(microseconds=5)],
+            ["2024-03-01 12:00:00.000000", "2024-03-01 12:00:00.000005"],
+        ),
+        (
+            [datetime(2023, 11, 5, 1, fold=f, tzinfo=ZoneInfo("America/New_York")) for f in (0, 1)],
+            ["2023-11-05 01:00:00 EDT", "2023-11-05 01:00:00 EST"],
+        ),
+    ],
+)
+def test_tooltips_tell_close_places_apart(xs, titles):
+    assert [spot.title for spot in draw("line", [{"x": x, "y": 1} for x in xs]).spots] == titles
+
+
+def test_a_large_value_beside_a_small_one_gains_no_false_digits():
+    [spot] = draw("bar", [{"x": 1, "a": 1e12 + 0.1, "b": 0.00001234567}], y=("a", "b")).spots
+    assert [r.text for r in spot.readings] == ["1,000,000,000,000.10000000000", "0.00001234567"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "shown"),
+    [
+        ((20, 30), (20, 30)),
+        ((20, 20), (20, 21)),
+        ((-90, -80), (-1.2, 8.8)),
+        ((-9, 900), (-1.2, 101.2)),
+    ],
+)
+def test_a_span_is_kept_within_the_rows_and_no_shorter_than_a_step(asked, shown):
+    picture = painter("scatter").paint([{"x": x, "y": x} for x in range(101)], 800, asked)
+    assert picture.plot.shown == pytest.approx(shown)  # with 1.2% of room at each end
+    assert picture.note == ""
+
+
+def test_a_zoomed_line_runs_to_its_points_out_of_sight_and_the_y_axis_fits_them():
+    rows = [{"x": x, "y": y} for x, y in [(0, 9000), (1, 10), (10, 20), (20, 30), (21, 9000)]]
+    picture = painter("line").paint(rows, 800, (5, 15))
+    assert [spot.title for spot in picture.spots] == ["x 1", "x 10", "x 20"]
+    assert picture.spots[1].readings[0].y == level(picture, "20")
+
+
+def test_a_zoomed_axis_names_only_the_days_and_categories_in_sight():
+    days = axis_for([NOON + timedelta(hours=n) for n in range(100)])
+    days.zoom((days.low + 86_400, days.low + 90_000))
+    assert days.detail == "2024-03-02 UTC"
+    names = axis_for([f"n{n:03}" for n in range(500)])
+    names.zoom((100.5, 103.5))
+    assert [label for _, label in names.ticks(5)] == ["n101", "n102", "n103"]
+
+
 KINDS_OF_VALUE = [
     some.floats(),
     some.integers() | some.just(10**400),
@@ -196,7 +250,11 @@ COLUMNS = some.sampled_from([*KINDS_OF_VALUE, some.one_of(KINDS_OF_VALUE)])
 @given(some.sampled_from(list(KINDS)), COLUMNS, COLUMNS, COLUMNS, some.data())
 def test_any_values_give_a_well_formed_picture(kind, x, y, k, data):
     rows = data.draw(some.lists(some.fixed_dictionaries({"x": x, "y": y, "k": k}), max_size=5))
-    picture = draw(kind, rows, y=("y",) * (4 if kind == "candlestick" else 1), by=("k",))
-    places = [value for e in elements(picture) for value in e.attrib.values()]
-    assert not [value for value in places if re.search("nan|inf|None", value)]
+    chart = painter(kind, y=("y",) * (4 if kind == "candlestick" else 1), by=("k",))
+    pictures = [picture := chart.paint(rows, 800)]
     assert all(0 <= spot.x <= 800 and 0 <= spot.top <= spot.bottom for spot in picture.spots)
+    if picture.plot:
+        ends = [data.draw(some.floats(*picture.plot.whole)) for _ in range(2)]
+        pictures.append(chart.paint(rows, 800, (min(ends), max(ends))))
+    places = [value for p in pictures for e in elements(p) for value in e.attrib.values()]
+    assert not [value for value in places if re.search("nan|inf|None", value)]
