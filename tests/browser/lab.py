@@ -13,6 +13,7 @@ import nbformat
 from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MS = 60_000
+KERNEL = "jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "notebook-extension/tracker": {"windowingMode": "none"},
@@ -70,7 +71,7 @@ def server(folder):
 
 
 class Lab:
-    """One notebook in a browser's page.
+    """One notebook at a time in a browser's page.
 
     Attributes:
         errors: The exceptions that the widget's script has thrown.
@@ -86,11 +87,19 @@ class Lab:
         self._name = name = f"{secrets.token_hex(4)}.ipynb"
         notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
         nbformat.write(notebook, self._folder / name)
-        self.page.goto(f"{self._url}doc/tree/{name}?token={self._token}&reset")
-        self.page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
-            "?.status === 'idle'"
-        )
+        if self.page.url == "about:blank":
+            self.load()
+        else:  # which is many times quicker
+            self.command("docmanager:open", path=name)
+            self._wait_for_kernel()
+
+    def load(self):
+        """Load the page, or load it again."""
+        self.page.goto(f"{self._url}doc/tree/{self._name}?token={self._token}&reset")
+        self._wait_for_kernel()
+
+    def tell_kernel(self, verb):
+        self.page.evaluate(f"{KERNEL}.{verb}()")
 
     def open_cells(self, *sources):
         self.open(nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources))))
@@ -131,8 +140,12 @@ class Lab:
         return nbformat.read(self._folder / self._name, as_version=4)
 
     def close(self):
+        """Close the notebook and end its kernel. The page can then open another."""
+        self.page.evaluate("window.jupyterapp?.shell.currentWidget?.dispose()")
         self.page.evaluate("window.jupyterapp?.serviceManager.sessions.shutdownAll()")
-        self.page.close()
+
+    def _wait_for_kernel(self):
+        self.page.wait_for_function(f"window.{KERNEL}?.status === 'idle'")
 
     def _select(self, index):
         self.page.evaluate(

@@ -107,6 +107,7 @@ def main():
             lab = Lab(page, Path(folder), url, token)
             take(lab)
             lab.close()
+            page.close()
 
 
 if __name__ == "__main__":

@@ -3,55 +3,13 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.lab import Lab, chromium, server
+from tests.browser.views import IMPORTS, changes, press, settled, state
 from tests.notebooks.running import read
 from tests.support import ROOT
 
 pytestmark = pytest.mark.timeout(300)
 
 MARKUP = "<img src=x onerror=window.ran=1>"
-IMPORTS = """
-import asyncio, itertools
-import streamtable as st
-from streamtable import col
-from streamtable.adapters import jupyter
-
-async def ticks():
-    for n in itertools.count():
-        yield {"n": n}
-        await asyncio.sleep(0.05)
-"""
-
-
-@pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lab")
-    with server(folder) as (url, token), chromium() as browser:
-        yield browser, folder, url, token
-
-
-@pytest.fixture
-def lab(served):
-    browser, folder, url, token = served
-    page, requested = browser.new_page(viewport={"width": 1100, "height": 900}), []
-    page.on("request", lambda request: requested.append(request.url))
-    lab = Lab(page, folder, url, token)
-    yield lab
-    lab.close()
-    assert lab.errors == []
-    assert [other for other in requested if not other.removeprefix("blob:").startswith(url)] == []
-
-
-def changes(locator):
-    expect(locator).not_to_have_text(locator.text_content())
-
-
-def press(output, button):
-    output.get_by_role("button", name=button).click()
-
-
-def state(output):
-    return expect(output.locator(".st-state"))
 
 
 def test_the_candle_notebook_is_live_while_another_cell_runs_until_stop_is_pressed(lab):
@@ -108,8 +66,7 @@ def test_markup_in_values_shows_as_text_in_cells_legends_tooltips_and_errors(lab
     for index, kind in enumerate(kinds, 4):
         chart = lab.run(index)
         state(chart).to_have_text("Finished")
-        lab.run(0)  # by its end, the finished chart has been put on the page for the last time
-        chart.locator(".st-stage").hover()
+        settled(chart).locator(".st-stage").hover()
         expect(chart.locator(".st-tooltip-title")).to_have_text(MARKUP)
         if kind != "candlestick":
             expect(chart.locator(".st-legend")).to_have_text(MARKUP)
@@ -176,7 +133,7 @@ async def send(**scores):
 
     press(table, "Stop")
     state(table).to_have_text("Stopped")
-    lab.run(0)  # by its end, the last picture has been put on the page
+    settled(table)
     assert table.locator(".st-canvas").bounding_box()["height"] < min(heights) - 10
     saved = lab.saved().cells[1].outputs[0].data["text/html"]
     assert re.findall(r"<td[^>]*>(.*?)</td>", saved) == ["pear", "fig"]
