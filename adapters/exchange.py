@@ -15,7 +15,7 @@ import msgspec
 from websockets.asyncio.server import ServerConnection
 
 from streamtable import PlanError
-from streamtable.adapters.websocket.hosting import Host, KeptOpen, send_while_connected
+from streamtable.adapters.websocket.hosting import Host, send_while_connected
 from streamtable.connect import brief, whole_number
 from streamtable.connect.times import MILLISECOND, Duration, parse_duration, to_nanoseconds
 
@@ -47,6 +47,8 @@ _VOLATILITY = 0.0003  # of the price, in a second
 _LULL_CHANCE, _LULL_MS = 0.03, (700, 1800)
 _STRAGGLER_CHANCE, _LONGEST_LAG_MS = 0.08, 150
 
+_entered: set[AbstractAsyncContextManager[str]] = set()
+
 
 def simulate(
     *,
@@ -74,7 +76,29 @@ def simulate(
         raise PlanError(f"speed must be a number above zero, or None, not {brief(speed)}.")
     if not isinstance(start, datetime):
         raise PlanError(f"start must be a datetime, not {brief(start)}.")
-    return KeptOpen(_serving(seed, to_nanoseconds(start) // MILLISECOND, length, speed or math.inf))
+    return _KeptOpen(
+        _serving(seed, to_nanoseconds(start) // MILLISECOND, length, speed or math.inf)
+    )
+
+
+class _KeptOpen(AbstractAsyncContextManager[str]):
+    """A server that, once entered, serves until it is left, even if nothing refers to it.
+
+    Python closes a generator that it collects. A notebook cell that is run again drops its last
+    server, whose address other cells still read.
+    """
+
+    def __init__(self, serving: AbstractAsyncContextManager[str]) -> None:
+        self._serving = serving
+
+    async def __aenter__(self) -> str:
+        url = await self._serving.__aenter__()
+        _entered.add(self)
+        return url
+
+    async def __aexit__(self, *details: Any) -> bool | None:
+        _entered.discard(self)
+        return await self._serving.__aexit__(*details)
 
 
 @contextlib.asynccontextmanager

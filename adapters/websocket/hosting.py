@@ -26,7 +26,6 @@ LOOPBACK = "127.0.0.1"
 MAX_CLIENTS = 1000
 
 _LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
-_entered: set[object] = set()
 
 
 @dataclass(frozen=True, repr=False)
@@ -246,26 +245,6 @@ def _address(host: Host) -> dict[str, Any]:
         return {"host": host.host, "port": host.port}
     family = socket.AF_INET if address.version == 4 else socket.AF_INET6
     return {"sock": socket.create_server((host.host, host.port), family=family)}
-
-
-class KeptOpen(contextlib.AbstractAsyncContextManager[str]):
-    """A server that, once entered, serves until it is left, even if nothing refers to it.
-
-    Python closes a generator that it collects. A notebook cell that is run again drops its last
-    server, whose address other cells still read.
-    """
-
-    def __init__(self, serving: contextlib.AbstractAsyncContextManager[str]) -> None:
-        self._serving = serving
-
-    async def __aenter__(self) -> str:
-        url = await self._serving.__aenter__()
-        _entered.add(self)
-        return url
-
-    async def __aexit__(self, *details: Any) -> bool | None:
-        _entered.discard(self)
-        return await self._serving.__aexit__(*details)
 
 
 async def send_while_connected(client: ServerConnection, sending: Awaitable[None]) -> None:

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from streamtable import Error, PlanError
-from streamtable.adapters.websocket.hosting import Host, KeptOpen
+from streamtable.adapters.websocket.hosting import Host
 from streamtable.adapters.websocket.recording import read_recording
 from streamtable.adapters.websocket.replay_server import serve_frames
 from streamtable.connect import brief, hide_secrets
@@ -32,8 +32,7 @@ class Replay:
     async def __aenter__(self) -> str:
         if self._entered is not None:
             raise Error(f"This {self} is being served. Call websocket.replay again for another.")
-        # A chosen port must come free again, for the server that takes this one's place.
-        serving = self.serving() if self._port else KeptOpen(self.serving())
+        serving = self.serving()
         url = await serving.__aenter__()
         self._entered = serving
         return url

@@ -8,7 +8,6 @@ from websockets.asyncio.client import connect
 
 import streamtable as st
 from streamtable.adapters import exchange, websocket
-from streamtable.adapters.websocket import hosting
 from tests.support import at
 
 pytestmark = pytest.mark.usefixtures("no_leaks")
@@ -19,18 +18,14 @@ async def received(**options):
         return [json.loads(frame) async for frame in client]
 
 
-@pytest.mark.parametrize("kind", ["exchange", "replay"])
-async def test_a_server_stays_open_when_nothing_refers_to_it(kind, tmp_path):
-    (path := tmp_path / "recording").write_text('0: {"n": 1}\n')
-    server = exchange.simulate() if kind == "exchange" else websocket.replay(path)
-    url = await server.__aenter__()
-    del server
+async def test_a_server_stays_open_when_nothing_refers_to_it():
+    url = await exchange.simulate().__aenter__()
     gc.collect()
     try:
         for _ in range(2):  # the first gives a collected server the time to close
             assert len(await websocket.read(url, reconnect=False).limit(1)) == 1
     finally:
-        for entered in hosting._entered.copy():
+        for entered in exchange._entered.copy():
             await entered.__aexit__(None, None, None)
 
 
