@@ -28,6 +28,8 @@ def read_time(value: Sql, unit: str | None = None, format: str | None = None) ->
     """Read a value as `event_time` and `cast(datetime)` do."""
     if format is not None and value.kind not in (datetime, date):
         parsed = f"TO_TIMESTAMP({value.to(str)}, {text(_pattern(format, _READABLE))})"
+        if "%Y" not in format:
+            raise UnsupportedError("Flink does not go on over New Year", "Give times with a year")
         unfit = f"{value} IS NOT NULL AND {parsed} IS NULL"
         return fail_if(unfit, "a time does not fit format=", value, Sql(parsed, datetime))
     if value.kind in (datetime, date):

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from streamtable.expr import decimals
+from streamtable.expr import decimals, elapsed
 from streamtable.expr.signatures import (
     AMOUNT,
     ANY,
@@ -28,13 +28,17 @@ from streamtable.types.schema import as_dict
 from streamtable.types.timestamps import TimeReader, to_datetime
 
 
-def _arithmetic(symbol: str, call: Callable[[Any, Any], Any], takes: Takes) -> Function:
+def _arithmetic(
+    symbol: str, call: Callable[[Any, Any], Any], takes: Takes, *not_inline: type
+) -> Function:
     inline = f"({{0}} {symbol} {{1}})"
-    return Function(symbol, call, (takes,), as_python_does(call), inline, rounds=True)
+    return Function(
+        symbol, call, (takes,), as_python_does(call), inline, not_inline=(Decimal, *not_inline)
+    )
 
 
 def _sign(name: str, call: Callable[[Any], Any], inline: str) -> Function:
-    return Function(name, call, (AMOUNT,), as_python_does(call), inline, rounds=True)
+    return Function(name, call, (AMOUNT,), as_python_does(call), inline, not_inline=(Decimal,))
 
 
 def _division(symbol: str, call: Callable[[Any, Any], Any]) -> Function:
@@ -64,9 +68,12 @@ def _power_type(kinds: Sequence[type]) -> type:
     return float if set(kinds) <= {int, float} else object
 
 
-ADD = replace(_arithmetic("+", decimals.add, ANY), use=Use.ADD)
+ADD = replace(_arithmetic("+", elapsed.add, ANY, datetime), use=Use.ADD)
 SUBTRACT = _arithmetic(
-    "-", decimals.subtract, Takes("a number or a time", (*AMOUNT.classes, date), AMOUNT.fix)
+    "-",
+    elapsed.subtract,
+    Takes("a number or a time", (*AMOUNT.classes, date), AMOUNT.fix),
+    datetime,
 )
 MULTIPLY = _arithmetic("*", decimals.multiply, AMOUNT)
 DIVIDE = _division("/", decimals.divide)

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import itertools
 import json
 
@@ -6,7 +7,7 @@ import pytest
 from websockets.asyncio.client import connect
 
 import streamtable as st
-from streamtable.adapters import exchange
+from streamtable.adapters import exchange, websocket
 from tests.support import at
 
 pytestmark = pytest.mark.usefixtures("no_leaks")
@@ -15,6 +16,17 @@ pytestmark = pytest.mark.usefixtures("no_leaks")
 async def received(**options):
     async with exchange.simulate(speed=None, **options) as url, connect(url, proxy=None) as client:
         return [json.loads(frame) async for frame in client]
+
+
+async def test_a_server_stays_open_when_nothing_refers_to_it():
+    url = await exchange.simulate().__aenter__()
+    gc.collect()
+    try:
+        for _ in range(2):  # the first gives a collected server the time to close
+            assert len(await websocket.read(url, reconnect=False).limit(1)) == 1
+    finally:
+        for entered in exchange._entered.copy():
+            await entered.__aexit__(None, None, None)
 
 
 async def test_the_seed_decides_every_message():

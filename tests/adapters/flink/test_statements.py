@@ -85,6 +85,7 @@ REFUSED = [
     ("event_time", "idle=", lambda t: TOPIC.event_time("ts", idle="1s")),
     ("event_time", "max_ahead", lambda t: TOPIC.event_time("ts", max_ahead="1s")),
     ("event_time", "offsets", lambda t: TOPIC.event_time("k", tz="Asia/Tokyo")),
+    ("event_time", "with a year", lambda t: TOPIC.event_time("k", format="%m-%d %H:%M")),
     ("event_time", "each source", lambda t: TOPIC.union(TOPIC).event_time("ts")),
     ("event_time", "before the func", lambda t: TOPIC.select(untyped(v)).event_time("v")),
     ("fetched", "plain `def`", lambda t: t.select(fetched(v))),
