@@ -223,4 +223,4 @@ def _connected(
     file: str, mode: str = "rwc", seconds: int = _OPENING_SECONDS
 ) -> "closing[sqlite3.Connection]":
     address = f"{Path(file).as_uri()}?mode={mode}"
-    return closing(sqlite3.connect(address, seconds, isolation_level=None, uri=True))
+    return closing(sqlite3.connect(address, timeout=seconds, isolation_level=None, uri=True))
