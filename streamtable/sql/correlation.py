@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 
 from sqlglot import exp
 
-from streamtable.sql.dialect import WindowCall
 from streamtable.sql.refusals import RefusalError
 from streamtable.sql.relations import Relation, conjuncts, matching, path_of
+from streamtable.sql.window_calls import WindowCall
 
 
 def decorrelated(
@@ -68,8 +68,9 @@ def _from(query: exp.Expr) -> list[exp.Expr]:
 
 def _table_names(select: exp.Expr) -> Iterator[str]:
     for table in _from(select):
-        window = table.find(WindowCall) if isinstance(table, exp.Table) else None
-        yield table.alias or (window.this if window else table).name
+        calls = table.find_all(exp.Anonymous) if isinstance(table, exp.Table) else ()
+        window = next(filter(None, map(WindowCall.of, calls)), None)
+        yield table.alias or (window.table if window else table).name
 
 
 def _aliases(select: exp.Expr) -> Iterator[str]:

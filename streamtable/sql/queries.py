@@ -14,7 +14,7 @@ from streamtable.expr.expression import col
 from streamtable.plan.advice import misread_running_results
 from streamtable.plan.base import upstream_first
 from streamtable.plan.remarks import remarking_on
-from streamtable.sql.dialect import WINDOW_EXAMPLE, WindowCall, parse
+from streamtable.sql.dialect import parse
 from streamtable.sql.environment import Environment
 from streamtable.sql.joins import join_all
 from streamtable.sql.limits import Limits
@@ -33,6 +33,7 @@ from streamtable.sql.rules import RULES
 from streamtable.sql.running import Definition, Form, RunningTable
 from streamtable.sql.scalars import Scalars
 from streamtable.sql.selects import Select, without_repeats
+from streamtable.sql.window_calls import WINDOW_EXAMPLE, WindowCall
 from streamtable.sql.windows import assigned, windowed
 from streamtable.types.errors import PlanError, brief
 
@@ -94,7 +95,8 @@ def _shown_in(query: str) -> Iterator[None]:
     except RefusalError as refusal:
         raise refusal.shown_in(query) from None
     except RecursionError:
-        raise PlanError("The query is nested too deeply. Split it up with WITH.") from None
+        reason = "The query is nested too deeply. Split it up with WITH to lessen its depth."
+        raise PlanError(reason) from None
 
 
 @dataclass(frozen=True)
@@ -219,9 +221,9 @@ class _Scope:
         inner = node.this
         if isinstance(inner, exp.Anonymous) and inner.name.upper() == "TABLE":
             inner = inner.expressions[0] if len(inner.expressions) == 1 else inner
-        if isinstance(inner, WindowCall):
-            rows = assigned(self._table(inner.this, Form.RUNNING))
-            relation = windowed(inner, Scalars(rows, self.environment))
+        if window := WindowCall.of(inner):
+            rows = assigned(self._table(window.table, Form.RUNNING))
+            relation = windowed(window, Scalars(rows, self.environment))
         elif isinstance(inner, exp.Identifier):
             relation = self._named(inner, form)
         else:

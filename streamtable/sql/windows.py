@@ -10,7 +10,6 @@ from streamtable.expr import sql_library, tree
 from streamtable.expr.expression import call, col, row_time, window_end, window_start
 from streamtable.plan.base import Node, Time
 from streamtable.plan.grid import INSTANTS, Grid, make_grid
-from streamtable.sql.dialect import WINDOW_EXAMPLE, WindowCall
 from streamtable.sql.lineage import Timing, time_column, timing
 from streamtable.sql.refusals import RefusalError, accept, at
 from streamtable.sql.relations import (
@@ -22,6 +21,7 @@ from streamtable.sql.relations import (
     unused_name,
 )
 from streamtable.sql.scalars import Scalars
+from streamtable.sql.window_calls import WINDOW_EXAMPLE, WindowCall
 from streamtable.types.schema import Row
 
 _PARAMETERS = {
@@ -33,9 +33,9 @@ _ROWS = "<rows>"
 _NAME_THE_TIME = 'Name its time column first: .event_time("ts") in Python, or --event-time.'
 
 
-def windowed(node: WindowCall, scalars: Scalars) -> Relation:
+def windowed(function: WindowCall, scalars: Scalars) -> Relation:
     """Return the rows of a window function. A later step puts them in their windows."""
-    relation, kind = scalars.relation, node.args["kind"]
+    relation, node, kind = scalars.relation, function.node, function.kind
     if kind not in _PARAMETERS:
         raise RefusalError(node, f"{kind} is not supported. Use TUMBLE, HOP or SESSION.")
     if relation.running or relation.table.updating:
@@ -45,7 +45,7 @@ def windowed(node: WindowCall, scalars: Scalars) -> Relation:
             "or of an updating table, change. Put the window on the stream that they come from, "
             "or query the table's .changes().",
         )
-    arguments = _arguments(node)
+    arguments = _arguments(function)
     if descriptor := arguments.pop("TIMECOL", None):
         accept(descriptor, "this", "expressions")
         if not _is_descriptor(descriptor) or len(descriptor.expressions) != 1:
@@ -54,11 +54,11 @@ def windowed(node: WindowCall, scalars: Scalars) -> Relation:
     elif relation.shape.time is Time.NONE:
         raise not_the_time(node, relation.table._node)
     spans = {name: scalars.duration(value) for name, value in arguments.items()}
-    partition = tuple(scalars.plain(key, "PARTITION BY") for key in node.args["partition"])
+    partition = tuple(scalars.plain(key, "PARTITION BY") for key in function.partition)
     if kind == "SESSION":
         window = Window(spans["GAP"], partition=partition)
     elif partition:
-        raise RefusalError(node.args["partition"][0], f"{kind} takes its keys from GROUP BY.")
+        raise RefusalError(function.partition[0], f"{kind} takes its keys from GROUP BY.")
     else:
         size, slide, offset = spans["SIZE"], spans.get("SLIDE"), spans.get("OFFSET", "0s")
         with at(node):
@@ -73,12 +73,12 @@ def _is_descriptor(node: exp.Expr) -> bool:
     return isinstance(node, exp.Anonymous) and node.name.upper() == "DESCRIPTOR"
 
 
-def _arguments(node: WindowCall) -> dict[str, exp.Expr]:
-    names = _PARAMETERS[node.args["kind"]]
-    usage = f"{node.args['kind']} takes TABLE t, DESCRIPTOR(ts), {', '.join(names).lower()}"
+def _arguments(function: WindowCall) -> dict[str, exp.Expr]:
+    names = _PARAMETERS[function.kind]
+    usage = f"{function.kind} takes TABLE t, DESCRIPTOR(ts), {', '.join(names).lower()}"
     usage = usage.replace(", offset", " and perhaps an offset") + f", as in {WINDOW_EXAMPLE}."
     waiting, arguments = list(names), {}
-    for position, value in enumerate(node.expressions):
+    for position, value in enumerate(function.arguments):
         if isinstance(value, exp.Kwarg):
             name, value = value.this.name, value.expression
         elif position == 0 and (_is_descriptor(value) or isinstance(value, exp.Column)):
@@ -89,7 +89,7 @@ def _arguments(node: WindowCall) -> dict[str, exp.Expr]:
             raise RefusalError(value, usage)
         arguments[name] = value
     if set(names) - {"OFFSET"} - arguments.keys():
-        raise RefusalError(node, usage)
+        raise RefusalError(function.node, usage)
     return arguments
 
 
