@@ -2,7 +2,6 @@
 
 import builtins
 import dataclasses
-import inspect
 import sys
 import typing
 from collections import ChainMap, defaultdict
@@ -11,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from streamtable.state.user_types import is_storable_class
+from streamtable.types.callables import annotations_of
 from streamtable.types.schema import Field
 
 
@@ -44,8 +44,8 @@ def _annotations(cls: type) -> list[tuple[Any, type | None]]:
     if isinstance(fields, dict):
         hints += [(field.annotation, cls) for field in fields.values()]
     for base in reversed(cls.__mro__):
-        with suppress(Exception):  # from Python 3.14, this evaluates them
-            hints += [(hint, base) for hint in inspect.get_annotations(base).values()]
+        with suppress(Exception):
+            hints += [(hint, base) for hint in annotations_of(base)]
         hints += [(generic, base) for generic in _type_arguments(base)]
     return hints
 

@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import functools
-import inspect
 import types
 import typing
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -13,6 +12,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from streamtable.types.callables import signature_of
 from streamtable.types.errors import PlanError, UnfitValueError, brief
 
 Row: TypeAlias = dict[str, Any]
@@ -76,7 +76,7 @@ def required_fields(schema: SchemaLike | None) -> list[str]:
         return [name for name, field in schema.model_fields.items() if field.is_required()]
     if typing.is_typeddict(schema):
         return sorted(schema.__required_keys__)  # type: ignore[attr-defined]
-    parameters = inspect.signature(schema).parameters.values()
+    parameters = signature_of(schema).parameters.values()
     return [parameter.name for parameter in parameters if parameter.default is parameter.empty]
 
 
