@@ -175,9 +175,7 @@ def workload_report(peers: list[str], write: bool) -> str:
             ]
             for workload, engines in results.items()
         })  # fmt: skip
-    ours = [
-        f"{name} {version(name)}" for name in ("msgspec", "uvloop", "picows", "pyarrow", "duckdb")
-    ]
+    ours = [f"{name} {version(name)}" for name in ("msgspec", "uvloop", "pyarrow", "duckdb")]
     theirs = [environments.PEERS[peer][0].replace("==", " ") for peer in peers]
     machine = f"{os.cpu_count()} cores ({platform.machine()}), Python {platform.python_version()}"
     versions = f"Measured on {machine}, with {', '.join(ours + theirs)}."

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-from streamtable.adapters.websocket.short_reads import READ_BYTES, TLS_BUFFER_BYTES
+from streamtable.adapters.websocket.short_reads import read_buffer
 
 _MOST_HEAD_BYTES = 64 * 1024
 _STATUS = re.compile(r"HTTP/\S+ (\d{3})")
@@ -42,7 +42,7 @@ class AnswerReader(asyncio.BufferedProtocol):
 
     def __init__(self, secure: bool = False) -> None:
         self.on_answer: Callable[[Answer, bytes], None] = lambda answer, rest: None
-        self._buffer = memoryview(bytearray(TLS_BUFFER_BYTES if secure else READ_BYTES))
+        self._buffer = read_buffer(secure)
         self._received = b""
         self._answer: asyncio.Future[Answer | None] = asyncio.Future()
 

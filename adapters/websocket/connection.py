@@ -1,4 +1,4 @@
-"""One open client connection on picows' core API: whole messages in, and how it ended."""
+"""One open client connection: whole messages in, and how it ended."""
 
 import asyncio
 import contextlib
@@ -7,15 +7,20 @@ import sys
 import time
 from collections.abc import Callable
 
-from picows import WSCloseCode, WSFrame, WSListener, WSMsgType, WSProtocolError, WSTransport
-
 from streamtable.adapters._redirects import Route
 from streamtable.adapters.websocket.frames import Frame, too_large
-from streamtable.adapters.websocket.short_reads import shorten_reads
+from streamtable.adapters.websocket.short_reads import read_buffer
+from streamtable.adapters.websocket.wire import (
+    BadFrameError,
+    FrameReader,
+    Kind,
+    LongFrameError,
+    encode,
+)
 from streamtable.connect.reconnecting import DisconnectedError
 
-_TEXT = WSMsgType.TEXT
-_NORMAL_CODES = (1000, 0)  # 0 when none is given
+_OK, _GOING_AWAY, _PROTOCOL_ERROR, _TOO_BIG = 1000, 1001, 1002, 1009
+_NORMAL_CODES = (_OK, 0)  # 0 when none is given
 _GOODBYE_SECONDS = 0.25
 _MOST_UNSENT_BYTES = 64 * 1024 * 1024
 
@@ -24,17 +29,18 @@ class TooLargeError(DisconnectedError):
     """A connection was given up because of a message past `max_size`."""
 
 
-class Connection(WSListener):
+class Connection(asyncio.BufferedProtocol):
     """Hands the messages of each read from the socket to `on_messages`, in one list.
 
     Attributes:
         ended: Gets None after a normal close, or else the error that says what happened.
         on_pong: Is called with the payload of each pong.
         last_message: When a message last came, by `time.monotonic`.
-        last_frame: The same for any frame, pings and pongs included.
+        last_frame: The same for any bytes, pings and pongs included.
     """
 
-    transport: WSTransport
+    _transport: asyncio.Transport
+    _buffer: memoryview
 
     def __init__(
         self,
@@ -51,48 +57,56 @@ class Connection(WSListener):
         self._messages: list[Frame] = []
         self._fragments: bytearray | None = None
         self._fragments_are_text = False
-        self._watcher: asyncio.Task[None] | None = None
+        self._frames = FrameReader(max_size, self._messages, self._take_other)
+        self._lost: asyncio.Future[None] | None = None  # None until it has been opened
 
-    def on_ws_connected(self, transport: WSTransport) -> None:
-        """Begin. Frames may follow before `dial` has returned."""
-        self.transport = transport
-        shorten_reads(transport.underlying_transport)
+    def take_over(self, transport: asyncio.Transport, secure: bool, received: bytes) -> None:
+        """Begin, with what came after the handshake. So messages may precede `dial`'s return."""
+        self._transport, self._buffer, self._lost = transport, read_buffer(secure), asyncio.Future()
+        transport.set_protocol(self)
+        if hasattr(transport, "set_read_buffer_limits"):
+            # The TLS layer would read ahead while we are paused, and discard that on a reset.
+            transport.set_read_buffer_limits(high=1, low=0)
         self.last_message = self.last_frame = time.monotonic()
-        self._watcher = asyncio.create_task(self._watch())
+        self._take(received)
 
-    def on_ws_frame(self, transport: WSTransport, frame: WSFrame) -> None:
-        """Take a frame. This runs for every message, so it does as little as it can."""
-        if frame.msg_type is _TEXT and frame.fin:
-            try:
-                self._messages.append(frame.get_payload_as_utf8_text())
-            except UnicodeDecodeError:
-                self._messages.append(frame.get_payload_as_bytes())
-        else:
-            self._take_other(frame)
-        if frame.last_in_buffer:
-            self._hand_over()
+    def get_buffer(self, sizehint: int) -> memoryview:
+        """Return the room for a read."""
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        """Take a read."""
+        self._take(self._buffer[:nbytes])
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        """End, if nothing else has ended it."""
+        if self._lost is not None and not self._lost.done():
+            self._lost.set_result(None)
+            self._end(self._without_close())
 
     def pause(self, paused: bool) -> None:
         """Stop or resume reading the socket. The time in between is not the server's silence."""
-        if paused != self.paused and not self.transport.is_disconnected:
+        if paused != self.paused and self._is_open():
             self.paused = paused
-            socket = self.transport.underlying_transport
             if paused:
-                socket.pause_reading()
+                self._transport.pause_reading()
             else:
                 self.last_message = self.last_frame = time.monotonic()
-                socket.resume_reading()
+                self._transport.resume_reading()
 
     def send(self, *frames: Frame) -> None:
         """Send messages, unless the connection has ended."""
-        if self._can_write():
-            for frame in frames:
-                self.transport.send(_TEXT if isinstance(frame, str) else WSMsgType.BINARY, frame)
+        if frames and self._can_write():
+            payloads = (
+                (Kind.TEXT, frame.encode()) if isinstance(frame, str) else (Kind.BINARY, frame)
+                for frame in frames
+            )
+            self._transport.write(encode(payloads))
 
     def ping(self, payload: bytes = b"") -> None:
         """Ask for a pong."""
         if self._can_write():
-            self.transport.send_ping(payload)
+            self._transport.write(encode([(Kind.PING, payload)]))
 
     def give_up(self, why: str) -> None:
         """End the connection because of what the server did or failed to do."""
@@ -100,42 +114,53 @@ class Connection(WSListener):
 
     async def close(self) -> None:
         """Say goodbye if the server is still there, and release the socket in any case."""
-        if self._watcher is None:
+        if self._lost is None:
             return
         try:
             if not self.ended.done():
                 self.ended.set_result(None)
                 self.pause(False)
-                self.transport.send_close(WSCloseCode.OK)
-                await asyncio.wait([self._watcher], timeout=_GOODBYE_SECONDS)
+                self._send_close(_OK)
+                await asyncio.wait([self._lost], timeout=_GOODBYE_SECONDS)
         finally:
-            self.transport.disconnect(graceful=False)
-            await asyncio.wait([self._watcher])
+            self._abort()
+            await asyncio.wait([self._lost])
 
-    def _take_other(self, frame: WSFrame) -> None:
-        kind, payload = frame.msg_type, frame.get_payload_as_bytes()
-        if kind is WSMsgType.PING:
+    def _take(self, received: bytes | memoryview) -> None:
+        try:
+            self._frames.feed(received)
+            self._hand_over()
+        except BadFrameError as error:
+            broke = f"{self.target.name} broke the websocket protocol: {error}."
+            self._end(DisconnectedError(broke), _PROTOCOL_ERROR)
+        except LongFrameError:
+            too_long = f"Cannot read {self.target.name}: {too_large(self.max_size)}."
+            self._end(TooLargeError(too_long), _TOO_BIG)
+        except Exception as error:  # of a callback, which the event loop would only log
+            self._end(self._without_close(error))
+
+    def _take_other(self, kind: Kind, payload: bytes, is_last: bool) -> None:
+        if kind is Kind.PING:
             if self._can_write():
-                self.transport.send_pong(payload)
-        elif kind is WSMsgType.PONG:
+                self._transport.write(encode([(Kind.PONG, payload)]))
+        elif kind is Kind.PONG:
             self.on_pong(payload)
-        elif kind is WSMsgType.CLOSE:
+        elif kind is Kind.CLOSE:
             self._take_close(int.from_bytes(payload[:2]), payload[2:].decode(errors="replace"))
-        elif (kind is WSMsgType.CONTINUATION) != (self._fragments is not None):
-            self.give_up("broke the websocket protocol: a message's fragments are out of order")
-        elif self._fragments is None and frame.fin:
+        elif (kind is Kind.CONTINUATION) != (self._fragments is not None):
+            raise BadFrameError("a message's fragments are out of order")
+        elif self._fragments is None and is_last:
             self._messages.append(payload)
         else:
-            self._take_fragment(kind, payload, frame.fin)
+            self._take_fragment(kind, payload, is_last)
 
-    def _take_fragment(self, kind: WSMsgType, payload: bytes, is_last: bool) -> None:
+    def _take_fragment(self, kind: Kind, payload: bytes, is_last: bool) -> None:
         if self._fragments is None:
-            self._fragments, self._fragments_are_text = bytearray(), kind is _TEXT
+            self._fragments, self._fragments_are_text = bytearray(), kind is Kind.TEXT
         self._fragments += payload
         if len(self._fragments) > self.max_size:
-            self._fragments = None
-            self._end(self._too_large(), WSCloseCode.MESSAGE_TOO_BIG)
-        elif is_last:
+            raise LongFrameError
+        if is_last:
             message: Frame = bytes(self._fragments)
             if self._fragments_are_text:
                 with contextlib.suppress(UnicodeDecodeError):
@@ -146,43 +171,45 @@ class Connection(WSListener):
     def _take_close(self, code: int, reason: str) -> None:
         said = f": {self.target.secrets.quote(reason)}" if reason else "."
         error = DisconnectedError(f"{self.target.name} closed with code {code}{said}")
-        self._end(None if code in _NORMAL_CODES else error, WSCloseCode.OK)
+        self._end(None if code in _NORMAL_CODES else error, _OK)
 
     def _hand_over(self) -> None:
-        messages, self._messages = self._messages, []
+        messages = self._messages.copy()
+        self._messages.clear()
         self.last_frame = time.monotonic()
-        if self.transport.is_close_frame_sent:  # picows reads on for a while after a refusal
-            messages = [message for message in messages if len(message) <= self.max_size]
         if messages and not self.ended.done():
             self.last_message = self.last_frame
             self._on_messages(self, messages)
 
-    def _end(
-        self, outcome: DisconnectedError | None, code: WSCloseCode = WSCloseCode.GOING_AWAY
-    ) -> None:
-        self._hand_over()
-        if not self.ended.done():
-            self.ended.set_result(self._refusal() or outcome)
-            self.transport.send_close(code)
-        self.transport.disconnect(graceful=False)
+    def _end(self, outcome: DisconnectedError | None, code: int = _GOING_AWAY) -> None:
+        try:
+            self._hand_over()
+        finally:
+            if not self.ended.done():
+                self.ended.set_result(outcome)
+                self._send_close(code)
+            self._abort()
 
-    def _refusal(self) -> DisconnectedError | None:
-        """Return the reason for which picows itself has sent a close frame, if it has."""
-        handshake = self.transport.close_handshake
-        if handshake is None or handshake.sent is None:
-            return None
-        if handshake.sent.code == WSCloseCode.MESSAGE_TOO_BIG:
-            return self._too_large()
-        reason = self.target.secrets.quote(handshake.sent.reason or "")
-        return DisconnectedError(f"{self.target.name} broke the websocket protocol: {reason}.")
+    def _without_close(self, cause: Exception | None = None) -> DisconnectedError:
+        lost = DisconnectedError(f"The connection to {self.target.name} was lost without a close.")
+        lost.__cause__ = cause
+        return lost
 
-    def _too_large(self) -> TooLargeError:
-        return TooLargeError(f"Cannot read {self.target.name}: {too_large(self.max_size)}.")
+    def _send_close(self, code: int) -> None:
+        if self._is_open() and not self._transport.is_closing():
+            self._transport.write(encode([(Kind.CLOSE, code.to_bytes(2))]))
+
+    def _abort(self) -> None:
+        if self._is_open():
+            self._transport.abort()
+
+    def _is_open(self) -> bool:
+        return self._lost is not None and not self._lost.done()
 
     def _can_write(self) -> bool:
-        if self.ended.done() or self.transport.is_disconnected:
+        if self.ended.done() or not self._is_open():
             return False
-        socket = self.transport.underlying_transport
+        socket = self._transport
         if socket.is_closing() or (raw := socket.get_extra_info("socket")) is None:
             return False
         if socket.get_write_buffer_size() > _MOST_UNSENT_BYTES:
@@ -194,13 +221,3 @@ class Connection(WSListener):
         hang_ups = select.poll()
         hang_ups.register(raw.fileno(), select.POLLHUP | getattr(select, "POLLRDHUP", 0))
         return not hang_ups.poll(0)
-
-    async def _watch(self) -> None:
-        lost = DisconnectedError(f"The connection to {self.target.name} was lost without a close.")
-        try:
-            await self.transport.wait_disconnected()
-        except WSProtocolError:
-            pass
-        except Exception as error:
-            lost.__cause__ = error
-        self._end(lost)

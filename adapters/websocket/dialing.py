@@ -87,6 +87,7 @@ async def _connect(
 async def _wrap(
     sock: socket.socket, tls: ssl.SSLContext | None, host: str, opened: list[asyncio.Transport]
 ) -> AnswerReader:
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a pong could be held back
     transport, reader = await asyncio.get_running_loop().create_connection(
         lambda: AnswerReader(tls is not None),
         sock=sock,

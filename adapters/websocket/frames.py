@@ -13,7 +13,7 @@ Frame: TypeAlias = str | bytes
 
 MAX_SIZE = 16 * 1024 * 1024
 
-# The libraries would log URLs and headers, and trouble that we report ourselves.
+# The server's library would log URLs and headers, and trouble that we report ourselves.
 SILENT = logging.Logger("streamtable.websocket", logging.CRITICAL + 1)
 
 
