@@ -35,6 +35,8 @@ _CHECKPOINT_SETTINGS = {
     # About two minutes of attempts, which outlast Flink's wait for a lost TaskManager.
     "restart-strategy.type": "exponential-delay",
     "restart-strategy.exponential-delay.attempts-before-reset-backoff": "10",
+    # By default the count runs on until an hour is quiet, so rare failures would add up to ten.
+    "restart-strategy.exponential-delay.reset-backoff-threshold": "10 min",
 }
 
 
