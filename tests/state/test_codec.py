@@ -215,6 +215,10 @@ def from_arrow(value, kind):
 def test_what_sources_and_libraries_give_comes_back_equal(value):
     back = again(value)
     assert (type(back), back) == (type(value), value)
+    if type(getattr(value, "tzinfo", None)).__module__.startswith("pytz"):
+        # An old pyarrow gives pytz's zones, which come back as the standard library's.
+        assert (back.unit, back.isoformat()) == (value.unit, value.isoformat())
+        return
     for detail in "unit", "tzinfo", "fold":
         assert getattr(back, detail, None) == getattr(value, detail, None)
 
