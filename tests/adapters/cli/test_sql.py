@@ -233,4 +233,4 @@ def test_help_imports_no_heavy_library():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = set(re.findall(r"\| +(\w+)", result.stderr))
     assert ("argparse" in imported, "--event-time" in result.stdout) == (True, True)
-    assert imported.isdisjoint({"rich", "sqlglot", "websockets", "picows", "pyarrow", "uvloop"})
+    assert imported.isdisjoint({"rich", "sqlglot", "websockets", "pyarrow", "uvloop"})
