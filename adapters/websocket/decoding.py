@@ -42,7 +42,9 @@ class Format:
         received_at: str | None,
         fail_on: Expr | None = None,
         reconnect_on: Expr | None = None,
+        arrays_as_rows: bool = False,
     ) -> None:
+        self.arrays_as_rows = arrays_as_rows
         self.schema = None if schema is None else parse_schema(schema)
         self.decode = frame_function(decode, "decode")
         self.fail_on = None if fail_on is None else Predicate(fail_on, "fail_on", self.schema)
@@ -90,6 +92,8 @@ class Intake:
         self.farewell: DisconnectedError | None = None
         self._format, self._feed = format, feed
         self._whole = Decoder(format.schema) if resumes else None
+        for decoder in filter(None, (feed.decoder, self._whole)):
+            decoder.arrays_as_rows = format.arrays_as_rows
 
     async def send(self, arrival: Arrival, target: Route | None = None) -> None:
         """Send the rows of these messages, and report those that have none."""
@@ -212,6 +216,8 @@ def _whole_row(origin: Frame | Row, decoder: Decoder) -> Row:
             decoder.convert(origin) if isinstance(origin, dict) else read_json(decoder, origin)[-1]
         )
     except ValueError:  # in a column that the job does not read
-        row = origin if isinstance(origin, dict) else read_json(_OPEN, origin)[-1]
+        untyped = Decoder(None)
+        untyped.arrays_as_rows = decoder.arrays_as_rows
+        row = origin if isinstance(origin, dict) else read_json(untyped, origin)[-1]
         return {name: row.get(name) for name in decoder.schema or row}
     return decoder.as_dict(record)

@@ -32,14 +32,15 @@ def listen(
     ssl: SSLContext | None = None,
     max_clients: int = MAX_CLIENTS,
     max_size: int = MAX_SIZE,
+    arrays_as_rows: bool = False,
 ) -> Table:
     """Make a table of the messages of any number of clients, while a job reads it.
 
-    `schema`, `decode`, `received_at` and `max_size` are as in `read`, and the rest as in `serve`.
-    A job that is behind makes the clients wait.
+    `schema`, `decode`, `received_at`, `max_size` and `arrays_as_rows` are as in `read`, and the
+    rest as in `serve`. A job that is behind makes the clients wait.
     """
     options = Host(port, host, origins, authorize, on_listen, ssl, max_clients, max_size)
-    format = Format(schema, decode, received_at)
+    format = Format(schema, decode, received_at, arrays_as_rows=arrays_as_rows)
     name = f"websocket.listen({port})"
     return from_source(_Listener(options, format), format.schema, kind="network", name=name)
 

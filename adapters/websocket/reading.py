@@ -40,6 +40,7 @@ def read(
     backoff: tuple[Duration, Duration] = DEFAULT_BACKOFF,
     max_size: int = MAX_SIZE,
     ssl: SSLContext | None = None,
+    arrays_as_rows: bool = False,
 ) -> Table:
     """Make a table of a feed whose messages are JSON objects, or arrays of them.
 
@@ -66,6 +67,7 @@ def read(
         backoff: The first and the longest wait before connecting again.
         max_size: The most bytes in a message.
         ssl: For wss://, instead of verifying by the system's authorities.
+        arrays_as_rows: Read a message such as [7, "a"] as the columns column_1, column_2 and so on.
     """
     replay = url if isinstance(url, Replay) else None
     client = Client(
@@ -85,7 +87,7 @@ def read(
         str(replay or client.name),
         client,
         replay,
-        Format(schema, decode, received_at, fail_on, reconnect_on),
+        Format(schema, decode, received_at, fail_on, reconnect_on, arrays_as_rows),
         frame_function(reply, "reply"),
         waits if reconnect and replay is None else None,
         whole_number(buffer_size, "buffer_size"),

@@ -17,7 +17,7 @@ _LATEST_SECONDS = 9e9  # near the last instant that an event time can be
 
 def read_as_recorded(path: str, schema: SchemaLike | None = None) -> Table:
     """Make a table of a recording's messages, with the recorder's clock as the event time."""
-    source = _Recording(os.path.abspath(path), Format(schema, None, _RECEIVED))
+    source = _Recording(os.path.abspath(path), Format(schema, None, _RECEIVED, arrays_as_rows=True))
     table = from_source(source, source.format.schema, kind="network", name=f"replay of {path}")
     return table.event_time(_RECEIVED, max_ahead=None).drop(_RECEIVED)
 
