@@ -54,6 +54,7 @@ def read(
     schema: SchemaLike | None = None,
     reconnect: bool = False,
     max_line: int = _MAX_LINE,
+    arrays_as_rows: bool = False,
 ) -> st.Table:
     """Connect to `tcp://HOST:PORT` or `unix://PATH`, and make a table of what the server sends.
 
@@ -65,11 +66,14 @@ def read(
         reconnect: Connect again after any close, with backoff. Otherwise a normal close ends
             the table, and any other raises. A failed first connection always raises.
         max_line: The most bytes in a line. A longer one is a bad row.
+        arrays_as_rows: Read a message such as [7, "a"] as the columns column_1, column_2 and so on.
     """
     endpoint = Endpoint.parse(address)
     if endpoint.scheme == "udp":
-        return listen(address, format=format, schema=schema, max_line=max_line)
-    dialect = _Dialect.parse(format, schema, max_line)
+        return listen(
+            address, format=format, schema=schema, max_line=max_line, arrays_as_rows=arrays_as_rows
+        )
+    dialect = _Dialect.parse(format, schema, max_line, arrays_as_rows)
     client = _Client(endpoint, dialect, Backoff.parse() if reconnect else None)
     return st.from_source(client, dialect.schema, kind="network", name=str(endpoint))
 
@@ -82,6 +86,7 @@ def listen(
     on_listen: Callable[[str], object] | None = None,
     max_clients: int = 1000,
     max_line: int = _MAX_LINE,
+    arrays_as_rows: bool = False,
 ) -> st.Table:
     """Make an endless table of what any client sends to an address. See `read` for the formats.
 
@@ -92,7 +97,8 @@ def listen(
             That tells the port if 0 was asked for.
         max_clients: How many are read at once. Others wait for their turn.
     """
-    endpoint, dialect = Endpoint.parse(address), _Dialect.parse(format, schema, max_line)
+    endpoint = Endpoint.parse(address)
+    dialect = _Dialect.parse(format, schema, max_line, arrays_as_rows)
     if endpoint.scheme == "udp" and format == "csv" and schema is None:
         raise st.PlanError("Datagrams have no header. Give CSV's columns, in order, as schema=.")
     if on_listen is not None and not callable(on_listen):
@@ -117,16 +123,19 @@ class _Dialect:
     format: MessageFormat
     schema: Schema | None
     max_line: int
+    arrays_as_rows: bool
 
     @classmethod
-    def parse(cls, format: MessageFormat, schema: SchemaLike | None, max_line: int) -> Self:
+    def parse(
+        cls, format: MessageFormat, schema: SchemaLike | None, max_line: int, arrays_as_rows: bool
+    ) -> Self:
         one_of(format, "format", get_args(MessageFormat))
         if format == "lines":
             schema = schema or {"line": str}
         fields = None if schema is None else parse_schema(schema)
         if format == "lines" and list(fields or ()) != ["line"]:
             raise st.PlanError('format="lines" gives the one column "line". Leave schema out.')
-        return cls(format, fields, whole_number(max_line, "max_line"))
+        return cls(format, fields, whole_number(max_line, "max_line"), arrays_as_rows)
 
 
 class _LineReader:
@@ -134,6 +143,7 @@ class _LineReader:
 
     def __init__(self, feed: st.Feed, dialect: _Dialect) -> None:
         self._feed, self._lines = feed, LineSplitter(dialect.max_line)
+        feed.decoder.arrays_as_rows = dialect.arrays_as_rows
         self._read = message_reader(
             dialect.format, feed.decoder, list(dialect.schema or ()), warn=feed.warn
         )

@@ -54,6 +54,7 @@ def read(
     backoff: tuple[Duration, Duration] = DEFAULT_BACKOFF,
     max_size: int = 16 * 1024 * 1024,
     ssl: SSLContext | None = None,
+    arrays_as_rows: bool = False,
 ) -> st.Table:
     """Make a table of a stream whose events' data are JSON objects, or arrays of them.
 
@@ -68,6 +69,7 @@ def read(
         backoff: The first and the longest wait before connecting again.
         max_size: The most bytes in an event. A larger one is a bad row.
         ssl: For https://, instead of verifying by the usual authorities.
+        arrays_as_rows: Read a message such as [7, "a"] as the columns column_1, column_2 and so on.
     """
     require("httpx", "sse")
     if ssl is not None and not isinstance(ssl, SSLContext):
@@ -81,6 +83,7 @@ def read(
         None if stale_after is None else parse_duration(stale_after, "stale_after") / SECOND,
         whole_number(max_size, "max_size"),
         ssl,
+        arrays_as_rows,
     )
     return st.from_source(source, schema, kind="network", name=url)
 
@@ -168,6 +171,7 @@ class _Source:
     stale_seconds: float | None
     max_size: int
     ssl: SSLContext | None
+    arrays_as_rows: bool
 
     async def run(self, feed: st.Feed) -> None:
         httpx = require("httpx", "sse")
@@ -194,6 +198,7 @@ class _Reader:
     def __init__(self, source: _Source, client: Any, feed: st.Feed) -> None:
         self.name = hide_secrets(source.url)
         self._source, self._client, self._feed = source, client, feed
+        feed.decoder.arrays_as_rows = source.arrays_as_rows
         self._read = message_reader("jsonl", feed.decoder, warn=feed.warn)
         self._retry = 0.0
 

@@ -10,7 +10,6 @@ from collections.abc import Awaitable, Callable
 
 import streamtable as st
 from streamtable.adapters.cli.text import say, with_flags
-from streamtable.connect import Decoder
 
 _FAILED, _MISTAKE, _SIGNALLED = 1, 2, 128
 _STOPS = (signal.SIGINT, signal.SIGTERM)
@@ -55,8 +54,7 @@ def execute(command: Callable[[], Awaitable[None]]) -> int:
 async def _until_signal(command: Callable[[], Awaitable[None]]) -> int:
     """Cancel the command on the first signal, so that it can finish up. A second one kills."""
     received: list[int] = []
-    with Decoder.arrays_as_rows():
-        task = asyncio.ensure_future(command())
+    task = asyncio.ensure_future(command())
 
     def stop(number: int, frame: object) -> None:
         received.append(number)

@@ -102,19 +102,20 @@ def kind_of(source: str, options: Namespace) -> str:
 
 
 def _table(source: str, kind: str, options: Namespace, schema: Columns) -> st.Table:
+    messages: dict[str, Any] = {"schema": schema, "arrays_as_rows": True}
     match kind:
         case "websocket":
             return websocket.read(
-                source, subscribe=options.subscribe, schema=schema, **connection(options)
+                source, subscribe=options.subscribe, **messages, **connection(options)
             )
         case "event stream":
-            return sse.read(source, schema=schema, **connection(options))
+            return sse.read(source, **messages, **connection(options))
         case "socket":
             open_socket = sockets.listen if options.listen else sockets.read
-            return open_socket(source, format=options.format or "jsonl", schema=schema)
+            return open_socket(source, format=options.format or "jsonl", **messages)
         case "recording":
             replay = websocket.replay(os.path.expanduser(source), speed=None)
-            return websocket.read(replay, schema=schema)
+            return websocket.read(replay, **messages)
     layout = {option: getattr(options, option) for option in CSV_OPTIONS}
     if options.max_line_bytes is not None:
         layout["max_line_bytes"] = options.max_line_bytes

@@ -10,7 +10,7 @@ from streamtable.adapters.files import dates, numerals
 from streamtable.adapters.files.heads import Head
 from streamtable.adapters.files.options import NULL_VALUES, ReadOptions
 from streamtable.adapters.files.pieces import end_of_lines
-from streamtable.connect import brief
+from streamtable.connect import brief, numbered
 from streamtable.connect.formats import CsvReader
 
 _DELIMITERS = "\t;,|"  # of two that fit equally well, the first is less likely to be by chance
@@ -74,8 +74,7 @@ def find_layout(head: Head, options: ReadOptions, continues: Layout | None = Non
     if not rows:
         return Layout(delimiter, 0, (), 0)
     if options.header == 0:
-        numbered = (f"column_{at + 1}" for at in range(len(rows[0].cells)))
-        return Layout(delimiter, 0, tuple(options.schema or numbered), 0)
+        return Layout(delimiter, 0, tuple(options.schema or numbered(rows[0].cells)), 0)
     if continues is not None and not any(_shares(row, continues.names) for row in rows):
         return Layout(continues.delimiter, 0, continues.names, 0)
     header = rows[0] if options.header else _find_header(rows, head.name, options)

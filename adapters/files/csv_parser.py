@@ -9,7 +9,7 @@ from streamtable.adapters.files.csv_layout import Layout, find_layout
 from streamtable.adapters.files.heads import Head
 from streamtable.adapters.files.options import ReadOptions
 from streamtable.adapters.files.pieces import Parser, Piece, end_of_lines
-from streamtable.connect import Decoder, Field, Schema, UnfitValueError, brief
+from streamtable.connect import Decoder, Field, Schema, UnfitValueError, brief, numbered
 from streamtable.connect.formats import CsvReader, CsvRow
 
 _SAMPLE_CELLS = 50_000
@@ -139,12 +139,12 @@ class CsvParser(Parser):
         given = self.layout.names
         declared = {n.casefold(): n for n in self.options.schema or () if n not in given}
         places: dict[str, int] = {}
-        for at, name in enumerate(given):
+        for at, (by_number, name) in enumerate(numbered(given).items()):
             if not name and not any(columns[at]):
                 continue
             if name not in (self.options.schema or ()):
                 name = declared.get(name.casefold(), name)
-            name = base = name or f"column_{at + 1}"
+            name = base = name or by_number
             copy = 1
             while name in places or (copy > 1 and name in given):
                 copy += 1

@@ -14,7 +14,7 @@ from streamtable.adapters.files.columns import ReadColumn, Sample, inferred_fiel
 from streamtable.adapters.files.heads import Head
 from streamtable.adapters.files.options import ReadOptions
 from streamtable.adapters.files.pieces import Cutter, Parser, Piece, end_of_lines, lines_of
-from streamtable.connect import Decoder, Row, Schema, UnfitValueError, brief, infer_schema
+from streamtable.connect import Decoder, Row, Schema, UnfitValueError, brief, infer_schema, numbered
 
 _SAMPLE_ROWS = 10_000
 _GUESSES = 4
@@ -111,7 +111,7 @@ class JsonLinesParser(Parser):
         except ValueError as error:
             raise UnfitValueError(f"it is not valid JSON ({error})") from None
         if self._arrays and isinstance(row, list):
-            return {f"column_{at}": value for at, value in enumerate(row, 1)}
+            return numbered(row)
         if not isinstance(row, dict):
             raise UnfitValueError(f"a row must be a JSON object, not {type(row).__name__}")
         return row

@@ -20,7 +20,7 @@ from streamtable.types.errors import (
     require,
     whole_number,
 )
-from streamtable.types.records import Decoder, PartlyUnfitError
+from streamtable.types.records import Decoder, PartlyUnfitError, numbered
 from streamtable.types.schema import (
     Field,
     Row,
@@ -34,6 +34,7 @@ from streamtable.types.schema import (
 __all__ = [
     "Decoder", "Feed", "Field", "PartlyUnfitError", "Predicate", "Row", "RunOptions", "Schema",
     "SchemaLike", "Secrets", "Sink", "SinkContext", "Source", "UnfitValueError", "ViewSink",
-    "Write", "brief", "column_type", "hide_secrets", "infer_schema", "no_such_column", "one_of",
-    "parse_headers", "parse_schema", "require", "signature_of", "whole_number",
+    "Write", "brief", "column_type", "hide_secrets", "infer_schema", "no_such_column",
+    "numbered", "one_of", "parse_headers", "parse_schema", "require", "signature_of",
+    "whole_number",
 ]  # fmt: skip

@@ -5,8 +5,7 @@ import functools
 import json
 import re
 import typing
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextvars import ContextVar
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime
 from decimal import Decimal
 from enum import Enum
@@ -21,17 +20,26 @@ from streamtable.types.timestamps import TimeReader, to_datetime
 _ESCAPED = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
 # In JSON: an escaped backslash, a whole pair of surrogates, or (the group) half of a pair.
 _SURROGATES = re.compile(
-    r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F][0-9a-fA-F]{2}))"
+    r"\\\\|\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})"
+    r"|(\\u(?i:d[89a-f][0-9a-f]{2})|[\ud800-\udfff])"
 )
-_takes_arrays = ContextVar("takes_arrays", default=False)
+
+
+def with_whole_characters(text: str) -> str:
+    """Return JSON with U+FFFD for each half of an emoji, as cutting a JavaScript string leaves."""
+    return _SURROGATES.sub(lambda found: "\ufffd" if found[1] else found[0], text)
+
+
+def numbered(values: Iterable[Any]) -> Row:
+    """Return values that have no names as a row of column_1, column_2 and so on."""
+    return {f"column_{at}": value for at, value in enumerate(values, 1)}
 
 
 def _rows_of_array(array: list[Any]) -> list[Any]:
-    """Return an array's rows: its objects, its arrays, or else itself as column_1 and so on."""
+    """Return an array's rows: its objects, its arrays, or else itself."""
     if isinstance(next((item for item in array if item is not None), {}), dict):
         return array
-    rows = array if all(type(item) is list for item in array) else [array]
-    return [{f"column_{at}": value for at, value in enumerate(row, 1)} for row in rows]
+    return list(map(numbered, array if all(type(item) is list for item in array) else [array]))
 
 
 def attribute(position: int) -> str:
@@ -85,11 +93,14 @@ class Decoder:
         schema: The columns that the job reads, or None for an open table.
         record: Makes a record from those columns' values, in order, without checking them.
         warn: Is told when half a character in JSON is read as U+FFFD. With none, that is unfit.
+        arrays_as_rows: `json` reads an array such as [7, "a"] as `numbered` columns, and an array
+            of arrays as such a row for each. Otherwise those are unfit.
     """
 
     def __init__(self, schema: Schema | None) -> None:
         self.schema = schema
         self.warn: Callable[[str], None] | None = None
+        self.arrays_as_rows = False
         self._attributes = {name: attribute(at) for at, name in enumerate(schema or ())}
         aliases = {f.alias: self._attributes[name] for name, f in (schema or {}).items() if f.alias}
         # msgspec matches one key to a field, and none that JSON has to escape. Otherwise rows go
@@ -180,20 +191,7 @@ class Decoder:
                 raise error from None
         if type(plain) is not list:
             return [self.convert(plain)]
-        return self.convert_message(_rows_of_array(plain) if _takes_arrays.get() else plain)
-
-    @staticmethod
-    @contextlib.contextmanager
-    def arrays_as_rows() -> Iterator[None]:
-        """Have jobs started in this block read a message such as [7, "a"] as numbered columns.
-
-        It is for the command line, which has no `decode=`. Otherwise that is a bad row.
-        """
-        token = _takes_arrays.set(True)
-        try:
-            yield
-        finally:
-            _takes_arrays.reset(token)
+        return self.convert_message(_rows_of_array(plain) if self.arrays_as_rows else plain)
 
     def parse_json(self, text: str) -> Any:
         """Return JSON as plain values, ready for `convert`, with `Decimal` columns kept exact."""
@@ -266,11 +264,9 @@ class Decoder:
         return dict(zip(self.schema, msgspec.structs.astuple(record), strict=True))
 
     def _with_whole_characters(self, text: str) -> str:
-        """Replace the half of an emoji that cutting a string in JavaScript or Java leaves."""
         if self.warn is None or not ("\\ud" in text or "\\uD" in text):
             return text
-        whole = _SURROGATES.sub(lambda found: r"\ufffd" if found[1] else found[0], text)
-        if whole != text:
+        if (whole := with_whole_characters(text)) != text:
             self.warn(f"has half of a character, which is read as U+FFFD, in {brief(text)}.")
         return whole
 

@@ -36,3 +36,20 @@ async def test_a_bad_row_in_a_line_on_a_socket_leaves_its_neighbours(schema, bad
         await eventually(lambda: len(rows) == len(errors) == 2)
     assert rows == [{"a": 1}, {"a": 3}]
     assert [error.row for error in errors] == [bad, bad]
+
+
+@pytest.mark.parametrize("asked", [True, False])
+async def test_arrays_of_plain_values_are_rows_only_for_a_source_that_asks(asked, tmp_path):
+    (path := tmp_path / "feed.jsonl").write_text(text := '[7, "a"]\n')
+    addresses, rows, errors = [], [], []
+    tables = (
+        websocket.read(websocket.replay(path), arrays_as_rows=asked),
+        sockets.listen("tcp://:0", on_listen=addresses.append, arrays_as_rows=asked),
+    )
+    async with st.start([table.into(rows.append) for table in tables], on_error=errors.append):
+        await eventually(lambda: addresses)
+        await st.from_rows([{"line": text.strip()}]).into(
+            sockets.write(addresses[0], format="lines")
+        )
+        await eventually(lambda: len(rows if asked else errors) == 2)
+    assert rows == [{"column_1": 7, "column_2": "a"}] * 2 * asked

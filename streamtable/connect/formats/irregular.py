@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from streamtable.types.records import Decoder, PartlyUnfitError
+from streamtable.types.records import Decoder, PartlyUnfitError, with_whole_characters
 
 Warn: TypeAlias = Callable[[str, str], None]
 
@@ -17,9 +17,6 @@ _GAP = re.compile(r"[ \t\r\n\x1e\x00\ufeff]*")
 _ENDS_CLEANLY = re.compile(r"[ \t]*(?:[\r\n\x1e\x00\ufeff{\[]|\Z)")
 # An object that is nested in a document of several lines is indented.
 _FRESH_START = re.compile(r"[\n\x1e\x00](?=\[?\{)")
-_HALF_CHARACTER = re.compile(
-    r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2}|[\ud800-\udfff])", re.IGNORECASE
-)
 _scan = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
 
 
@@ -76,7 +73,7 @@ def warn_of_damage(warn: Warn | None) -> None:
 def _repaired(message: bytes | str) -> tuple[str, bool]:
     """Return the text with U+FFFD for what is no character, and whether there was any."""
     text = message if isinstance(message, str) else message.decode(errors="replace")
-    whole = _HALF_CHARACTER.sub(lambda found: "\ufffd" if found[1] else found[0], text)
+    whole = with_whole_characters(text)
     return whole, whole != text or (isinstance(message, bytes) and text.encode() != message)
 
 
