@@ -87,17 +87,25 @@ class FileSink:
 
             async def write(rows: list[Row]) -> None:
                 if rows:
-                    faults = await call(writer.write, rows)
-                    written.set()
-                    for fault in faults or ():
+                    for fault in await call(append, rows) or ():
                         await context.reject(*fault)
 
             async def save() -> object:
                 return form, await call(writer.save)
 
+            # Only the thread knows what it has done: a cancelled call may have run, or not.
+            def append(rows: list[Row]) -> object:
+                faults = writer.write(rows)
+                uncommitted.set()
+                return faults
+
+            def commit() -> None:
+                uncommitted.clear()
+                writer.commit()
+
             def close_early(keep: bool) -> None:
                 try:
-                    if keep:
+                    if keep and uncommitted.is_set():
                         writer.commit()
                 finally:
                     aside.append(writer.abandon())
@@ -114,21 +122,19 @@ class FileSink:
             saved_form, position = context.position or (form, None)
             if saved_form != form:
                 raise outputs.changed_output(self._name)
-            written, aside = asyncio.Event(), list[Path | None]()
+            uncommitted, aside = threading.Event(), list[Path | None]()
             writer = self._writer(target, context, worker.stopping)
             with _alone(target):
                 try:
                     await call(writer.open, position)
                     context.on_checkpoint(save)
                     yield write
-                    written.clear()  # so that it is not committed twice
-                    await call(writer.commit)
+                    await call(commit)
                 except BaseException as error:
                     # Cancellation is how a live job usually ends, so its rows are its result.
                     cancelled = not isinstance(error, Exception)
-                    keep = cancelled and context.live and written.is_set()
                     with suppress(OSError):  # the job's own failure matters more
-                        await worker.finish(close_early, keep)
+                        await worker.finish(close_early, cancelled and context.live)
                     remark()
                     if any(aside):
                         context.warn(

@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import zlib
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -17,6 +18,7 @@ import pytest
 
 import streamtable as st
 from streamtable.adapters import files
+from streamtable.adapters.files.text_writer import TextWriter
 from tests.support import eventually
 
 NAMES = ["a.jsonl", "a.json", "a.csv", "a.tsv", "a.parquet", "a.jsonl.gz", "a.json.gz", "a.csv.gz"]
@@ -129,6 +131,27 @@ async def test_a_cancelled_live_job_leaves_a_whole_file(save, tmp_path, no_leaks
     await asyncio.wait([task])
     assert json.loads(gzip.decompress(path.read_bytes())) == [{"n": 1}]
     assert list(tmp_path.iterdir()) == [path]
+
+
+async def test_rows_that_are_being_written_when_a_live_job_is_cancelled_are_kept(save, monkeypatch):
+    inbox, path = st.inbox(), save("a.jsonl.gz", "old")
+    begun, cancelled, original = threading.Event(), threading.Event(), TextWriter.write
+
+    def slowly(writer, rows):
+        begun.set()
+        cancelled.wait(10)
+        return original(writer, rows)
+
+    monkeypatch.setattr(TextWriter, "write", slowly)
+    task = asyncio.ensure_future(inbox.table.into(files.write(path)))
+    await inbox.send({"n": 1})
+    await eventually(begun.is_set)
+    task.cancel()
+    for _ in range(50):
+        await asyncio.sleep(0)
+    cancelled.set()
+    await asyncio.wait([task])
+    assert gzip.decompress(path.read_bytes()) == b'{"n":1}\n'
 
 
 @pytest.mark.parametrize("link", [None, os.symlink, os.link])
