@@ -27,6 +27,7 @@ from streamtable.types.schema import (
     Schema,
     SchemaLike,
     column_type,
+    in_other_case,
     infer_schema,
     parse_schema,
 )
@@ -34,7 +35,7 @@ from streamtable.types.schema import (
 __all__ = [
     "Decoder", "Feed", "Field", "PartlyUnfitError", "Predicate", "Row", "RunOptions", "Schema",
     "SchemaLike", "Secrets", "Sink", "SinkContext", "Source", "UnfitValueError", "ViewSink",
-    "Write", "brief", "column_type", "hide_secrets", "infer_schema", "no_such_column",
-    "numbered", "one_of", "parse_headers", "parse_schema", "require", "signature_of",
-    "whole_number",
+    "Write", "brief", "column_type", "hide_secrets", "in_other_case", "infer_schema",
+    "no_such_column", "numbered", "one_of", "parse_headers", "parse_schema",
+    "require", "signature_of", "whole_number",
 ]  # fmt: skip

@@ -6,7 +6,7 @@ import functools
 import inspect
 import types
 import typing
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any, TypeAlias
@@ -106,6 +106,18 @@ def _inferred_type(values: list[Any], classes: set[type]) -> type:
 def types_of(schema: Schema | None) -> dict[str, type] | None:
     """Return each column's type, or None for an open table."""
     return None if schema is None else {name: field.type for name, field in schema.items()}
+
+
+def in_other_case(columns: Collection[str], names: Collection[str]) -> dict[str, str]:
+    """Return, by column, the name that is meant for it: one that differs only in letter case.
+
+    An exact match comes first, and neither may have a rival.
+    """
+    folded: dict[str, tuple[list[str], list[str]]] = {}
+    for side, (own, others) in enumerate([(columns, names), (names, columns)]):
+        for name in dict.fromkeys(own).keys() - others:
+            folded.setdefault(name.casefold(), ([], []))[side].append(name)
+    return {have[0]: meant[0] for have, meant in folded.values() if len(have) == len(meant) == 1}
 
 
 def column_type(cls: type) -> type:
