@@ -184,10 +184,14 @@ def pair_up(
 ) -> Pairing:
     """Return the pairing for the `on` and `how` of any join."""
     one_of(how, "how", hows)
+    return Pairing((closed_columns(left, LEFT), right), key_names(on), how)
+
+
+def key_names(on: On) -> tuple[str, ...]:
+    """Return the columns of an `on=` argument."""
     if isinstance(on, Expr) and not isinstance(on._term, tree.Column):
         raise PlanError("on= names columns that both tables have. Put a condition in .where(...).")
-    names = () if on is None else arguments.column_names([on])
-    return Pairing((closed_columns(left, LEFT), right), names, how)
+    return () if on is None else arguments.column_names([on])
 
 
 def timed_sides(left: Node, right: Node, operation: str) -> tuple[Node, Node]:

@@ -86,18 +86,20 @@ class Table(Runnable, Windowable["Table"], Updatable["Table"]):
 
     def drop(self, *columns: ColumnsLike) -> "Table":
         """Remove columns."""
-        return Table(steps.Drop(self._node, arguments.column_names(columns)))
+        names = arguments.column_names(columns)
+        return Table(steps.Drop(prepare.with_names(self._node, names), names))
 
     def rename(self, mapping: Mapping[str, str]) -> "Table":
         """Rename columns, from each key to its value."""
         if not isinstance(mapping, Mapping):
             raise PlanError(f'rename takes a dict such as {{"old": "new"}}, not {brief(mapping)}.')
         names = {column_name(old): column_name(new) for old, new in mapping.items()}
-        return Table(steps.Rename(self._node, names))
+        return Table(steps.Rename(prepare.with_names(self._node, names), names))
 
     def explode(self, column: ColumnLike) -> "Table":
         """Give a row for each element of a list. A null or empty list gives none."""
-        return Table(steps.Explode(self._node, arguments.column_names([column])[0]))
+        names = arguments.column_names([column])
+        return Table(steps.Explode(prepare.with_names(self._node, names), names[0]))
 
     def flat_map(self, fn: Callable[[Row], Any], schema: SchemaLike | None = None) -> "Table":
         """Replace each row with what `fn(row)` yields or returns: rows, one row, or None.
@@ -177,7 +179,8 @@ class Table(Runnable, Windowable["Table"], Updatable["Table"]):
         if max_ahead is ...:
             max_ahead = _NETWORK_MAX_AHEAD if prepare.reads_network(self._node) else None
         ahead = optional_duration(max_ahead, "max_ahead", "not negative")
-        table, term = self._node, arguments.term_of(column)
+        term = arguments.term_of(column)
+        table = prepare.with_names(self._node, tree.columns_in(term))
         name = term.name if isinstance(term, tree.Column) else f"<{term}>"
         if not isinstance(term, tree.Column):
             table = prepare.project(table, {name: term}, keep=True)
@@ -231,7 +234,8 @@ class Table(Runnable, Windowable["Table"], Updatable["Table"]):
             return self.group_by(*names).agg()
         refuse_tables("distinct with within=", self._node)
         span = parse_duration(within, "within", "not negative")
-        return Table(flow.Distinct(prepare.with_time(self._node, "distinct"), names, span))
+        table = prepare.with_time(prepare.with_names(self._node, names), "distinct")
+        return Table(flow.Distinct(table, names, span))
 
     def join(self, right: "Table", on: On = None, how: How = "inner") -> Join["Table"]:
         """Start a join, which `time_window` or `unbounded` completes.
@@ -239,14 +243,14 @@ class Table(Runnable, Windowable["Table"], Updatable["Table"]):
         Each column of `on` appears once, from whichever side is there. Other right columns whose
         names clash get `_right`. A null key matches nothing.
         """
-        return Join(Table, self._node, *self._pair_with(right, on, how))
+        return Join(Table, *self._pair_with(right, on, how))
 
     def interval_join(
         self, right: "Table", on: On = None, how: How = "inner"
     ) -> IntervalJoin["IntervalJoined"]:
         """Start an interval join, which `between` completes. Columns are merged as in `join`."""
         refuse_tables("interval_join", self._node, _node_of(right, "A join"))
-        return IntervalJoin(IntervalJoined, self._node, *self._pair_with(right, on, how))
+        return IntervalJoin(IntervalJoined, *self._pair_with(right, on, how))
 
     def asof_join(
         self,
@@ -265,8 +269,8 @@ class Table(Runnable, Windowable["Table"], Updatable["Table"]):
             allow_exact_matches: False passes over right rows with the very same time.
             on_late: A function or sink for rows behind their input's watermark.
         """
-        other, pairing = self._pair_with(right, on, how, ("left", "inner"))
-        sides = joining.timed_sides(self._node, other, "asof_join")
+        own, other, pairing = self._pair_with(right, on, how, ("left", "inner"))
+        sides = joining.timed_sides(own, other, "asof_join")
         span = optional_duration(tolerance, "tolerance", "not negative")
         late = arguments.late_sink(on_late)
         return Table(joins.AsofJoin(*sides, pairing, late, span, bool(allow_exact_matches)))
@@ -294,16 +298,17 @@ class Table(Runnable, Windowable["Table"], Updatable["Table"]):
         if not names:
             raise PlanError('lookup needs the column that holds the key, as in on="id".')
         source = source._runnable() if isinstance(source, Join) else source
-        if isinstance(source, Table) and source.updating:
+        own = prepare.with_names(self._node, names)
+        reference = prepare.with_names(source._node, names) if isinstance(source, Table) else source
+        if isinstance(reference, Node) and reference.shape.updating:
             plain = schema is None and refresh is None
-            return Table(joining.lookup_in_table(self._node, source._node, names, how, plain))
-        reference = source._node if isinstance(source, Table) else source
+            return Table(joining.lookup_in_table(own, reference, names, how, plain))
         if refresh is not None and not isinstance(reference, Node):
             raise PlanError("A mapping is read live, so it needs no refresh=. Leave that out.")
         columns = joining.reference_columns(reference, names, fields)
         every = optional_duration(refresh, "refresh")
-        pairing = joining.pair_up(self._node, columns, names, how, ("left", "inner"))
-        return Table(joins.Lookup(self._node, reference, pairing, fields, every))
+        pairing = joining.pair_up(own, columns, names, how, ("left", "inner"))
+        return Table(joins.Lookup(own, reference, pairing, fields, every))
 
     def _compute(self, outputs: tree.Named, keep: bool) -> "Table":
         if tree.aggregations_in(*outputs.values()):
@@ -312,10 +317,11 @@ class Table(Runnable, Windowable["Table"], Updatable["Table"]):
 
     def _pair_with(
         self, right: "Table", on: On, how: str, hows: tuple[str, ...] = get_args(How)
-    ) -> tuple[Node, joins.Pairing]:
-        other = _node_of(right, "A join")
+    ) -> tuple[Node, Node, joins.Pairing]:
+        names = joining.key_names(on)
+        own, other = (prepare.with_names(n, names) for n in (self._node, _node_of(right, "A join")))
         columns = joins.closed_columns(other, joins.RIGHT)
-        return other, joining.pair_up(self._node, columns, on, how, hows)
+        return own, other, joining.pair_up(own, columns, names, how, hows)
 
 
 class IntervalJoined(Table):

@@ -1,6 +1,6 @@
-"""Adds the nodes that a step needs before it: arrival time, and the calls of async functions."""
+"""Adds the nodes that a step needs before it: arrival time, renaming and async calls."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -9,8 +9,9 @@ from streamtable.expr.literals import adapt_literals
 from streamtable.expr.operations import IS_NULL, NOT
 from streamtable.plan.base import Node, Time, refuse_tables, upstream_first
 from streamtable.plan.flow import AsyncCall, Scan
-from streamtable.plan.steps import ArrivalTime, Drop, Project
+from streamtable.plan.steps import ArrivalTime, Drop, Project, Rename
 from streamtable.types.errors import PlanError
+from streamtable.types.schema import in_other_case
 
 Make: TypeAlias = Callable[[Node, tree.Named, tree.Named], Node]
 
@@ -46,6 +47,24 @@ def with_one_kind_of_time(tables: Sequence[Node], operation: str) -> list[Node]:
     return list(tables)
 
 
+def with_names(table: Node, names: Collection[str]) -> Node:
+    """Return a table whose columns are in the letter case in which a step names them.
+
+    That is for names that came with a file or a feed. A program's own rows must match exactly.
+    """
+    columns = table.shape.columns
+    if columns is None or columns.keys() >= set(names):
+        return table
+    renamed = in_other_case(columns, names)
+    if not renamed or all(n.whole_rows for n in upstream_first([table]) if isinstance(n, Scan)):
+        return table
+    if any(old.isupper() and new.islower() for old, new in renamed.items()):
+        # The rest of a header in capitals follows, so that results are not half in each case.
+        lowered = {name.lower() for name in columns if name.isupper() and name not in names}
+        renamed = in_other_case(columns, lowered) | renamed
+    return Rename(table, {name: renamed[name] for name in columns if name in renamed})
+
+
 def reads_network(*tables: Node) -> bool:
     """Tell whether a network source or an inbox feeds any of the tables."""
     return any(isinstance(node, Scan) and node.kind == "network" for node in upstream_first(tables))
@@ -72,6 +91,7 @@ class Prepared:
 
     def term(self, term: tree.Term) -> tree.Term:
         """Return `term`, with its constants adapted and each async call read from a column."""
+        self.table = with_names(self.table, tree.columns_in(term))
         return self.lifted(adapt_literals(term, self.table.shape.columns))
 
     def lifted(self, term: tree.Term) -> tree.Term:
@@ -83,6 +103,7 @@ class Prepared:
 
     def terms(self, named: tree.Named) -> tree.Named:
         """Apply `term` to each."""
+        self.table = with_names(self.table, tree.columns_in(*named.values()))
         return {name: self.term(term) for name, term in named.items()}
 
     def tidy(self, result: Node) -> Node:
@@ -146,6 +167,9 @@ def aggregate(
     table: Node, keys: tree.Named, outputs: tree.Named, make: Make, keep: bool = False
 ) -> Node:
     """Return the nodes for an aggregating step, which `make(table, keys, outputs)` builds."""
+    made = {name for name, term in keys.items() if term != tree.Column(name)}
+    read = tree.columns_in(*keys.values(), *tree.aggregations_in(*outputs.values()))
+    table = with_names(table, read | (tree.columns_in(*outputs.values()) - made))
     prepared = Prepared(table, repeatable=True)
     keys, outputs = (
         {name: adapt_literals(term, table.shape.columns) for name, term in named.items()}
