@@ -4,11 +4,14 @@ Left to itself, Arrow lets the first value choose the type, and cuts the others 
 its date, nanoseconds to microseconds, `True` to 1.0.
 """
 
+import struct
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import reduce
 from itertools import accumulate, chain
+from operator import iconcat, itemgetter
 from types import NoneType
 from typing import Any
 
@@ -18,6 +21,7 @@ from streamtable.types.errors import UnfitValueError, brief, require
 from streamtable.types.schema import column_type
 
 _PLAIN = {NoneType: "null", bool: "bool", float: "float64", str: "string", date: "date32"}
+_PACKED = {int: ("q", "int64"), float: ("d", "float64")}
 _NULLS_OF_PANDAS = ("NaTType", "NAType")
 _BUILT_INS_IN_NUMPY = ("int", "uint", "bool", "float16", "float32", "ndarray")
 _ALIKE: dict[type, type] = {set: list, bytearray: bytes, memoryview: bytes}
@@ -28,7 +32,14 @@ def exact_array(values: Sequence[Any]) -> Any:
     arrow = require("pyarrow", "arrow")
     try:
         return _array(arrow, values)
-    except (ValueError, TypeError, OverflowError, RecursionError, arrow.ArrowException) as error:
+    except (
+        ValueError,
+        TypeError,
+        OverflowError,
+        RecursionError,
+        arrow.ArrowException,
+        struct.error,
+    ) as error:
         raise UnfitValueError(str(error)) from None
 
 
@@ -41,6 +52,9 @@ def text_array(values: Sequence[Any]) -> Any:
 def _array(arrow: Any, values: Sequence[Any]) -> Any:
     classes = _classes(values)
     has_nulls, classes = NoneType in classes, classes - {NoneType} or {NoneType}
+    if len(classes) == 1 and not has_nulls and (packed := _PACKED.get(next(iter(classes)))):
+        with suppress(struct.error):  # an integer is too long
+            return _packed(arrow, values, *packed)
     if len(classes) == 1 and (plain := _PLAIN.get(next(iter(classes)))):
         return arrow.array(values, plain)
     if any(
@@ -67,6 +81,12 @@ def _array(arrow: Any, values: Sequence[Any]) -> Any:
     if classes == {time} and any(value is not None and value.tzinfo for value in values):
         raise UnfitValueError("it has a time of day with a zone")
     return arrow.array(values)
+
+
+def _packed(arrow: Any, numbers: Sequence[Any], code: str, kind: str) -> Any:
+    # Quicker than Arrow's own conversion, which pays for having looked at the classes.
+    data = arrow.py_buffer(struct.Struct(f"{len(numbers)}{code}").pack(*numbers))
+    return arrow.Array.from_buffers(arrow.type_for_alias(kind), len(numbers), [None, data])
 
 
 def _classes(values: Sequence[Any]) -> set[type]:
@@ -122,7 +142,7 @@ def _zone(arrow: Any, times: list[datetime]) -> str | None:
 
 def _lists(arrow: Any, values: Sequence[Any], has_nulls: bool) -> Any:
     lists = [value or () for value in values] if has_nulls else values
-    items = list(chain.from_iterable(lists))
+    items: list[Any] = reduce(iconcat, lists, [])
     try:
         flat = _array(arrow, items)
     except UnfitValueError:
@@ -131,19 +151,28 @@ def _lists(arrow: Any, values: Sequence[Any], has_nulls: bool) -> Any:
         # A map is read as a list of pairs.
         keys, mapped = (_array(arrow, side).type for side in zip(*items, strict=True))
         return arrow.array(values, arrow.map_(keys, mapped))
-    ends = arrow.array([0, *accumulate(map(len, lists))], "int32")
+    ends = _packed(arrow, [0, *accumulate(map(len, lists))], "i", "int32")
     return arrow.ListArray.from_arrays(ends, flat, mask=_nulls(arrow, values, has_nulls))
 
 
 def _structs(arrow: Any, values: Sequence[Any], has_nulls: bool) -> Any:
     dicts = [value or {} for value in values] if has_nulls else values
-    names = list(dict.fromkeys(chain.from_iterable(dicts)))
-    if not names:
+    columns = _columns(dicts)
+    if not (names := list(columns)):
         return arrow.array(values)
     if not all(isinstance(name, str) for name in names):
         raise UnfitValueError("it has a dict whose keys are not text")
-    fields = [_array(arrow, [each.get(name) for each in dicts]) for name in names]
+    fields = [_array(arrow, column) for column in columns.values()]
     return arrow.StructArray.from_arrays(fields, names, mask=_nulls(arrow, values, has_nulls))
+
+
+def _columns(dicts: Sequence[Any]) -> dict[Any, list[Any]]:
+    # Mostly all have the keys of the first. A subclass might make up a missing one.
+    if _classes(dicts) == {dict} and sum(map(len, dicts)) == len(dicts[0]) * len(dicts):
+        with suppress(KeyError):
+            return {name: list(map(itemgetter(name), dicts)) for name in dicts[0]}
+    names = dict.fromkeys(chain.from_iterable(dicts))
+    return {name: [each.get(name) for each in dicts] for name in names}
 
 
 def _nulls(arrow: Any, values: Sequence[Any], has_nulls: bool) -> Any:
