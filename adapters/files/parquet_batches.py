@@ -13,6 +13,7 @@ BATCH_BYTES = 32 * 2**20
 ROW_BYTES = 256 * 2**20
 _BUFFER_BYTES = 2**20
 _VALUE_BYTES = 8
+_CODE_BYTES = 4
 _ROWS_PROBED = 16
 
 
@@ -35,8 +36,11 @@ def batches(
 ) -> Generator[Any, None, None]:
     """Yield a file's record batches, from `skip` rows in."""
     with opened(path) as file:
-        stored = {name: _leaves(file.schema, name) for name in columns}
-        leaves = {at: leaf for each in stored.values() for at, leaf in each.items()}
+        metadata, stored = file.metadata, {name: _leaves(file.schema, name) for name in columns}
+        # Such columns show their size as they are read, which is quicker than a probe.
+        coded = [name for name in columns if _is_coded_text(file, name, *stored[name])]
+    with opened(path, metadata=metadata, read_dictionary=coded) as file:
+        leaves = {at: leaf for n in columns if n not in coded for at, leaf in stored[n].items()}
         in_96_bits = [
             name
             for name, each in stored.items()
@@ -53,13 +57,41 @@ def batches(
                 decoded = _with_far_times(decoded, path, size, group, in_96_bits)
             for batch in decoded:
                 if skip < batch.num_rows:
-                    yield batch.slice(skip)
+                    yield from _with_texts(batch.slice(skip), coded)
                 skip = max(0, skip - batch.num_rows)
 
 
 def _leaves(schema: Any, name: str) -> dict[int, Any]:
     """Return the stored columns that make up a column, by number."""
     return {at: leaf for at, leaf in enumerate(schema) if f"{leaf.path}.".startswith(f"{name}.")}
+
+
+def _is_coded_text(file: Any, name: str, *leaves: int) -> bool:
+    """Tell whether a column is plain text, nearly all of it stored as numbers in a dictionary."""
+    if str(file.schema_arrow.field(name).type) not in ("string", "large_string"):
+        return False
+    chunks = (file.metadata.row_group(at).column(leaves[0]) for at in range(file.num_row_groups))
+    return len(leaves) == 1 and all(
+        chunk.total_uncompressed_size < _CODE_BYTES * chunk.num_values
+        and chunk.has_dictionary_page
+        and not any("DELTA" in encoding for encoding in chunk.encodings)
+        for chunk in chunks
+    )
+
+
+def _with_texts(batch: Any, coded: list[str]) -> Iterator[Any]:
+    """Put the texts in place of their numbers, for as many rows at a time as memory allows."""
+    compute = require("pyarrow.compute", "arrow")
+    lengths = (compute.binary_length(batch[name].dictionary) for name in coded)
+    longest = sum(compute.max(each).as_py() or 0 for each in lengths)
+    size = max(1, BATCH_BYTES // max(1, longest))
+    for start in range(0, batch.num_rows, size):
+        part = batch.slice(start, size)
+        for name in coded:
+            part = part.set_column(
+                part.schema.get_field_index(name), name, part[name].dictionary_decode()
+            )
+        yield part
 
 
 def _row_bytes(path: Path, metadata: Any, group: int, leaves: dict[int, Any], limit: int) -> float:

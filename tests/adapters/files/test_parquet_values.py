@@ -136,6 +136,7 @@ DELTAS = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
     ("values", "options"),
     [
         ([LONG] * 500, {}),
+        ([LONG[:2000], None] * 5000, {}),
         ([None] * 100 + ["a"] * 100 + [LONG] * 500, {}),
         ([LONG] * 500, {"use_dictionary": False}),
         ([LONG] * 500, DELTAS),
@@ -145,7 +146,18 @@ DELTAS = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
         (pa.array([LONG.encode()] * 500, pa.binary(len(LONG))), {}),
         (pa.array([[("k", LONG)]] * 500, pa.map_(pa.string(), pa.string())), {}),
     ],
-    ids=["dictionary", "late", "plain", "deltas", "list", "struct", "runs", "fixed", "map"],
+    ids=[
+        "dictionary",
+        "many rows",
+        "late",
+        "plain",
+        "deltas",
+        "list",
+        "struct",
+        "runs",
+        "fixed",
+        "map",
+    ],
 )
 def test_a_batch_is_bounded_in_bytes_however_small_the_file(monkeypatch, values, options):
     monkeypatch.setattr(parquet_batches, "BATCH_BYTES", 2**20)
