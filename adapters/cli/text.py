@@ -35,6 +35,8 @@ _PHRASES = {
     'Rename it, or name another, as in .changes(column="op")': "Give it another name with AS",
     "Pass header=False, with schema= to name the columns, or header=": "Add --no-header, or "
     "--header-line ",
+    "pass header=": "add --header-line ",
+    ", unless null_values=[]": "",
     "max_line_bytes=": "--max-line-bytes",
     "declared in a schema, they": "declared by --schema 'NAME=COLUMN TYPE, ...', they",
     "schema=": "--schema",

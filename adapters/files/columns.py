@@ -22,7 +22,9 @@ _BOOLEANS = {"true": True, "false": False}
 _DECLARED_BOOLEANS = _BOOLEANS | {"yes": True, "no": False, "t": True, "f": False}
 _BELOW_MICROSECONDS = re.compile(r":\d\d[.,]\d{7}")
 _NANOSECONDS = re.compile(r":\d\d[.,]\d{6}0*[1-9]")
+_WIDE_DIGIT = re.compile("[\uff10-\uff19]")
 _CELLS_TO_JUDGE_BY = 50
+_SPELLED_IN_DIGITS = (int, float, Decimal, date, datetime)
 _SmallFloat = Annotated[float, msgspec.Meta(gt=-numerals.EXACT_BELOW, lt=numerals.EXACT_BELOW)]
 
 
@@ -74,7 +76,8 @@ class Sample:
         semicolons: bool = False,
         earlier: "Sample | None" = None,
     ) -> None:
-        self._cells, self._options, self._semicolons = cells, options, semicolons
+        self._cells = {name: _narrowed(column) for name, column in cells.items()}
+        self._options, self._semicolons = options, semicolons
         named = options.null_values
         self._nulls = {"", *(NULL_VALUES if named is None else named)}
         self._text_nulls = {"", *(named or ())}
@@ -122,6 +125,17 @@ class Sample:
             return None
         return datetime if any(isinstance(time, datetime) for time in times) else date
 
+    def has_serials(self, name: str) -> bool:
+        """Tell whether a column that is declared to hold times has a spreadsheet's day numbers."""
+        field = (self._options.schema or {}).get(name)
+        values = self._values(name) if field and field.type in (date, datetime) else []
+        return bool(values) and all(map(dates.is_serial, values))
+
+    def with_unit(self, name: str) -> str | None:
+        """Return a column's first value, if all its first values are numbers with units."""
+        values = self._values(name)[:_CELLS_TO_JUDGE_BY]
+        return values[0] if values and all(map(numerals.has_unit, values)) else None
+
     def odd_one_out(self, name: str) -> tuple[int, str] | None:
         """Return the row that keeps a text column from having another type, and which."""
         values = self._values(name)
@@ -156,6 +170,7 @@ class Sample:
         def read_column(cells: Sequence[str]) -> Sequence[Any]:
             if (values := at_once(cells, values_type)) is not None:
                 return values
+            cells = _narrowed(cells) if field.type in _SPELLED_IN_DIGITS else cells
             known = {cell: None if cell in nulls else read(cell) for cell in set(cells)}
             each: list[Any] = msgspec.convert([*map(known.get, cells)], values_type, strict=False)
             return each
@@ -173,7 +188,7 @@ class Sample:
                 return values
             return [
                 read(cell) if type(value) is float and abs(value) >= limit else value
-                for cell, value in zip(cells, values, strict=True)
+                for cell, value in zip(_narrowed(cells), values, strict=True)
             ]
 
         return read_numbers
@@ -184,7 +199,7 @@ class Sample:
             spelled = partial(self._plain_number, self._mark(name))
             return lambda cell: number(spelled(cell))
         if kind in (datetime, date):
-            read = partial(_time, kind, self._order(name))
+            read = partial(_time, kind, self._order(name), self.has_serials(name))
             return read if self._options.schema else partial(_uncut, read)
         if kind is bool:
             return lambda cell: _DECLARED_BOOLEANS.get(cell.lower(), cell)
@@ -253,8 +268,16 @@ class Sample:
         return orders[0] if len(orders) == 1 else None
 
 
-def _time(kind: type, day_first: bool | None, cell: str) -> object:
-    if numerals.is_number(cell):  # 20240304, or a Unix time
+def _narrowed(cells: Sequence[str]) -> Sequence[str]:
+    if (letters := "".join(cells)).isascii() or not _WIDE_DIGIT.search(letters):
+        return cells
+    return [cell.translate(numerals.NARROW) for cell in cells]
+
+
+def _time(kind: type, day_first: bool | None, serials: bool, cell: str) -> object:
+    if serials and dates.is_serial(cell):
+        time = dates.read_serial(cell)
+    elif numerals.is_number(cell):  # 20240304, or a Unix time
         is_day = len(cell) == len("YYYYMMDD")
         time = date.fromisoformat(cell) if is_day else to_datetime(TimeReader().read(cell))
     else:

@@ -1,5 +1,6 @@
 """Finds a delimited file's delimiter, and its header among whatever is above the rows."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from streamtable.connect import brief, numbered
 from streamtable.connect.formats import CsvReader
 
 _DELIMITERS = "\t;,|"  # of two that fit equally well, the first is less likely to be by chance
+_FENCE = re.compile(rb"```\w*\s*")
 _ROWS_TO_JUDGE_BY = 200
 _MOST_PREAMBLE_ROWS = 50
 _YEARS = range(1800, 2200)
@@ -81,6 +83,11 @@ def find_layout(head: Head, options: ReadOptions, continues: Layout | None = Non
     return Layout(delimiter, header.line, tuple(name.strip() for name in header.cells), header.end)
 
 
+def is_fence(line: bytes, head: Head) -> bool:
+    """Tell whether a line opens or closes the Markdown fence that a pasted file came with."""
+    return head.data.startswith(b"```") and _FENCE.fullmatch(line) is not None
+
+
 def _rows(data: bytes, delimiter: str, head: Head, options: ReadOptions) -> list[_Row]:
     """Return the first rows that are not blank, from the header's line if that was given."""
     above = data.split(b"\n", (options.header or 1) - 1)[:-1]
@@ -88,7 +95,7 @@ def _rows(data: bytes, delimiter: str, head: Head, options: ReadOptions) -> list
     lines = CsvReader(delimiter, decode=head.text).rows(data[end:])
     for text, cells, _ in islice(lines, _ROWS_TO_JUDGE_BY):
         end += len(text)
-        if cells:
+        if cells and not is_fence(text, head):
             rows.append(_Row(cells, line, end, after_blank))
         line, after_blank = line + text.count(b"\n"), not cells
     return rows

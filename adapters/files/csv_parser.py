@@ -1,15 +1,23 @@
 """Rows from CSV and TSV. Only the columns that the job reads are converted."""
 
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from streamtable.adapters.files import asides
 from streamtable.adapters.files.columns import ReadColumn, Sample, differences, inferred_field
-from streamtable.adapters.files.csv_layout import Layout, find_layout
+from streamtable.adapters.files.csv_layout import Layout, find_layout, is_fence
 from streamtable.adapters.files.heads import Head
 from streamtable.adapters.files.options import ReadOptions
 from streamtable.adapters.files.pieces import Parser, Piece, end_of_lines
-from streamtable.connect import Decoder, Field, Schema, UnfitValueError, brief, numbered
+from streamtable.connect import (
+    Decoder,
+    Field,
+    Schema,
+    UnfitValueError,
+    brief,
+    in_other_case,
+    numbered,
+)
 from streamtable.connect.formats import CsvReader, CsvRow
 
 _SAMPLE_CELLS = 50_000
@@ -31,7 +39,11 @@ class CsvParser(Parser):
         self.layout: Layout = find_layout(head, options, continues)
         self.start = self.layout.start
         self._csv = CsvReader(self.layout.delimiter, names=self.layout.names, decode=head.text)
+        # With header=, the user has said where the rows are.
+        self._seeks_totals = options.header is None
+        self._has_asides = False
         self._sampled_lines, columns = self._first_cells()
+        self._sampled_columns = columns
         self.places = self._name_columns(columns)
         self._padding = [at for at in range(len(columns)) if at not in self.places.values()]
         self.sample: Sample = Sample(
@@ -41,6 +53,14 @@ class CsvParser(Parser):
             earlier=before.sample if before else None,
         )
         self._readers: list[tuple[str, Field, ReadColumn]] = []
+
+    def columns(self) -> Collection[str]:
+        """Return the names of `places`."""
+        return self.places.keys()
+
+    def is_plain(self) -> bool:
+        """It must have no units or totals either."""
+        return super().is_plain() and not self._has_asides
 
     def infer(self) -> Schema | None:
         """Return the columns, and remark on any that one odd cell has made text."""
@@ -52,33 +72,77 @@ class CsvParser(Parser):
                     f"{self._sampled_lines[odd[0]]} has {odd[1]}. To treat that as null, list it "
                     "in null_values=; to settle the type, pass schema=."
                 )
+            elif example := self.sample.with_unit(name):
+                self.hints[name] = (
+                    f"Column {name!r} of {self.head.name} is text, because its numbers have units, "
+                    f"as in {brief(example)}. Take those off with regexp_extract before the cast."
+                )
         return {name: inferred_field(kind) for name, kind in kinds.items()} or None
 
     def prepare(self, decoder: Decoder, schema: Schema | None) -> None:
         """Make a reader for each column that the job needs."""
-        self.decoder = decoder
+        super().prepare(decoder, schema)
         fields = (self.infer() or {}) if decoder.schema is None else decoder.schema
-        self._readers = [(name, f, self.sample.reader(name, f)) for name, f in fields.items()]
+        meant = self.names_in(schema or ())
+        own = {name: its_own for its_own, name in meant.items()}
+        self._readers = [
+            (own.get(name, name), field, self.sample.reader(own.get(name, name), field))
+            for name, field in fields.items()
+        ]
+        self.remarks += [
+            f"Column {name!r} of {self.head.name} is read as a spreadsheet's day numbers, which "
+            "count from 1900. If that sheet counts from 1904, save the column as dates."
+            for name in fields
+            if self.sample.has_serials(name)
+        ]
         if self.places:
             inferred = None if self.options.schema else schema
-            self.remarks += differences(self.head.name, self.places, fields, inferred)
+            names = [meant.get(name, name) for name in (*self.places, *self.from_folders)]
+            self.remarks += differences(self.head.name, names, fields, inferred)
 
     def pieces(self, data: bytes, final: bool) -> Iterator[Piece]:
         """Yield one piece for a plain slice, and else look at it row by row."""
         data = data[: end_of_lines(data, final)]
-        if (columns := self._csv.columns(data)) is not None:
+        has_fence = self.head.data.startswith(b"```") and b"```" in data
+        columns = None if has_fence else self._csv.columns(data)
+        if columns is not None and not (
+            self._seeks_totals and asides.may_have_totals(map(self._csv.unpadded, columns))
+        ):
             piece = Piece.of(data, lambda _: self._records(columns, padded=True))
             if piece.fault is None:
                 yield piece
                 return
-        for sound, lines in groupby(self._csv.rows(data, final), lambda line: line.fault is None):
-            if sound:
-                yield from self._convert(list(lines))
+        run: list[CsvRow] = []
+        for line in self._csv.rows(data, final):
+            if (other := self._no_row(line)) is None:
+                run.append(line)
             else:
-                yield from (Piece.bad(line.data, line.fault) for line in lines if line.fault)
+                yield from self._convert(run)
+                yield other
+                run = []
+        yield from self._convert(run)
+
+    def _no_row(self, line: CsvRow) -> Piece | None:
+        """Return the piece for a line that is bad, or is not data."""
+        if is_fence(line.data, self.head):
+            return Piece(len(line.data), line.data.count(b"\n"))
+        if line.fault is not None:
+            return Piece.bad(line.data, line.fault)
+        if self._seeks_totals and asides.are_totals(line.cells, self._sampled_columns):
+            remark = self._passing_over("totals", line)
+            return Piece(len(line.data), line.data.count(b"\n"), remark=remark)
+        return None
+
+    def _passing_over(self, what: str, line: CsvRow) -> str:
+        return (
+            f"holds {what}, and is not read as a row: {brief(line.cells)}. To read every line "
+            f"below the header, pass header={self.layout.header}."
+        )
 
     def _convert(self, lines: list[CsvRow]) -> Iterator[Piece]:
         """Convert rows together, halving the run to find any that fail."""
+        if not lines:
+            return
         columns = list(zip(*(line.cells for line in lines if line.cells), strict=True))
         data = b"".join(line.data for line in lines)
         piece = Piece.of(data, lambda _: self._records(columns) if columns else [])
@@ -120,31 +184,43 @@ class CsvParser(Parser):
         return UnfitValueError(f"in column {name!r}, {reason}")
 
     def _first_cells(self) -> tuple[list[int], list[Sequence[str]]]:
-        """Return the line numbers of the sampled rows, and their cells by column."""
+        """Return the line numbers of the sampled rows and their cells by column, less asides."""
         head, width = self.head, len(self.layout.names)
         data = head.data[self.start :]
-        numbers, rows = [], []
+        numbers, lines = [], []
         number = head.data.count(b"\n", 0, self.start) + 1
         for line in self._csv.rows(data[: end_of_lines(data, head.complete)], head.complete):
-            if line.cells:
+            if line.cells and not is_fence(line.data, head):
                 numbers.append(number)
-                rows.append(line.cells)
-                if len(rows) * width >= _SAMPLE_CELLS:
+                lines.append(line)
+                if len(lines) * width >= _SAMPLE_CELLS:
                     break
             number += line.data.count(b"\n")
-        return numbers, list(zip(*rows, strict=True)) or [()] * width
+        rows = [line.cells for line in lines]
+        if any(map(asides.looks_like_totals, rows[:-1])):
+            self._seeks_totals = False  # among the rows, "Total" is a category like any other
+        has_totals = self._seeks_totals and rows and asides.looks_like_totals(rows[-1])
+        body = rows[:-1] if has_totals else rows
+        at_top = self.options.header is None and body and numbers[0] == self.layout.header + 1
+        if at_top and asides.are_units(body[0], body[1:]):
+            units = self._passing_over("units", lines[0])
+            self.remarks.append(f"{head.name}, line {numbers.pop(0)}, {units}")
+            self.start += len(lines[0].data)
+            body = body[1:]
+        if has_totals and not (body and asides.are_totals(rows[-1], [*zip(*body, strict=True)])):
+            body, self._seeks_totals = [*body, rows[-1]], False
+        self._has_asides = len(body) < len(rows)
+        return numbers, list(zip(*body, strict=True)) or [()] * width
 
     def _name_columns(self, columns: list[Sequence[str]]) -> dict[str, int]:
         """Return each column's place by its name. One with no name and no value is padding."""
         given = self.layout.names
-        declared = {n.casefold(): n for n in self.options.schema or () if n not in given}
+        declared = in_other_case(given, self.options.schema or ())
         places: dict[str, int] = {}
         for at, (by_number, name) in enumerate(numbered(given).items()):
             if not name and not any(columns[at]):
                 continue
-            if name not in (self.options.schema or ()):
-                name = declared.get(name.casefold(), name)
-            name = base = name or by_number
+            name = base = declared.get(name, name) or by_number
             copy = 1
             while name in places or (copy > 1 and name in given):
                 copy += 1

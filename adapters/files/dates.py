@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 from streamtable.connect import UnfitValueError, brief
 
@@ -35,6 +35,8 @@ _SPELLINGS = [
     )
 ]
 _FIRST_YEAR_OF_1900S = 69  # as in strptime
+_SERIAL = re.compile(r"[2-6]\d{4}(?:[.,]\d+)?", re.ASCII)  # the years 1954 to 2091
+_SERIAL_ZERO = datetime(1899, 12, 30)
 
 
 def is_time(cell: str) -> bool:
@@ -54,6 +56,18 @@ def hides_its_order(cell: str) -> bool:
     """Tell whether a date is spelled in a way that some write day first, and others month first."""
     parts = _parts(cell)
     return parts is not None and "one" in parts and parts["mark"] != "."
+
+
+def is_serial(cell: str) -> bool:
+    """Tell whether a cell is the size of a spreadsheet's number for a day."""
+    return _SERIAL.fullmatch(cell) is not None
+
+
+def read_serial(cell: str) -> datetime | date:
+    """Read a spreadsheet's number for a day, whose fraction is good to the millisecond."""
+    days = float(cell.replace(",", "."))
+    time = _SERIAL_ZERO + timedelta(milliseconds=round(days * 86_400_000))
+    return time.date() if days.is_integer() else time
 
 
 def read_time(cell: str, day_first: bool | None) -> datetime | date:

@@ -3,6 +3,7 @@
 import re
 import threading
 import time
+from functools import cached_property
 
 from streamtable import PlanError
 from streamtable.adapters.files.inputs import Input
@@ -21,6 +22,9 @@ _OTHER_FILES = {
     b"ARROW1\0": "an Arrow file. Open it with pyarrow, and use frames.read",
     b"PAR1\x15": "Parquet, which cannot be piped, followed or gzipped. Read the file itself",
 }
+# What JSON that was typed or pasted may have between its values: comments, and a code fence.
+JSON_NOTE = rb"(?://|\#|```)[^\n]*+|/\*(?s:.*?)\*/"
+_LEADING_NOTES = re.compile(rb"(?:\s*+(?:%b))*+" % JSON_NOTE)
 _JSON_ARRAY = re.compile(rb"\s*\[\s*([{\]]|\Z)")
 _JSON_LINE = re.compile(rb"\s*\{[^\n]*\}[ \t\r]*(\n|\Z)")
 _JSON_OBJECT = re.compile(rb'\s*\{\s*["}]')
@@ -51,7 +55,7 @@ class Head:
         self, source: Input, options: ReadOptions, patience: threading.Event | None = None
     ) -> None:
         """Read it. With `patience`, wait for a first row until that is set."""
-        self.name, self.complete = source.name, False
+        self.name, self.path, self.complete = source.name, source.path, False
         self._named = options.format or format_by_name(source.path)
         if self._named == "lines" and options.schema and "line" not in options.schema:
             self._named = "jsonl"
@@ -66,10 +70,15 @@ class Head:
         source.charset.check(self.data)
         self.text = source.charset.decode
 
+    @cached_property
+    def past_notes(self) -> bytes:
+        """`data`, from after any comments or code fence that it starts with."""
+        return _past_notes(self.data)
+
     @property
     def is_array_of_arrays(self) -> bool:
         """It is a JSON array whose rows are arrays too."""
-        return self.format == "json" and _ARRAY_OF_ARRAYS.match(self.data) is not None
+        return self.format == "json" and _ARRAY_OF_ARRAYS.match(self.past_notes) is not None
 
     def is_enough(self) -> bool:
         """Tell whether it shows the input's form, or as much as it ever will."""
@@ -114,6 +123,8 @@ class Head:
             return "tsv" if self._options.delimiter == "\t" else "csv"
         if self._named in ("csv", "tsv"):
             return self._named
+        if self._named in ("json", "jsonl"):
+            data = _past_notes(data)
         if _JSON_ARRAY.match(data):
             return "json"
         if self._named == "jsonl" or _JSON_LINE.match(data):
@@ -128,6 +139,10 @@ class Head:
         if self._named is None and not as_csv and _is_log(data):
             return "lines"
         return "csv" if self._named in (None, "parquet") else self._named
+
+
+def _past_notes(data: bytes) -> bytes:
+    return data[found.end() :] if (found := _LEADING_NOTES.match(data)) else data
 
 
 def _is_log(data: bytes) -> bool:

@@ -27,11 +27,19 @@ _CODE = re.compile(r"-?0[0-9]|\+[0-9]{7,}$|.{4000}|[0-9]+[eE](?:309|3[1-9][0-9]|
 _LONG_WHOLE = re.compile(r"([-+]?[0-9]{16,300})(?:\.0*)?")
 # From here on, a float stands for more than one integer.
 EXACT_BELOW = 2**53
+# East Asian keyboards type each ASCII character in a second, wide form.
+NARROW = {wide: wide - ord("\uff01") + ord("!") for wide in range(ord("\uff01"), ord("\uff5f"))}
+_WITH_UNIT = re.compile(r"[-+]?[$€£¥₹] ?[-+]?[\d.,]+|[-+]?[\d.,]+ ?[^\d.,]{1,5}")
 
 
 def is_number(cell: str) -> bool:
     """Tell whether a cell is a number with either mark, and is not a code such as 01234."""
     return not is_code(cell) and any(pattern.fullmatch(cell) for pattern in _WITH_MARK.values())
+
+
+def has_unit(cell: str) -> bool:
+    """Tell whether a cell is a number with a unit beside it, such as $12 or 5 kg."""
+    return _WITH_UNIT.fullmatch(cell) is not None
 
 
 def is_code(cell: str) -> bool:

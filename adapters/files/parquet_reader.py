@@ -1,5 +1,6 @@
 """Rows from Parquet files, one record batch at a time."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -13,7 +14,15 @@ from streamtable.adapters.files.options import ReadOptions
 from streamtable.adapters.files.parquet_batches import batches, opened
 from streamtable.adapters.files.partitions import Partitions
 from streamtable.adapters.files.positions import Position
-from streamtable.connect import Decoder, Field, Schema, UnfitValueError, arrow, require
+from streamtable.connect import (
+    Decoder,
+    Field,
+    Schema,
+    UnfitValueError,
+    arrow,
+    in_other_case,
+    require,
+)
 
 _FEWEST_ROWS_TO_FETCH = 16_384
 _MOST_FOOTERS = 1000
@@ -25,25 +34,28 @@ class ParquetReader:
 
     Attributes:
         schema: The columns of all the files and of their folders, unless others were declared.
+        later_columns: Those of them that the first file lacks.
     """
 
     def __init__(self, paths: list[Path], options: ReadOptions) -> None:
         self._options, self._partitions = options, Partitions(paths, options)
-        kinds = {name: {field.type} for name, field in _describe(paths[0])[0].items()}
+        first = _describe(paths[0], options.schema or ())[0]
+        kinds = {name: {field.type} for name, field in first.items()}
         for path in reversed(paths[: 0 : -(len(paths) // _MOST_FOOTERS + 1)]):
             if options.schema and options.schema.keys() <= kinds.keys():
                 break
             with suppress(Error):  # it is raised when the job gets to that file
-                for name, field in _describe(path)[0].items():
+                for name, field in _describe(path, options.schema or kinds)[0].items():
                     kinds.setdefault(name, set()).add(field.type)
         for name, kind in self._partitions.kinds().items():
             kinds.setdefault(name, {kind})
         check_declared(str(paths[0]), kinds, options.schema or {})
         self.schema: Schema = options.schema or {n: Field(_common(k)) for n, k in kinds.items()}
+        self.later_columns = [] if options.schema else [n for n in kinds if n not in first]
 
     async def read(self, path: Path, feed: Feed, worker: Worker, position: Position) -> None:
         """Send a file's rows from the position on."""
-        found, rows = await worker.call(_describe, path)
+        found, own_names, rows = await worker.call(_describe, path, self.schema)
         wanted, counted = feed.decoder.schema or {}, feed.counters["bytes"]
         stored = {name: found[name] for name in wanted if name in found}
         others = {name: field for name, field in wanted.items() if name not in found}
@@ -60,8 +72,12 @@ class ParquetReader:
         widened = {n: wanted[n].type for n, f in stored.items() if _widens(f, wanted[n])}
         step = arrow.batch_rows(feed) if as_they_are else feed.batch_size
         most_rows = max(step, _FEWEST_ROWS_TO_FETCH)
-        each = batches(path, list(stored), position.offset, most_rows, self._options.max_line_bytes)
-        completed = (_completed(batch, widened, constants) for batch in each)
+        own = [own_names[name] for name in stored]
+        each = batches(path, own, position.offset, most_rows, self._options.max_line_bytes)
+        renamed = (
+            each if own == [*stored] else (b.select(own).rename_columns([*stored]) for b in each)
+        )
+        completed = (_completed(batch, widened, constants) for batch in renamed)
         try:
             with explained("read", path):
                 size = (await worker.call(path.stat)).st_size
@@ -144,6 +160,10 @@ async def _send_converted(
     await feed.send_records(records, position.plain())
 
 
-def _describe(path: Path) -> tuple[dict[str, Field], int]:
+def _describe(path: Path, table: Collection[str]) -> tuple[dict[str, Field], dict[str, str], int]:
+    """Return a file's columns in a table's letter case, its own name for each, and its rows."""
     with opened(path) as file:
-        return dict(arrow.schema_of(file.schema_arrow)), file.metadata.num_rows
+        fields = arrow.schema_of(file.schema_arrow)
+        meant = in_other_case(fields, table)
+        own = {meant.get(name, name): name for name in fields}
+        return {name: fields[own[name]] for name in own}, own, file.metadata.num_rows

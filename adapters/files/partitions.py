@@ -1,5 +1,6 @@
-"""The columns that a Parquet file has in its folders' names, as in "year=2024/site=north"."""
+"""The columns that a file has in its folders' names, as in "year=2024/site=north"."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,11 @@ class Partitions:
                 self._cells.setdefault(name, []).append(cell)
         nulls = _NULLS + (options.null_values or ())
         self._sample = Sample(self._cells, replace(options, null_values=nulls, decimal="."))
+
+    @property
+    def names(self) -> Collection[str]:
+        """The columns."""
+        return self._cells.keys()
 
     def kinds(self) -> dict[str, type]:
         """Return each column's type."""

@@ -1,12 +1,13 @@
 """Cuts text into slices for a format's parser, which answers with rows and faults."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from streamtable.adapters.files.heads import Head
 from streamtable.adapters.files.options import ReadOptions
-from streamtable.connect import Decoder, Field, Schema, UnfitValueError
+from streamtable.adapters.files.partitions import Partitions
+from streamtable.connect import Decoder, Field, Schema, UnfitValueError, in_other_case
 
 SLICE_BYTES = 56 * 1024  # decoding is fastest while it stays in the processor's cache
 _SHOWN_BYTES = 1000
@@ -48,13 +49,17 @@ class Parser:
     Attributes:
         start: How many bytes come before the first row.
         remarks: Warnings about the file as a whole.
+        hints: For columns of text, what keeps them from being numbers. `infer` finds these.
         decoder: Makes the records.
+        from_folders: The values of declared columns that only the names of its folders have.
     """
 
     def __init__(self, head: Head, options: ReadOptions) -> None:
         self.head, self.options = head, options
         self.start = 0
         self.remarks: list[str] = []
+        self.hints: dict[str, str] = {}
+        self.from_folders: dict[str, Any] = {}
         self.decoder = Decoder(None)
         self.decoder.warn = lambda message: None  # it only samples; the job's own will warn
 
@@ -62,9 +67,31 @@ class Parser:
         """Return the columns that the head shows, if it shows any."""
         raise NotImplementedError
 
+    def columns(self) -> Collection[str]:
+        """Return the names of the columns that the head shows."""
+        raise NotImplementedError
+
+    def names_in(self, table: Collection[str]) -> dict[str, str]:
+        """Return the name in a table of each column that this file has in another letter case."""
+        return in_other_case(self.columns(), table)
+
+    def in_folders(self) -> dict[str, Any]:
+        """Return the values of the declared columns that it lacks, from folders like day=1."""
+        path, declared = self.head.path, self.options.schema or {}
+        if path is None or not declared:
+            return {}
+        folders = Partitions([path], self.options)
+        named = {name: declared[name] for name in folders.names if name in declared}
+        own = {*self.columns(), *self.names_in(declared).values()} if named else ()
+        return folders.values(path, {name: f for name, f in named.items() if name not in own})
+
+    def is_plain(self) -> bool:
+        """Tell whether its first rows are all data, with the declared columns under their names."""
+        return not (self.in_folders() or self.names_in(self.options.schema or ()))
+
     def prepare(self, decoder: Decoder, schema: Schema | None) -> None:
         """Get ready to make `decoder`'s records, for a table that has all of `schema`."""
-        self.decoder = decoder
+        self.decoder, self.from_folders = decoder, self.in_folders()
 
     def pieces(self, data: bytes, final: bool) -> Iterator[Piece]:
         """Yield pieces for the whole rows that `data` starts with; if `final`, for all of it."""
@@ -85,6 +112,10 @@ class LinesParser(Parser):
         """Return the one column, unless this is an empty log that may yet prove to be JSON."""
         known = self.options.format is not None or self.head.data.strip()
         return {"line": Field(str, str | None)} if known else None
+
+    def columns(self) -> Collection[str]:
+        """Return the one name."""
+        return ["line"]
 
     def pieces(self, data: bytes, final: bool) -> Iterator[Piece]:
         """Yield a piece for each line."""

@@ -29,6 +29,8 @@ class FileSource:
         header: The number of the line that names a delimited file's columns, or 0.
         names: A delimited file's columns in order, with "" for one that is only padding.
         schema: The table's columns, or None if it is open.
+        later_columns: Those of a Parquet table that a checkpoint of format 1 was made without.
+        is_plain: Its first rows show nothing that another reader of its format would take wrongly.
     """
 
     def __init__(self, paths: list[Path], options: ReadOptions, logs: Logs | None = None) -> None:
@@ -38,11 +40,12 @@ class FileSource:
         self.logs = None if self.piped else logs
         self.format: Format | None = options.format
         self.schema: Schema | None = options.schema
-        self.compressed = False
+        self.compressed, self.is_plain = False, True
         self.encoding = options.encoding
         self.delimiter = options.delimiter
         self.header = options.header
         self.names: list[str] = []
+        self.later_columns: list[str] = []
         self.decimal = options.decimal
         self.null_values = NULL_VALUES if options.null_values is None else options.null_values
         self._options = options
@@ -51,6 +54,7 @@ class FileSource:
                 raise PlanError("Parquet cannot be piped or followed, as it is read from its end.")
             self._parquet = ParquetReader(paths, options)
             self.format, self.schema = "parquet", self._parquet.schema
+            self.later_columns = self._parquet.later_columns
         elif not self.piped:
             self._survey()
 
@@ -119,7 +123,7 @@ class FileSource:
     def _survey(self) -> None:
         source, parser, self.schema = survey(self.paths, self._options)
         self.format, self.encoding = parser.head.format, source.charset.name
-        self.compressed = source.compressed
+        self.compressed, self.is_plain = source.compressed, parser.is_plain()
         alike = self.logs and (not self.logs.is_glob or format_by_name(self.logs.path))
         if alike and parser.head.data.strip():  # whatever the next file starts with
             self._options = replace(self._options, format=self.format)

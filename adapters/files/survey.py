@@ -46,13 +46,12 @@ def survey(paths: list[Path], options: ReadOptions) -> tuple[Input, Parser, Sche
             parser = parser_for(Head(source, options), options, seen[-1][1] if seen else None)
         seen.append((source, parser))
         if options.schema is not None:
-            if isinstance(parser, CsvParser) and parser.places:
-                check_declared(source.name, parser.places, options.schema)
-            if isinstance(parser, LinesParser):
-                check_declared(source.name, ["line"], options.schema)
+            if not isinstance(parser, JsonLinesParser) and (own := parser.columns()):
+                check_declared(source.name, [*own, *parser.in_folders()], options.schema)
             return source, parser, options.schema
+        meant = parser.names_in(kinds) if kinds else {}
         for name, field in (parser.infer() or {}).items():
-            kinds.setdefault(name, set()).add(field.type)
+            kinds.setdefault(meant.get(name, name), set()).add(field.type)
         if sum(len(parser.head.data) for _, parser in seen) >= SAMPLE_BYTES:
             break
     parsers = [parser for _, parser in seen]
@@ -60,6 +59,9 @@ def survey(paths: list[Path], options: ReadOptions) -> tuple[Input, Parser, Sche
     first = next((parser.remarks for parser in parsers if parser.remarks), [])
     for remark in dict.fromkeys([*first, *(f.remark for f in schema.values() if f.remark)]):
         logger.warning("%s", remark)
+    # Most such columns are meant to be text, so only a step that needs numbers says why.
+    hints = {name: hint for parser in parsers for name, hint in parser.hints.items()}
+    schema = {name: replace(f, remark=f.remark or hints.get(name)) for name, f in schema.items()}
     return *seen[0], schema or None
 
 

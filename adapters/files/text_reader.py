@@ -34,6 +34,7 @@ class Reading:
     cutter: Cutter
     first: bytes
     to_skip: int
+    from_folders: dict[str, Any]
     counted: int = 0
 
     @property
@@ -100,7 +101,7 @@ class TextReader:
             position.mark = max(position.mark, mark)
             counters["bytes"], reading.counted = counted + mark[0], mark[0]
             if len(block) > reading.to_skip or not block:
-                await self._send_pieces(cutter.pieces(block[reading.to_skip :]), source)
+                await self._send_pieces(cutter.pieces(block[reading.to_skip :]), reading)
             to_skip = reading.to_skip = max(0, reading.to_skip - len(block))
             if fetched and tail is not None and tail.paused and not block:
                 return
@@ -111,7 +112,7 @@ class TextReader:
                 block, mark = await self._worker.call(_fetch, source)
             block, fetched = block and head.with_line_feeds(block), True
         position.mark = mark
-        await self._send_pieces(cutter.pieces(b"", final=True), source)
+        await self._send_pieces(cutter.pieces(b"", final=True), reading)
 
     def abandon(self, reading: Reading, line: int) -> None:
         """Warn if a followed file that is gone had half a row."""
@@ -144,17 +145,20 @@ class TextReader:
         if position.offset < source.hole + parser.start:
             position.offset = source.hole + parser.start
             position.line = head.data.count(b"\n", 0, parser.start) + 1
-        return Reading(source, head, Cutter(parser), head.data, position.offset - source.hole)
+        to_skip = position.offset - source.hole
+        return Reading(source, head, Cutter(parser), head.data, to_skip, parser.from_folders)
 
-    async def _send_pieces(self, pieces: Iterable[Piece], source: Input) -> None:
-        position, name, charset = self._position, source.name, source.charset
+    async def _send_pieces(self, pieces: Iterable[Piece], reading: Reading) -> None:
+        position, name, charset = self._position, reading.source.name, reading.source.charset
         records: list[Any] = []
         for count, piece in enumerate(pieces, 1):
             if charset.remark is not None:
                 self._feed.warn("stray bytes", charset.remark)
                 charset.remark = None
             if piece.remark is not None:
-                self._feed.warn("new column", f"{name}, line {position.line}, {piece.remark}")
+                self._feed.warn(said := f"{name}, line {position.line}, {piece.remark}", said)
+            for column, value in reading.from_folders.items():
+                self._feed.decoder.fill(piece.records, column, value)
             if piece.fault is not None:
                 await self.send(records)
                 records = []
