@@ -75,6 +75,9 @@ def layout_of(node: Scan, names: Collection[str]) -> Layout:
         raise UnsupportedError(f"Flink reads UTF-8, not {source.encoding}", _REWRITE)
     if source.compressed != (source.paths[0].suffix == ".gz"):
         raise UnsupportedError("Flink tells gzip by a name that ends in .gz", "Rename the file")
+    if not source.is_plain:
+        lacking = "units, totals, the columns of folders, or keys in another letter case"
+        raise UnsupportedError(f"Flink cannot read {lacking}", _REWRITE)
     if source.format == "jsonl":
         return _json_lines(source, fields)
     if source.format in ("csv", "tsv"):
