@@ -139,6 +139,14 @@ class Checkpoints:
     def _migrate(self, checkpoint: format_1.Checkpoint) -> None:
         restoring.check_format_1(checkpoint, self._outline, self._store.path)
         restoring.restore_format_1(checkpoint, self._outline)
+        read = {name for stage in self._sources for name in stage.vertex.output.columns or ()}
+        if gained := read & restoring.gained_in_format_1(checkpoint, self._outline):
+            logger.warning(
+                "The input has columns that the job in %s did not read: %s. They are read from "
+                "now on, and are null in the rows that it holds.",
+                self._store.path,
+                ", ".join(sorted(gained)),
+            )
         for stage in self._sources:
             stage.restore(*self._codec.loads(checkpoint.stages[stage.vertex.number - 1]))
         for queue, position in zip(self._sinks.queues, checkpoint.sinks, strict=False):

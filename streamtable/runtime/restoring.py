@@ -8,9 +8,12 @@ import msgspec
 
 from streamtable.codegen.accumulators import TOTALS
 from streamtable.codegen.progress import Port
+from streamtable.expr.tree import Column
 from streamtable.operators.base import Operator
 from streamtable.operators.tables.base import TableOperator
 from streamtable.plan.base import Time
+from streamtable.plan.flow import Scan
+from streamtable.plan.groups import of_last_row
 from streamtable.runtime.matching import overlap
 from streamtable.runtime.outline import Outline, totals_of
 from streamtable.runtime.upgrades import Carried, Comparison
@@ -18,7 +21,7 @@ from streamtable.state import format_1
 from streamtable.state.codec import Codec
 from streamtable.state.logs import replay
 from streamtable.state.manifest import Chain, Step, Ways
-from streamtable.state.refits import refit_totals
+from streamtable.state.refits import refit_rows, refit_totals
 from streamtable.state.sharing import sharing_the_gil
 from streamtable.state.store import Store
 from streamtable.types.errors import PlanError
@@ -62,6 +65,19 @@ def restore_steps(
     return chains
 
 
+def gained_in_format_1(checkpoint: format_1.Checkpoint, outline: Outline) -> set[str]:
+    """Return the columns that a job has now because Parquet gives those of all files and folders.
+
+    The releases that wrote format 1 gave only those of the first file.
+    """
+    scans = (node for node in outline.nodes if isinstance(node, Scan))
+    later = {name for scan in scans for name in getattr(scan.source, "later_columns", ())}
+    outputs = (item for node in outline.nodes for item in getattr(node, "outputs", {}).items())
+    made = {name for name, term in outputs if term not in (Column(name), of_last_row(name))}
+    stored = {name for names in checkpoint.columns for name in names or ()}
+    return (later | {f"{name}_right" for name in later}) - made - stored
+
+
 def check_format_1(checkpoint: format_1.Checkpoint, outline: Outline, path: str) -> None:
     """Refuse a store of format 1 unless the query is the very one that made it."""
 
@@ -73,7 +89,8 @@ def check_format_1(checkpoint: format_1.Checkpoint, outline: Outline, path: str)
             "another checkpoint= to start afresh."
         )
 
-    steps = zip(format_1.fingerprints(outline.nodes), map(str, outline.nodes), strict=True)
+    gained = gained_in_format_1(checkpoint, outline)
+    steps = zip(format_1.fingerprints(outline.nodes, gained), map(str, outline.nodes), strict=True)
     for (then, was), (now, shown) in zip_longest(
         checkpoint.steps, steps, fillvalue=("", "nothing")
     ):
@@ -83,7 +100,9 @@ def check_format_1(checkpoint: format_1.Checkpoint, outline: Outline, path: str)
             )
     for vertex, before in zip(outline.vertices, checkpoint.columns, strict=True):
         after = None if vertex.output.columns is None else list(vertex.output.columns)
-        if vertex.operator is not None and before != after:
+        if vertex.operator is not None and before != (
+            after and [n for n in after if n not in gained]
+        ):
             raise changed(f"the columns of {vertex.node} were {before} and are now {after}")
     if len(checkpoint.sinks) != sum(bool(use.vertices) for use in outline.uses):
         raise changed("a sink or an on_late has been added or removed")
@@ -91,10 +110,17 @@ def check_format_1(checkpoint: format_1.Checkpoint, outline: Outline, path: str)
 
 def restore_format_1(checkpoint: format_1.Checkpoint, outline: Outline) -> None:
     """Restore each step from a store that `check_format_1` has passed."""
+    gained = gained_in_format_1(checkpoint, outline)
     for (vertex, operator), step in zip(outline.steps, outline.manifest.steps, strict=True):
         refits = {}
+        for name, form in step.forms.items():
+            columns = tuple(column for column in form.columns if column[0] not in gained)
+            lacking = msgspec.structs.replace(form, columns=columns)
+            if lacking != form and (convert := refit_rows(lacking, form).convert):
+                refits[name] = convert
         if step.totals and (totals := totals_of(operator)):
-            old = msgspec.structs.replace(step.totals, lacks_at=None)
+            kept = (one for one in step.totals.aggregates if one.used_by not in gained)
+            old = msgspec.structs.replace(step.totals, aggregates=tuple(kept), lacks_at=None)
             if convert := refit_totals(old, step.totals, totals.empty).convert:
                 refits[TOTALS] = convert
         format_1.restore(vertex.node, operator.state, checkpoint.stages[vertex.number - 1], refits)

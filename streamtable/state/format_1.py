@@ -8,7 +8,7 @@ under their own names, apart from those that are converted here.
 import dataclasses
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date, timedelta, tzinfo
 from decimal import Decimal
 from typing import Any
@@ -73,8 +73,12 @@ class Checkpoint(msgspec.Struct):
     sinks: list[bytes]
 
 
-def fingerprints(nodes: Sequence[Node]) -> list[str]:
-    """Return a digest for each of a plan's nodes, which come after their inputs."""
+def fingerprints(nodes: Sequence[Node], gained: Collection[str] = ()) -> list[str]:
+    """Return a digest for each of a plan's nodes, which come after their inputs.
+
+    Args:
+        gained: Columns that its sources lacked then, and that SQL's `*` now lists.
+    """
     numbers = {node: number for number, node in enumerate(nodes)}
 
     def describe(value: object, own: bool = False) -> str:
@@ -93,9 +97,10 @@ def fingerprints(nodes: Sequence[Node]) -> list[str]:
                 (f, getattr(value, f.name)) for f in dataclasses.fields(value) if f.name not in free
             )
             hints = ("annotation", "declared")
-            return name + describe(
-                {f.name: v for f, v in fields if f.name not in hints and v != f.default}
-            )
+            given = {f.name: v for f, v in fields if f.name not in hints and v != f.default}
+            if "outputs" in given:
+                given["outputs"] = {n: v for n, v in given["outputs"].items() if n not in gained}
+            return name + describe(given)
         if isinstance(value, Mapping):
             return describe(list(value.items()))
         if isinstance(value, set | frozenset):
