@@ -27,7 +27,7 @@ async def run(options: Namespace) -> None:
         raise st.PlanError("--upgrade needs --checkpoint PATH.")
     if options.max_state_rows is not None and options.flink is not None:
         raise st.PlanError("--max-state-rows has no meaning on Flink. Leave it out.")
-    result = _planned(options)
+    result, by_clock = _planned(options)
     if options.flink is not None:
         from streamtable.adapters import flink  # large, and seldom needed
     if options.explain:
@@ -39,8 +39,10 @@ async def run(options: Namespace) -> None:
         if options.output_format:
             raise st.PlanError("--output-format is for a file or a pipe. Add --output PATH.")
         table = (RedrawnTable if result.updating else display.LiveTable)(result.columns)
-    flow = result.into(table or _file_sink(options))
+    flow = result.into(sink := table or _file_sink(options))
     if options.flink is None:
+        if by_clock is not None and options.checkpoint is not None and not options.upgrade:
+            flow = await _as_stored(options.checkpoint, flow, by_clock.into(sink))
         await _run_here(flow, table, options)
     elif options.on_error:
         raise st.PlanError("--on-error has no meaning on Flink. Leave it out.")
@@ -69,13 +71,27 @@ async def _run_here(flow: st.Flow, table: OnScreen | None, options: Namespace) -
         display.sum_up(job.stats())
 
 
+async def _as_stored(store: str, recorded: st.Flow, by_clock: st.Flow) -> st.Flow:
+    """Go on by the clock from a checkpoint that was made before recordings had their own times."""
+
+    async def fits(flow: st.Flow) -> bool:
+        with contextlib.suppress(st.Error):
+            return not (await st.plan_upgrade(store, flow)).needs_upgrade
+        return False
+
+    if await fits(recorded) or not await fits(by_clock):
+        return recorded
+    say("warning: As when the checkpoint was made, the recording's rows arrive now.")
+    return by_clock
+
+
 def _file_sink(options: Namespace) -> st.Sink:
     path = options.output or "-"
     return files.write(path, format=options.output_format or ("jsonl" if path == "-" else None))
 
 
-def _planned(options: Namespace) -> st.Table:
-    """Return the query's result. A recording's rows arrive at their recorded times."""
+def _planned(options: Namespace) -> tuple[st.Table, st.Table | None]:
+    """Return the query's result, and that by the clock if recorded times have taken its place."""
     arguments: dict[str, Any] = {"params": None, "functions": None}
     if options.updating:  # without the flag, a table may have that name
         arguments["updating"] = True
@@ -93,21 +109,21 @@ def _planned(options: Namespace) -> st.Table:
     }
     arguments |= tables
     if not recorded:
-        return st.sql(options.query, **arguments)
+        return st.sql(options.query, **arguments), None
     by_clock = None
     with contextlib.suppress(st.PlanError):
         by_clock = st.sql(options.query, **arguments)
         # A query that reads no time is given none, as that would make its checkpoint another's.
         if not _ARRIVAL_STEP.search(by_clock.explain()):
-            return by_clock
+            return by_clock, None
     arguments |= recorded
     try:
-        return st.sql(options.query, **arguments)
+        return st.sql(options.query, **arguments), by_clock
     except st.PlanError:
         if by_clock is None:
             raise
     say("warning: Beside a live source, a recording's rows arrive now, not at their own times.")
-    return by_clock
+    return by_clock, None
 
 
 def _sources(options: Namespace, taken: list[str]) -> dict[str, str]:

@@ -55,12 +55,14 @@ def gzipped(*members):
     return b"".join(gzip.compress(member, mtime=0) for member in members)
 
 
-def parquet(numbers=range(COUNT)):
+def parquet(numbers=range(COUNT), **added):
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.Table.from_pylist(rows(numbers)), sink, row_group_size=70)
+    table = pa.Table.from_pylist([row | added for row in rows(numbers)])
+    pq.write_table(table, sink, row_group_size=70)
     return sink.getvalue().to_pybytes()
 
 
 def save(files):
     for name, content in files.items():
+        Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())

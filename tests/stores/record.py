@@ -29,6 +29,7 @@ KINDS = {
     "sql": sql_cases.CASES,
     "over": over_cases.CASES,
     "sources": source_cases.CASES,
+    "widened": source_cases.WIDENED,
     "live": live_cases.CASES,
     "rotated": {"log": live_cases.ROTATED},
     "sinks": sink_cases.CASES,
@@ -39,7 +40,7 @@ KINDS = {
     "logs": table_cases.LOGS,
     "service": service_cases.CASES,
 }
-ONLY_IN = {"deploys": 1, "tables": 2, "known-files": 2, "logs": 2, "service": 2}
+ONLY_IN = {"deploys": 1, "widened": 1, "tables": 2, "known-files": 2, "logs": 2, "service": 2}
 
 
 def cases_of(version):

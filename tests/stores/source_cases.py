@@ -70,6 +70,19 @@ def _mixed_glob():
     return dict(zip(("in-1.csv", "in-2.csv", "in-10.csv"), encoded, strict=True))
 
 
+def _in_folders(folder, added):
+    """Three Parquet files. The later ones have the `added` columns too."""
+    numbers = [range(240 * n, 240 * n + 240) for n in range(3)]
+    return lambda: {
+        f"{folder}{n}/in.parquet": made.parquet(each, **(added if n else {}))
+        for n, each in enumerate(numbers)
+    }
+
+
+def _timed(table):
+    return table.event_time("n", unit="s", delay="20s")
+
+
 def _frame():
     return pa.table({"n": range(made.COUNT), "k": list("abc") * (made.COUNT // 3)})
 
@@ -142,4 +155,26 @@ CASES = {
     "own-source": Reading(
         lambda: totals(st.from_source(Pages(), {"n": int, "k": str}, kind="finite"))
     ),
+}
+
+_FRAMED = (
+    "SELECT n, k, SUM(n) OVER (PARTITION BY k ORDER BY n "
+    "ROWS BETWEEN 2 PRECEDING AND CURRENT ROW) AS s FROM t"
+)
+_READERS = {
+    "totals": totals,
+    "whole-rows": lambda t: t.group_by("k").with_columns(s=col("n").sum()).drop("pad"),
+    "held-rows": lambda t: _timed(t.drop("pad")).pipe(
+        lambda t: t.interval_join(t, on="k").between("-3s", "-1s")
+    ),
+    "over": lambda t: st.sql(_FRAMED, t=_timed(t)),
+}
+# The release that wrote these saw only the columns of the first file.
+WIDENED = {
+    f"{kind}-{name}": Reading(lambda query=query: query(files.read("*/in.parquet")), contents, 300)
+    for kind, contents in (
+        ("added", _in_folders("part", {"fee": 7})),
+        ("folders", _in_folders("site=", {})),
+    )
+    for name, query in _READERS.items()
 }

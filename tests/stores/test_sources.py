@@ -1,6 +1,9 @@
+from ast import literal_eval
+
 import pytest
 
 import streamtable as st
+from streamtable.adapters.cli import main
 from tests.stores import live_cases, source_cases
 from tests.stores.archives import STORE
 
@@ -12,6 +15,30 @@ def test_a_finite_source_goes_on_from_its_position(name, unpack):
     assert before + after == st.run_sync(case.run())
     assert before, "this case needs no position"
     assert after, "this case was not stopped in its middle"
+
+
+@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("name", source_cases.WIDENED)
+def test_a_parquet_glob_goes_on_with_the_columns_that_it_has_gained(name, unpack):
+    case, before = source_cases.WIDENED[name], list(map(literal_eval, unpack("widened", name)))
+    after = st.run_sync(case.table().collect(checkpoint=STORE))
+    whole = st.run_sync(case.table())
+    assert [{column: row[column] for column in before[0]} for row in whole] == [
+        {column: row[column] for column in before[0]} for row in before + after
+    ]
+    assert after[-1] == whole[-1]
+
+
+@pytest.mark.parametrize("version", [1])
+def test_a_recording_that_went_by_the_clock_goes_on_so(unpack, capfd):
+    unpack("commands", "recording")
+    query = (
+        "SELECT window_start, COUNT(*) AS n FROM TABLE(TUMBLE(TABLE t, DESCRIPTOR(row_time), "
+        "INTERVAL '5' SECOND)) GROUP BY window_start, window_end"
+    )
+    for _ in ("migrates", "opens format 2"):
+        assert main(["sql", query, "--table", "t=feed.rec", "--checkpoint", STORE]) == 0
+        assert "already run to its end" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("name", live_cases.CASES)
