@@ -38,7 +38,8 @@ def batches(
     with opened(path) as file:
         metadata, stored = file.metadata, {name: _leaves(file.schema, name) for name in columns}
         # Such columns show their size as they are read, which is quicker than a probe.
-        coded = [name for name in columns if _is_coded_text(file, name, *stored[name])]
+        texts = {f.name for f in file.schema_arrow if str(f.type) in ("string", "large_string")}
+        coded = [n for n in columns if n in texts and _is_coded(metadata, *stored[n])]
     with opened(path, metadata=metadata, read_dictionary=coded) as file:
         leaves = {at: leaf for n in columns if n not in coded for at, leaf in stored[n].items()}
         in_96_bits = [
@@ -66,11 +67,9 @@ def _leaves(schema: Any, name: str) -> dict[int, Any]:
     return {at: leaf for at, leaf in enumerate(schema) if f"{leaf.path}.".startswith(f"{name}.")}
 
 
-def _is_coded_text(file: Any, name: str, *leaves: int) -> bool:
-    """Tell whether a column is plain text, nearly all of it stored as numbers in a dictionary."""
-    if str(file.schema_arrow.field(name).type) not in ("string", "large_string"):
-        return False
-    chunks = (file.metadata.row_group(at).column(leaves[0]) for at in range(file.num_row_groups))
+def _is_coded(metadata: Any, *leaves: int) -> bool:
+    """Tell whether nearly all of a column is stored as numbers in a dictionary."""
+    chunks = (metadata.row_group(at).column(leaves[0]) for at in range(metadata.num_row_groups))
     return len(leaves) == 1 and all(
         chunk.total_uncompressed_size < _CODE_BYTES * chunk.num_values
         and chunk.has_dictionary_page

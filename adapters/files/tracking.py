@@ -109,6 +109,14 @@ class Tracker:
                 by_log[each.log].remove(copy)
             elif status is not None:
                 away[each] = status
+                if each.offset and any(
+                    f.is_live and self._holds(each, f) for f in by_log[each.log]
+                ):
+                    message = (
+                        f"{each.log} was replaced by a file that starts as it did. That is read "
+                        "from its top, so rows may repeat. To avoid this, append to the file."
+                    )
+                    seen.warnings.append(("replaced", message))
             else:
                 seen.gone.append(each)
         if truncated := {each.log for each in seen.gone if each.path == each.log}:
@@ -236,7 +244,7 @@ class Tracker:
         self._first = False
 
     def _report(self, gone: Followed, listing: list[Found], seen: Sighting) -> None:
-        if gone.skipped or not (gone.is_behind or gone.path == gone.log):
+        if gone.skipped or not (gone.is_behind or (gone.path == gone.log and not gone.ended)):
             return
         what = "truncated or replaced" if any(f.path == gone.path for f in listing) else "removed"
         rows = "Its rows" if gone.is_behind else "Any rows that it had"

@@ -9,7 +9,8 @@ from streamtable.types.errors import UnfitValueError
 
 _PADDING = " \t\u00a0"
 _PADDED_QUOTE = re.compile('"(?:[ \u00a0]|(?<=[ \u00a0]"))')
-_BLANK_LINES = re.compile(rb"[\r\n]+")
+# Files that are joined end to end keep their byte-order marks, and DOS's mark for the end.
+_BLANK_LINES = re.compile(rb"(?:[\r\n\x1a]++|\xef\xbb\xbf)++")
 
 
 class CsvRow(NamedTuple):
@@ -84,7 +85,7 @@ class CsvReader:
         width = len(self.names)
         try:
             text = self._decode(data).replace("\r\n", "\n").removesuffix("\n")
-            if self._blank_row.search(f"\n{text}\n") or "\r" in text:
+            if self._blank_row.search(f"\n{text}\n") or any(c in text for c in "\r\x1a\ufeff"):
                 return None
             columns = self._quoted_columns(text) if '"' in text else self._columns(text, width)
         except (csv.Error, ValueError):

@@ -22,6 +22,13 @@ ROWS = [
 SHEETS = {
     "capitals": (HEADER.upper() + BODY, ""),
     "title case": (HEADER.title() + BODY, ""),
+    "joined end to end": (
+        "\ufeff"
+        + HEADER
+        + BODY.replace("\n2024-03-14", f"\n\x1a\ufeff{HEADER}2024-03-14")
+        + "\x1a",
+        "",
+    ),
     "fence": (f"```csv\n{HEADER}{BODY}```\n", ""),
     "wide digits": (
         HEADER + BODY.replace("1.5", "\uff11\uff0e\uff15").replace("10", "\uff11\uff10"),

@@ -261,3 +261,22 @@ async def test_a_file_that_may_or_may_not_be_a_rotated_one_is_warned_of(caplog):
     append(LOG, lines(2))
     await run(LOG, 2)
     assert "app.1.log is new, and is not read" in caplog.text
+
+
+@pytest.mark.parametrize("style", ["moved away", "rewritten"])
+async def test_a_file_that_leaves_is_warned_of_only_if_rows_may_repeat(style, tmp_path, caplog):
+    log, rows = tmp_path / "a.log", []
+    log.write_text("one\n")
+    (tmp_path / "old").mkdir()
+    (tmp_path / "new").write_text("one\ntwo\n" if style == "rewritten" else "two\n")
+    async with st.start(files.read(log, follow=True).into(rows.append)):
+        await eventually(lambda: rows)
+        if style == "moved away":
+            log.rename(tmp_path / "old" / "a.log")
+        (tmp_path / "new").replace(log)
+        await eventually(lambda: {"line": "two"} in rows)
+        with log.open("a") as file:
+            file.write("three\n")
+        await eventually(lambda: {"line": "three"} in rows)
+    assert "are lost" not in caplog.text
+    assert ("rows may repeat" in caplog.text) == (style == "rewritten")
