@@ -41,7 +41,8 @@ class CsvParser(Parser):
         self._csv = CsvReader(self.layout.delimiter, names=self.layout.names, decode=head.text)
         # With header=, the user has said where the rows are.
         self._seeks_totals = options.header is None
-        self._has_asides = False
+        self._has_asides = self._has_doubted = False
+        self._of_units: list[str] = []
         self._sampled_lines, columns = self._first_cells()
         self._sampled_columns = columns
         self.places = self._name_columns(columns)
@@ -89,7 +90,7 @@ class CsvParser(Parser):
             (own.get(name, name), field, self.sample.reader(own.get(name, name), field))
             for name, field in fields.items()
         ]
-        self.remarks += [
+        self.remarks += self._of_units + [
             f"Column {name!r} of {self.head.name} is read as a spreadsheet's day numbers, which "
             "count from 1900. If that sheet counts from 1904, save the column as dates."
             for name in fields
@@ -123,15 +124,23 @@ class CsvParser(Parser):
         yield from self._convert(run)
 
     def _no_row(self, line: CsvRow) -> Piece | None:
-        """Return the piece for a line that is bad, or is not data."""
+        """Return the piece for a line that is bad, or may not be data."""
         if is_fence(line.data, self.head):
             return Piece(len(line.data), line.data.count(b"\n"))
         if line.fault is not None:
             return Piece.bad(line.data, line.fault)
-        if self._seeks_totals and asides.are_totals(line.cells, self._sampled_columns):
+        if not (self._seeks_totals and asides.looks_like_totals(line.cells)):
+            return None
+        if asides.are_totals(line.cells, self._sampled_columns):
             remark = self._passing_over("totals", line)
             return Piece(len(line.data), line.data.count(b"\n"), remark=remark)
-        return None
+        [piece] = self._convert([line])
+        if not self._has_doubted:
+            self._has_doubted = True
+            piece.remark = (
+                f"is read as a row: {brief(line.cells)}. If those are totals, filter it out."
+            )
+        return piece
 
     def _passing_over(self, what: str, line: CsvRow) -> str:
         return (
@@ -204,11 +213,11 @@ class CsvParser(Parser):
         at_top = self.options.header is None and body and numbers[0] == self.layout.header + 1
         if at_top and asides.are_units(body[0], body[1:]):
             units = self._passing_over("units", lines[0])
-            self.remarks.append(f"{head.name}, line {numbers.pop(0)}, {units}")
+            self._of_units.append(f"{head.name}, line {numbers.pop(0)}, {units}")
             self.start += len(lines[0].data)
             body = body[1:]
         if has_totals and not (body and asides.are_totals(rows[-1], [*zip(*body, strict=True)])):
-            body, self._seeks_totals = [*body, rows[-1]], False
+            body = [*body, rows[-1]]
         self._has_asides = len(body) < len(rows)
         return numbers, list(zip(*body, strict=True)) or [()] * width
 

@@ -11,6 +11,7 @@ import streamtable as st
 from streamtable.state.store import FORMAT_VERSION
 from tests.stores import (
     archives,
+    command_cases,
     deploy_cases,
     finished_cases,
     live_cases,
@@ -34,13 +35,22 @@ KINDS = {
     "rotated": {"log": live_cases.ROTATED},
     "sinks": sink_cases.CASES,
     "finished": finished_cases.CASES,
+    "commands": command_cases.CASES,
     "deploys": deploy_cases.CASES,
     "tables": table_cases.TABLES,
     "known-files": live_cases.KNOWN_FILES,
     "logs": table_cases.LOGS,
     "service": service_cases.CASES,
 }
-ONLY_IN = {"deploys": 1, "widened": 1, "tables": 2, "known-files": 2, "logs": 2, "service": 2}
+ONLY_IN = {
+    "commands": 1,
+    "deploys": 1,
+    "widened": 1,
+    "tables": 2,
+    "known-files": 2,
+    "logs": 2,
+    "service": 2,
+}
 
 
 def cases_of(version):

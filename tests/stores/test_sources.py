@@ -4,7 +4,7 @@ import pytest
 
 import streamtable as st
 from streamtable.adapters.cli import main
-from tests.stores import live_cases, source_cases
+from tests.stores import command_cases, live_cases, source_cases
 from tests.stores.archives import STORE
 
 
@@ -32,12 +32,8 @@ def test_a_parquet_glob_goes_on_with_the_columns_that_it_has_gained(name, unpack
 @pytest.mark.parametrize("version", [1])
 def test_a_recording_that_went_by_the_clock_goes_on_so(unpack, capfd):
     unpack("commands", "recording")
-    query = (
-        "SELECT window_start, COUNT(*) AS n FROM TABLE(TUMBLE(TABLE t, DESCRIPTOR(row_time), "
-        "INTERVAL '5' SECOND)) GROUP BY window_start, window_end"
-    )
     for _ in ("migrates", "opens format 2"):
-        assert main(["sql", query, "--table", "t=feed.rec", "--checkpoint", STORE]) == 0
+        assert main(command_cases.CASES["recording"].arguments) == 0
         assert "already run to its end" in capfd.readouterr().err
 
 

@@ -84,6 +84,11 @@ def test_totals_are_found_far_below_the_sample(totals, save, caplog):
     assert "line 17002, holds totals" in caplog.text
 
 
+def test_totals_that_do_not_add_up_are_kept_with_a_warning(save, caplog):
+    assert len(run(files.read(save("a.csv", "k,n\na,0.3\nb,0.3\nTotal,0.7\n")))) == 3
+    assert "line 4, is read as a row" in caplog.text
+
+
 def test_day_numbers_are_times_only_where_a_schema_says_so(save, caplog):
     path = save("a.csv", "at,day\n45361.3958333333,45361\n")  # 45292 is 1 January 2024
     assert run(files.read(path)) == [{"at": 45361.3958333333, "day": 45361}]
