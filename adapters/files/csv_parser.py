@@ -196,25 +196,25 @@ class CsvParser(Parser):
         """Return the line numbers of the sampled rows and their cells by column, less asides."""
         head, width = self.head, len(self.layout.names)
         data = head.data[self.start :]
-        numbers, lines = [], []
+        numbers, rows, first = [], [], None
         number = head.data.count(b"\n", 0, self.start) + 1
         for line in self._csv.rows(data[: end_of_lines(data, head.complete)], head.complete):
             if line.cells and not is_fence(line.data, head):
                 numbers.append(number)
-                lines.append(line)
-                if len(lines) * width >= _SAMPLE_CELLS:
+                rows.append(line.cells)
+                first = first or line
+                if len(rows) * width >= _SAMPLE_CELLS:
                     break
             number += line.data.count(b"\n")
-        rows = [line.cells for line in lines]
         if any(map(asides.looks_like_totals, rows[:-1])):
             self._seeks_totals = False  # among the rows, "Total" is a category like any other
         has_totals = self._seeks_totals and rows and asides.looks_like_totals(rows[-1])
         body = rows[:-1] if has_totals else rows
         at_top = self.options.header is None and body and numbers[0] == self.layout.header + 1
-        if at_top and asides.are_units(body[0], body[1:]):
-            units = self._passing_over("units", lines[0])
+        if first and at_top and asides.are_units(body[0], body[1:]):
+            units = self._passing_over("units", first)
             self._of_units.append(f"{head.name}, line {numbers.pop(0)}, {units}")
-            self.start += len(lines[0].data)
+            self.start += len(first.data)
             body = body[1:]
         if has_totals and not (body and asides.are_totals(rows[-1], [*zip(*body, strict=True)])):
             body = [*body, rows[-1]]
