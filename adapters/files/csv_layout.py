@@ -1,5 +1,6 @@
 """Finds a delimited file's delimiter, and its header among whatever is above the rows."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,10 +11,11 @@ from streamtable.adapters.files import dates, numerals
 from streamtable.adapters.files.heads import Head
 from streamtable.adapters.files.options import NULL_VALUES, ReadOptions
 from streamtable.adapters.files.pieces import end_of_lines
-from streamtable.connect import brief
+from streamtable.connect import brief, numbered
 from streamtable.connect.formats import CsvReader
 
 _DELIMITERS = "\t;,|"  # of two that fit equally well, the first is less likely to be by chance
+_FENCE = re.compile(rb"```\w*\s*")
 _ROWS_TO_JUDGE_BY = 200
 _MOST_PREAMBLE_ROWS = 50
 _YEARS = range(1800, 2200)
@@ -74,12 +76,16 @@ def find_layout(head: Head, options: ReadOptions, continues: Layout | None = Non
     if not rows:
         return Layout(delimiter, 0, (), 0)
     if options.header == 0:
-        numbered = (f"column_{at + 1}" for at in range(len(rows[0].cells)))
-        return Layout(delimiter, 0, tuple(options.schema or numbered), 0)
+        return Layout(delimiter, 0, tuple(options.schema or numbered(rows[0].cells)), 0)
     if continues is not None and not any(_shares(row, continues.names) for row in rows):
         return Layout(continues.delimiter, 0, continues.names, 0)
     header = rows[0] if options.header else _find_header(rows, head.name, options)
     return Layout(delimiter, header.line, tuple(name.strip() for name in header.cells), header.end)
+
+
+def is_fence(line: bytes, head: Head) -> bool:
+    """Tell whether a line opens or closes the Markdown fence that a pasted file came with."""
+    return head.data.startswith(b"```") and _FENCE.fullmatch(line) is not None
 
 
 def _rows(data: bytes, delimiter: str, head: Head, options: ReadOptions) -> list[_Row]:
@@ -89,7 +95,7 @@ def _rows(data: bytes, delimiter: str, head: Head, options: ReadOptions) -> list
     lines = CsvReader(delimiter, decode=head.text).rows(data[end:])
     for text, cells, _ in islice(lines, _ROWS_TO_JUDGE_BY):
         end += len(text)
-        if cells:
+        if cells and not is_fence(text, head):
             rows.append(_Row(cells, line, end, after_blank))
         line, after_blank = line + text.count(b"\n"), not cells
     return rows

@@ -21,7 +21,10 @@ UNITS = {"s": SECOND, "ms": MILLISECOND, "us": MICROSECOND, "ns": 1}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ONE_MICROSECOND = timedelta(microseconds=1)
 _SMALLEST_INFERRED = 10**8 * SECOND  # March 1973; below it the units cannot be told apart
-_SPREADSHEET_HINT = "; if it is a spreadsheet's day number, format that column as dates there"
+_SPREADSHEET_HINT = (
+    "; if it is a spreadsheet's day number, format that column as dates there, or make it a "
+    "datetime in schema="
+)
 _NUMBER = re.compile(r"[+-]?[0-9]{1,30}(\.[0-9]{0,30})?([eE][+-]?[0-9]{1,2})?")
 _DAY_OR_MONTH_FIRST = re.compile(r"[0-9]{1,2}[/.-][0-9]{1,2}[/.-][0-9]{2,4}")
 _LONGEST_DATE = len("2024-01-31")
