@@ -136,6 +136,10 @@ class Sample:
         values = self._values(name)[:_CELLS_TO_JUDGE_BY]
         return values[0] if values and all(map(numerals.has_unit, values)) else None
 
+    def rounded(self, name: str) -> str | None:
+        """Return the first value of a column that has more digits than a float keeps."""
+        return next(filter(numerals.is_finer_than_a_float, self._cells.get(name, ())), None)
+
     def odd_one_out(self, name: str) -> tuple[int, str] | None:
         """Return the row that keeps a text column from having another type, and which."""
         values = self._values(name)

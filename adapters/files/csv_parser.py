@@ -96,6 +96,14 @@ class CsvParser(Parser):
             for name in fields
             if self.sample.has_serials(name)
         ]
+        self.remarks += [
+            f"Column {name!r} of {self.head.name} is read as floats, which round {brief(cell)}. "
+            "To keep all digits, make it a Decimal in schema=."
+            for name, field, _ in self._readers
+            if field.type is float
+            and not self.options.schema
+            and (cell := self.sample.rounded(name))
+        ]
         if self.places:
             inferred = None if self.options.schema else schema
             names = [meant.get(name, name) for name in (*self.places, *self.from_folders)]

@@ -25,6 +25,8 @@ _TO_PLAIN = {
 # Leading zeros, a telephone number, more digits than Python will convert, or a hash such as 12e456.
 _CODE = re.compile(r"-?0[0-9]|\+[0-9]{7,}$|.{4000}|[0-9]+[eE](?:309|3[1-9][0-9]|[4-9][0-9]{2})$")
 _LONG_WHOLE = re.compile(r"([-+]?[0-9]{16,300})(?:\.0*)?")
+_WITH_FRACTION = re.compile(r"[^eE]*[.,]0*[1-9][0-9]*")
+_DIGITS_OF_A_FLOAT = 17
 # From here on, a float stands for more than one integer.
 EXACT_BELOW = 2**53
 # East Asian keyboards type each ASCII character in a second, wide form.
@@ -35,6 +37,13 @@ _WITH_UNIT = re.compile(r"[-+]?[$€£¥₹] ?[-+]?[\d.,]+|[-+]?[\d.,]+ ?[^\d.,]
 def is_number(cell: str) -> bool:
     """Tell whether a cell is a number with either mark, and is not a code such as 01234."""
     return not is_code(cell) and any(pattern.fullmatch(cell) for pattern in _WITH_MARK.values())
+
+
+def is_finer_than_a_float(cell: str) -> bool:
+    """Tell whether a number has a fraction, and more digits than any float is written with."""
+    if len(cell) <= _DIGITS_OF_A_FLOAT or not _WITH_FRACTION.fullmatch(cell):
+        return False
+    return len("".join(filter(str.isdigit, cell)).strip("0")) > _DIGITS_OF_A_FLOAT
 
 
 def has_unit(cell: str) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 
 from streamtable.types.errors import brief
 
-_NUMERAL = re.compile(r"([+-]?)([0-9]+)(?:\.[0-9]*)?([eE][+-]?[0-9]+)?")
+_NUMERAL = re.compile(r"([+-]?)(?=\.?[0-9])([0-9]*)(?:\.[0-9]*)?([eE][+-]?[0-9]+)?")
 PATIENCE = 100  # so many rows with nothing to suspect end the looking
 
 
@@ -21,7 +21,7 @@ class Use(enum.Enum):
 
     ORDER = "orders them letter by letter, which is no way to compare {} with {}"
     MATCH = "compares them with numbers, which never equal text"
-    ADD = "joins them end to end, as it does {}"
+    ADD = "joins them end to end, as it does {} (concat_ws does so with no warning)"
 
 
 def is_numeral(value: object) -> bool:
@@ -66,7 +66,8 @@ class Meeting:
                 f"{self._what} has numbers that are text, and {does}. Convert them with "
                 ".cast(float) or .cast(int), or give their source a schema= that says so."
             )
-        return self.use is Use.ORDER and bool(numerals)
+        is_blank = all(type(value) is str and not value for value in values)
+        return is_blank or (self.use is Use.ORDER and bool(numerals))
 
 
 class Watch:

@@ -53,7 +53,14 @@ async def test_text_whose_order_is_right_is_not_warned_of(query, values, caplog)
 
 
 @pytest.mark.parametrize(
-    "values", [["99.5"] * 500 + ["100.5"], ["n/a", "9", "10"], ["-1", "-2"], ["1e3", "2.0"]]
+    "values",
+    [
+        ["99.5"] * 500 + ["100.5"],
+        ["n/a", "9", "10"],
+        [""] * 200 + [".5", "0.25"],
+        ["-1", "-2"],
+        ["1e3", "2.0"],
+    ],
 )
 async def test_the_warning_comes_once_and_whenever_the_order_goes_wrong(values, caplog):
     await table(values * 2).select(v.max()).collect(batch_size=3)

@@ -162,3 +162,19 @@ async def test_a_success_after_a_kill_leaves_only_its_own_file(save):
     kill(run_until_killed("killed"))
     await st.from_rows([{"v": 1}]).into(files.write("a"))
     assert listing() == {"a": '{"v":1}\n'}
+
+
+@pytest.mark.parametrize(
+    ("cell", "schema", "warns"),
+    [
+        ("12345678901234.123456789012345678", None, True),
+        ("12345678901234.123456789012345678", {"v": float}, False),
+        ("0.30000000000000004", None, False),
+        ("1.500000000000000000000", None, False),
+        ("1.100000000000000089e+00", None, False),
+    ],
+)
+async def test_a_fraction_that_a_float_rounds_is_warned_of(cell, schema, warns, tmp_path, caplog):
+    (path := tmp_path / "amounts.csv").write_text(f"k,v\na,1.5\nb,{cell}\n")
+    assert [row["v"] for row in await files.read(path, schema=schema)] == [1.5, float(cell)]
+    assert ("Decimal in schema=" in caplog.text) == warns
