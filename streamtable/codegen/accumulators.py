@@ -15,12 +15,13 @@ from streamtable.codegen.type_checks import TypeChecks
 from streamtable.expr import tree
 from streamtable.expr.bags import Bag
 from streamtable.expr.code import Code, tuple_of
-from streamtable.expr.compiler import Value
 from streamtable.expr.folds import Fold, for_input
 from streamtable.expr.journal import new_log
 from streamtable.expr.multisets import undo
 from streamtable.expr.signatures import ORDERED
 from streamtable.expr.text_numbers import Use
+from streamtable.expr.values import Value
+from streamtable.expr.watching import write_watch
 from streamtable.plan.groups import Aggregating
 from streamtable.state.contents import formed
 from streamtable.state.slider import Accumulator
@@ -218,7 +219,7 @@ class Accumulators:
             )
             values.append(row.compiler.store(checked))
         if fold.mixes is operator.lt:
-            row.compiler.watch(Use.ORDER, str(term), values[-1:])
+            write_watch(row.code, Use.ORDER, str(term), values[-1:])
         present = [] if fold.sees_nulls else [test for value in values for test in value.present]
         if fold.check is not None:
             self.code.add(self._fill(term, fold.check, x=values[0].code))

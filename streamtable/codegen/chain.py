@@ -12,8 +12,8 @@ from streamtable.codegen.scope import Layout, Scope
 from streamtable.codegen.type_checks import TypeChecks
 from streamtable.expr import tree
 from streamtable.expr.code import Code
-from streamtable.expr.compiler import Value
 from streamtable.expr.inlining import write_unambiguous
+from streamtable.expr.values import Value
 from streamtable.plan import steps, tables
 from streamtable.plan.grid import Grid
 from streamtable.state.pauses import PAUSE_ROWS

@@ -8,10 +8,11 @@ from streamtable.codegen.scope import Scope
 from streamtable.codegen.type_checks import Operation, TypeChecks
 from streamtable.expr import tree
 from streamtable.expr.code import tuple_of
-from streamtable.expr.compiler import Value
 from streamtable.expr.ordering import any_order, ascending, descending
 from streamtable.expr.signatures import ORDERED
 from streamtable.expr.text_numbers import Use
+from streamtable.expr.values import Value
+from streamtable.expr.watching import write_watch
 from streamtable.plan.base import Node
 from streamtable.plan.tables import Ordering
 
@@ -55,7 +56,7 @@ def _write_value(
 ) -> tuple[Value, str]:
     """Return a value to sort by, and a variable that says whether it is neither null nor NaN."""
     value = row.compiler.store(row.compiler.checked(term, ORDERED, "ordering"))
-    row.compiler.watch(Use.ORDER, f"Ordering by {term}", [value])
+    write_watch(row.code, Use.ORDER, f"Ordering by {term}", [value])
     with types.checking([(value, less, f"ordering by {term}")]):
         not_nan = [] if value.type in (int, str) else [f"{value.code} == {value.code}"]
     return value, row.code.assign(" and ".join([*value.present, *not_nan]) or "True")

@@ -10,7 +10,8 @@ from typing import Any
 from streamtable.expr import tree
 from streamtable.expr.checking import Columns
 from streamtable.expr.code import Code, tuple_of
-from streamtable.expr.compiler import NULL, Compiler, Value
+from streamtable.expr.compiler import Compiler
+from streamtable.expr.values import NULL, Value
 from streamtable.plan.grid import Grid
 from streamtable.types.records import attribute
 from streamtable.types.schema import Row

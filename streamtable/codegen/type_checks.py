@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any, TypeAlias
 
 from streamtable.expr.code import Code
-from streamtable.expr.compiler import Value
 from streamtable.expr.journal import Journal
+from streamtable.expr.values import Value
 from streamtable.state.containers import Container
 from streamtable.types.errors import UnfitValueError, brief
 

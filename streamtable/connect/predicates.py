@@ -6,9 +6,10 @@ from typing import Any
 from streamtable.expr import tree
 from streamtable.expr.checking import Checker
 from streamtable.expr.code import Code
-from streamtable.expr.compiler import Compiler, Value
+from streamtable.expr.compiler import Compiler
 from streamtable.expr.expression import Expr, to_term
 from streamtable.expr.signatures import CONDITION
+from streamtable.expr.values import Value
 from streamtable.types.errors import PlanError, brief
 from streamtable.types.records import Decoder, attribute
 from streamtable.types.schema import Field, Schema, types_of

@@ -1,15 +1,13 @@
 """Turns an expression tree into the statements that one would write by hand."""
 
-import builtins
 import functools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from itertools import accumulate
-from types import NoneType
 from typing import TypeVar
 
 from streamtable.expr import tree
@@ -18,7 +16,8 @@ from streamtable.expr.inlining import template_for, write_unambiguous
 from streamtable.expr.operations import IS_NULL, ITEM, NOT
 from streamtable.expr.signatures import ANY, CONDITION, Takes, result_type
 from streamtable.expr.simplify import simplified
-from streamtable.expr.text_numbers import Use, Watch, is_number, is_numeral
+from streamtable.expr.values import NULL, Value
+from streamtable.expr.watching import write_watch_of_call
 from streamtable.types.schema import column_type, common_type
 from streamtable.types.snapshots import PLAIN, result_of
 
@@ -27,43 +26,6 @@ _LONGEST_INLINE = 100
 _MOST_ELIFS = 50  # Python's compiler recurses for each
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Value:
-    """A Python expression, which may be evaluated only if no name in `nulls` is None.
-
-    Otherwise the value is null. Putting off that test lets `a * b + c` make it only once.
-    """
-
-    code: str
-    type: type = object
-    nulls: tuple[str, ...] = ()
-
-    @classmethod
-    def nullable(cls, name: str, kind: builtins.type = object) -> "Value":
-        """Refer to a variable that may hold None."""
-        return cls(name, kind, (name,))
-
-    @property
-    def missing(self) -> str:
-        """A test for null; empty if it never is."""
-        return " or ".join(f"{name} is None" for name in self.nulls)
-
-    @property
-    def present(self) -> list[str]:
-        """The tests that all pass if it is not null."""
-        return [f"{name} is not None" for name in self.nulls]
-
-    @property
-    def or_none(self) -> str:
-        """An expression that is always safe to evaluate."""
-        if self.nulls in ((), (self.code,)):
-            return self.code
-        return f"(None if {self.missing} else {self.code})"
-
-
-NULL = Value.nullable("None", NoneType)
 
 
 class Compiler:
@@ -128,21 +90,6 @@ class Compiler:
     def checked(self, term: tree.Term, takes: Takes, function: str) -> Value:
         """Compile an argument of `function`, with a test of its type if that is in doubt."""
         return self._check(self.value(term), term, takes, function)
-
-    def watch(
-        self, use: Use, what: str, values: list[Value], constants: Sequence[object] = ()
-    ) -> None:
-        """Write the looking for numbers that are text, if these values may be such."""
-        kinds = {value.type for value in values} | set(map(type, constants))
-        unlike = object in kinds or (str in kinds and any(map(is_number, kinds)))
-        if not values or not (unlike if use is Use.MATCH else kinds <= {str, object}):
-            return
-        watch = Watch(self._code.meeting(use, what))
-        if constants:
-            watch.meeting.note(tuple(constants))
-        name = self._code.bind(watch, "watch")
-        test = " and ".join([f"{name}.open", *(test for v in values for test in v.present)])
-        self._code.add(f"if {test}: {name}.see({', '.join(value.code for value in values)})")
 
     @contextmanager
     def branch(self, header: str) -> Iterator[None]:
@@ -242,7 +189,7 @@ class Compiler:
             kind = object
         self._code.calls_user_code |= not function.pure
         if function.use is not None:
-            self._watch_call(function.use, call, args)
+            write_watch_of_call(self._code, function.use, call, args)
         template = template_for(function, [arg.type for arg in args], self._code)
         args = [
             self.store(arg)
@@ -269,22 +216,6 @@ class Compiler:
         if function is ITEM or not function.pure:
             write_unambiguous(self._code, value.code)
         return value
-
-    def _watch_call(self, use: Use, call: tree.Call, args: list[Value]) -> None:
-        """Watch the arguments that are of the first one's sort, unless a constant is no number."""
-        takes, values, constants = call.function.argument, [], []
-        for at, (term, value) in enumerate(zip(call.args, args, strict=True)):
-            if takes(at) is not takes(0):
-                continue
-            if not isinstance(term, tree.Literal):
-                values.append(value)
-                continue
-            choices = term.value if isinstance(term.value, frozenset) else [term.value]
-            numeric = [one for one in choices if is_numeral(one) or is_number(type(one))]
-            if use is Use.ADD or not numeric:
-                return
-            constants += numeric
-        self.watch(use, str(call), values, constants)
 
     def _test(self, term: tree.Term) -> str:
         if not isinstance(term, tree.Logic) or term in self._repeated:

@@ -9,7 +9,7 @@ from streamtable.codegen.kernel import PAUSE, guarded, kernel
 from streamtable.codegen.progress import Port
 from streamtable.codegen.scope import Layout, Scope, key_variables
 from streamtable.expr import tree
-from streamtable.expr.compiler import Value
+from streamtable.expr.values import Value
 from streamtable.operators.base import Operator
 from streamtable.plan.groups import Aggregating, Running
 from streamtable.types.timestamps import START

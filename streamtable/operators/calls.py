@@ -3,8 +3,8 @@
 from streamtable.codegen.kernel import write_out
 from streamtable.codegen.scope import Layout, Scope
 from streamtable.expr.code import tuple_of
-from streamtable.expr.compiler import Value
 from streamtable.expr.inlining import write_unambiguous
+from streamtable.expr.values import Value
 from streamtable.operators.base import Operator
 from streamtable.plan import flow
 

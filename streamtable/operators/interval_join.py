@@ -8,7 +8,7 @@ from typing import Any
 
 from streamtable.codegen.kernel import PAUSE, kernel
 from streamtable.codegen.scope import Scope
-from streamtable.expr.compiler import Value
+from streamtable.expr.values import Value
 from streamtable.operators.pairs import Joiner, in_order
 from streamtable.plan import joins
 from streamtable.plan.joins import LEFT, RIGHT

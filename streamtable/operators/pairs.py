@@ -8,8 +8,9 @@ from streamtable.codegen.kernel import guarded, write_pass_unless
 from streamtable.codegen.scope import Layout, Scope
 from streamtable.expr.checking import Checker
 from streamtable.expr.code import Code
-from streamtable.expr.compiler import Value
 from streamtable.expr.text_numbers import Use, is_number
+from streamtable.expr.values import Value
+from streamtable.expr.watching import write_watch
 from streamtable.operators.base import Operator
 from streamtable.plan.joins import LEFT, RIGHT, Join, Pairing
 
@@ -40,7 +41,7 @@ def write_join_key(
         kind = Checker(pairing.sides[1 - side]).type_of(terms[1 - side])
         theirs = their_key[at : at + 1] or (["0"] if kind is str else [0] * is_number(kind))
         ours = [row.compiler.stored(terms[side])]
-        row.compiler.watch(Use.MATCH, f"The join on {terms[LEFT]}", ours, theirs)
+        write_watch(row.code, Use.MATCH, f"The join on {terms[LEFT]}", ours, theirs)
     return row.key(terms[side] for terms in pairing.keys)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from streamtable.codegen.kernel import PAUSE, kernel
 from streamtable.codegen.ordering import write_order
 from streamtable.codegen.scope import Scope
-from streamtable.expr.compiler import Value
 from streamtable.expr.ordering import any_order
+from streamtable.expr.values import Value
 from streamtable.operators.base import Operator
 from streamtable.plan import groups
 from streamtable.state.contents import UNCOUNTED, by_key, many, parts

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 from streamtable.codegen.kernel import PAUSE, kernel
 from streamtable.codegen.scope import Scope
-from streamtable.expr.compiler import Value
+from streamtable.expr.values import Value
 from streamtable.operators.tables.reader import Reader
 from streamtable.plan import readers
 from streamtable.state.changes import Pairs, net_changes

@@ -9,8 +9,8 @@ from streamtable.codegen.chain import Chain
 from streamtable.codegen.kernel import PAUSE, kernel
 from streamtable.codegen.ordering import write_place
 from streamtable.codegen.scope import Scope
-from streamtable.expr.compiler import Value
 from streamtable.expr.ordering import any_order
+from streamtable.expr.values import Value
 from streamtable.operators.base import Operator
 from streamtable.operators.tables.base import RowKeeper, TableOperator
 from streamtable.plan import tables
