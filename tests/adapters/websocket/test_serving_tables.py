@@ -87,14 +87,14 @@ async def test_after_a_restart_a_client_gets_the_rows_of_the_checkpoint(tmp_path
 
 
 async def test_the_end_waits_for_a_client_that_reads_on_but_not_for_others(monkeypatch, caplog):
-    monkeypatch.setattr(serving, "FAREWELL_SECONDS", 0.5)
+    monkeypatch.setattr(serving, "FAREWELL_SECONDS", 1.5)
     inbox, keys = st.inbox(), []
     async with served(current(inbox)) as (job, url), connect(url) as slow, connect(url) as stuck:
         await send(job, inbox, *((k, 1) for k in range(300)), padding=PADDING)
         inbox.close()
         async for text in slow:
             keys.append(json.loads(text)["k"])
-            await asyncio.sleep(0.003)  # so that it takes longer than the farewell
+            await asyncio.sleep(0.006)  # so that it takes longer than the farewell
         async with connect(url) as late:
             await late.wait_closed()
         await job
