@@ -82,7 +82,11 @@ class Scope:
 
     def key(self, terms: Iterable[tree.Term]) -> Value:
         """Compute a dict key: the only term's value, or a tuple. It is null if any part is."""
-        parts = [self._one_nan(self.compiler.stored(term)) for term in terms]
+        return self.key_of(map(self.compiler.stored, terms))
+
+    def key_of(self, values: Iterable[Value]) -> Value:
+        """As `key`, for values that are in variables already."""
+        parts = list(map(self._one_nan, values))
         if len(parts) <= 1:
             return parts[0] if parts else Value("()", tuple)
         nulls = tuple(name for part in parts for name in part.nulls)

@@ -37,12 +37,12 @@ def write_join_key(
     Args:
         their_key: The parts of one that the other side is known to have.
     """
+    ours = [row.compiler.stored(terms[side]) for terms in pairing.keys]
     for at, terms in enumerate(pairing.keys):
         kind = Checker(pairing.sides[1 - side]).type_of(terms[1 - side])
         theirs = their_key[at : at + 1] or (["0"] if kind is str else [0] * is_number(kind))
-        ours = [row.compiler.stored(terms[side])]
-        write_watch(row.code, Use.MATCH, f"The join on {terms[LEFT]}", ours, theirs)
-    return row.key(terms[side] for terms in pairing.keys)
+        write_watch(row.code, Use.MATCH, f"The join on {terms[LEFT]}", [ours[at]], theirs)
+    return row.key_of(ours)
 
 
 def in_order(

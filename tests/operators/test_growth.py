@@ -140,3 +140,16 @@ async def test_many_keys_at_one_instant_of_a_rolling_window_let_other_tasks_run(
     rolling = rows.event_time("t", unit="s").group_by("v").rolling("1m").select(x=Merged()(v))
     assert await most_in_a_turn(rolling.where(col("x") < 0)) < 2500
     assert Tried.times >= 5000
+
+
+@pytest.mark.parametrize(
+    "bounded",
+    [lambda join: join.time_window("1d"), lambda join: join.unbounded()],
+    ids=["window", "unbounded"],
+)
+async def test_a_function_in_a_join_key_is_called_once_for_each_row(bounded):
+    calls = []
+    key = st.udf(lambda value: calls.append(value) or value)(v)
+    join = numbers([1, 2, 3]).join(numbers([2])).where(key == col("v_right"))
+    assert await bounded(join).select("v") == [{"v": 2}]
+    assert calls == [1, 2, 3]
