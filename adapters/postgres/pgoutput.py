@@ -13,6 +13,8 @@ _NEW, _TEXT, _NULL = b"Ntn"
 # Offsets in a message, which has 25 bytes of the replication protocol's before pgoutput's.
 _KIND, _OID, _FIRST_TUPLE, _END_LSN, _KEEPALIVE_LSN, _REPLY_WANTED = 25, 26, 30, 35, 1, 17
 _TUPLE_HEAD = 3  # its kind, and its number of columns
+# What a value of under 256 bytes starts with, before its length. No text has a zero byte in it.
+_SHORT_TEXT = b"t\0\0\0"
 
 _int16, _int32, _int64 = (struct.Struct(form).unpack_from for form in (">H", ">I", ">Q"))
 
@@ -22,7 +24,6 @@ class Transactions:
 
     Attributes:
         steps: The finished transactions, for the caller to take.
-        lsn: Where to resume after those.
         faults: The values that were unfit, for the caller to take.
         reply_wanted: The server has asked for a sign of life.
         described: It has described a table, as it does before the first change after ALTER TABLE.
@@ -31,16 +32,22 @@ class Transactions:
     def __init__(self, tables: list[Followed], step: Callable[..., Any], lsn: int) -> None:
         self.steps: list[Any] = []
         self.faults: list[Fault] = []
-        self.lsn, self.reply_wanted, self.described = lsn, False, False
+        self.reply_wanted = self.described = False
         self._tables, self._step = tables, step
         self._places = {oid: at for at, table in enumerate(tables) for oid in table.found.oids}
         self._relations: dict[int, _Relation | None] = {}
         self._edits: list[list[Any]] = [[] for _ in tables]
         self._begun = False
+        self._lsn, self._last_commit = lsn, b""
+
+    @property
+    def lsn(self) -> int:
+        """Where to resume after the finished transactions."""
+        return max(self._lsn, _int64(self._last_commit, _END_LSN)[0] if self._last_commit else 0)
 
     def read(self, messages: Iterator[bytes]) -> bool:
         """Take messages until they end or there are `faults`, and tell whether any are left."""
-        relations, edits = self._relations, self._edits
+        relations, edits, step, steps = self._relations, self._edits, self._step, self.steps
         for data in messages:
             kind = _KEEPALIVE if data[0] == _KEEPALIVE else data[_KIND]
             if kind == _INSERT or kind == _UPDATE or kind == _DELETE:  # noqa: SIM109 - it is faster
@@ -59,14 +66,14 @@ class Transactions:
             elif kind == _BEGIN:
                 self._begun = True
             elif kind == _COMMIT:
-                self._begun, self.lsn = False, _int64(data, _END_LSN)[0]
+                self._begun, self._last_commit = False, data
                 if any(edits):
-                    self.steps.append(self._step(*edits))
-                    edits = self._edits = [[] for _ in edits]
+                    steps.append(step(*edits))
+                    edits = self._edits = [[]] if len(edits) == 1 else [[] for _ in edits]
             elif kind == _KEEPALIVE:
                 self.reply_wanted |= bool(data[_REPLY_WANTED])
                 if not self._begun:  # so the position moves on while only other tables change
-                    self.lsn = max(self.lsn, _int64(data, _KEEPALIVE_LSN)[0])
+                    self._lsn = max(self._lsn, _int64(data, _KEEPALIVE_LSN)[0])
             elif kind == _RELATION:
                 self._learn(data)
             elif kind == _TRUNCATE:
@@ -146,8 +153,14 @@ class _Relation:
 
 def _row_reader(names: list[str], parsers: dict[str, Parse]) -> Callable[[bytes], tuple[Any, ...]]:
     """Write the loop over a tuple's columns out flat. Only numbers go into the code."""
-    scope: dict[str, Any] = {"int32": _int32}
-    lines = ["def whole_row(data):", f" at = {_FIRST_TUPLE + _TUPLE_HEAD}"]
+    scope: dict[str, Any] = {"int32": _int32, "short": _SHORT_TEXT}
+    start, read = _FIRST_TUPLE + _TUPLE_HEAD, list(map(names.index, parsers))
+    lines = [
+        "def whole_row(data):",
+        f" if len(cells := data[{start}:].split(short)) == {len(names) + 1}:",
+        "  return " + "".join(f"parse{n}(cells[{n + 1}][1:]), " for n in read),
+        f" at = {start}",
+    ]
     for n, name in enumerate(names):
         if name in parsers:
             scope[f"parse{n}"] = parsers[name]
@@ -160,7 +173,7 @@ def _row_reader(names: list[str], parsers: dict[str, Parse]) -> Callable[[bytes]
             ]
         else:
             lines.append(f" at += 5 + int32(data, at + 1)[0] if data[at] == {_TEXT} else 1")
-    lines.append(" return " + "".join(f"value{names.index(name)}, " for name in parsers))
+    lines.append(" return " + "".join(f"value{n}, " for n in read))
     exec("\n".join(lines), scope)
     reader: Callable[[bytes], tuple[Any, ...]] = scope["whole_row"]
     return reader

@@ -89,7 +89,7 @@ class Stream:
         while room > 0 and misses < 3:
             size, data = get(1)
             if size > 0:
-                messages.append(bytes(data))
+                messages.append(data.tobytes())
                 room -= size
                 misses = 0
             elif size == 0:

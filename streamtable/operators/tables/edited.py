@@ -38,7 +38,16 @@ class Edited(RowKeeper[tables.Edited]):
         self.logs: list[list[Change]] = []
 
     def write_row(self, side: int, row: Scope) -> None:
-        self.code.add(f"yield from self.edit({row.column(self.node.column).code} or ())")
+        code = self.code
+        code.prologue("pending, data, logs = self.rows.pending, self.rows.data, self.logs")
+        code.add(f"edits = {row.column(self.node.column).code} or ()")
+        with code.block("if len(edits) != 1 or type(edit := edits[0]) is not tuple"):
+            code.add("yield from self.edit(edits)\ncontinue")
+        # Most transactions put one row, and so have nothing to gather or to pause for.
+        self._write_new_row()
+        with code.block("if logs"):
+            self._write_logging()
+        code.add("pending[id] = new")
 
     def write_helpers(self) -> None:
         node, code = self.node, self.code
@@ -46,10 +55,12 @@ class Edited(RowKeeper[tables.Edited]):
             with code.block("if type(edit) is not tuple"):
                 code.add("edit = yield from self.as_row(edit)")
                 code.add("if edit is None: continue")
-            row = Layout(node.columns).unpack(code, "edit")
-            key = row.key(node.key or ()).code
-            rows = code.hoist("self.fresh", "rows")
-            code.add(f"{rows}[{key}] = {self.output.pack(replace(row, id=key))}")
+            self._write_new_row()
+            code.add(f"{code.hoist('self.fresh', 'fresh')}[id] = new")
+        with code.function("log(fresh, pending, data, logs)"):
+            with code.block("for id, new in fresh"):
+                self._write_logging()
+            code.add("pending.update(fresh)")
         with code.function("id_of(key)"):
             parts = Layout({name: node.columns[name] for name in node.key_columns})
             code.add(f"return {parts.unpack(code, 'key').key(node.key or ()).code}")
@@ -65,11 +76,12 @@ class Edited(RowKeeper[tables.Edited]):
                 yield
         if not self.logs:
             return
+        log, *into = self.functions["log"], self.rows.pending, self.rows.data, self.logs
         if len(self.fresh) < PAUSE_ROWS:
-            self._log(self.fresh)
+            log(self.fresh.items(), *into)
         else:
             for part in in_parts(self.fresh.items()):
-                self._log(dict(part))
+                log(part, *into)
                 yield
 
     def as_row(self, edit: object) -> Any:
@@ -103,19 +115,23 @@ class Edited(RowKeeper[tables.Edited]):
         self.fresh = {}
         return self.give(self.rows)
 
-    def _log(self, fresh: dict[Any, Any]) -> None:
-        pending, data, changes = self.rows.pending, self.rows.data, []
-        for id, new in fresh.items():
-            if (old := pending[id] if id in pending else data.get(id)) is None:
-                if new is not None:
-                    changes.append(("insert", new))
-            elif new is None:
-                changes.append(("delete", old))
-            elif not same_values(old, new):
-                changes.append(("update", new))
-        pending.update(fresh)
-        for log in self.logs:
-            log += changes
+    def _write_new_row(self) -> None:
+        """Write the making of `id` and `new` from a tuple in `edit`."""
+        row = Layout(self.node.columns).unpack(self.code, "edit")
+        self.code.add(f"id = {row.key(self.node.key or ()).code}")
+        self.code.add(f"new = {self.output.pack(replace(row, id='id'))}")
+
+    def _write_logging(self) -> None:
+        """Write the logging of the change, if any, that `new` makes to the row with `id`."""
+        same = self.code.bind(same_values, "same_values")
+        self.code.add(
+            "old = pending[id] if id in pending else data.get(id)\n"
+            "if old is None: change = new and ('insert', new)\n"
+            "elif new is None: change = 'delete', old\n"
+            f"else: change = not {same}(old, new) and ('update', new)"
+        )
+        with self.code.block("if change"):
+            self.code.add("for changes in logs: changes.append(change)")
 
 
 class LoggedChanges(Changes):

@@ -1,4 +1,5 @@
 import enum
+import itertools
 import math
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone
@@ -134,6 +135,18 @@ async def test_a_schema_narrows_orders_and_converts_the_columns(database, tmp_pa
         assert repr(tuple(mirror.view[1].values())) == repr((2.5, 1, *rest))
         database.run("UPDATE items SET price = 4")
         await mirror.shows((4.0, 1, *rest))
+
+
+async def test_text_of_any_length_keeps_to_its_column_in_the_log(database):
+    database.run("CREATE TABLE items (id int PRIMARY KEY, a text, b text)")
+    # The log marks text with a t, whose code is 116, and then gives its length in four bytes.
+    texts = [None, "n", *("t" * length for length in (0, 1, 116, 255, 256, 116 * 256))]
+    rows = [(id, *pair) for id, pair in enumerate(itertools.product(texts, repeat=2))]
+    async with mirrored(database) as mirror:
+        with database.connect() as connection:
+            for row in rows:
+                connection.execute("INSERT INTO items VALUES (%s, %s, %s)", row)
+        await mirror.shows(*rows)
 
 
 async def test_a_value_that_python_lacks_is_a_bad_row_and_null_if_skipped(database):
