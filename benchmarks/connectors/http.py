@@ -57,7 +57,7 @@ def server_of(trades: Path) -> ThreadingHTTPServer:
 
 
 def measure(rows: int) -> dict[str, float]:
-    """Return each engine's median CPU seconds."""
+    """Return each engine's mean CPU seconds."""
     with server_of(data.ensure(rows) / "trades.jsonl") as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:

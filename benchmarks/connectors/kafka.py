@@ -101,11 +101,11 @@ def compare(rows: int) -> dict[str, float]:
         commands[name] = [environments.python_for(environment), "-m", module]
     with tempfile.TemporaryDirectory() as folder, Kafka(folder) as broker:
         given = broker.servers, str(fill(broker, data.ensure(rows) / "trades.jsonl"))
-        return in_turns(commands, lambda name: result_of([*commands[name], *given]))
+        return in_turns(commands, lambda name: result_of([*commands[name], *given]), PEERS)
 
 
 def measure(rows: int) -> dict[str, float]:
-    """Return each engine's median CPU seconds."""
+    """Return each engine's mean CPU seconds."""
     jars()
     for environment, _ in PEERS.values():
         environments.python_for(environment)

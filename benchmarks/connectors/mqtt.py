@@ -45,7 +45,7 @@ def with_loop(url: str, rows: int) -> Result:
 
 
 def measure(rows: int) -> dict[str, float]:
-    """Return each engine's median CPU seconds."""
+    """Return each engine's mean CPU seconds."""
     lines = (data.ensure(rows) / "trades.jsonl").read_bytes().splitlines()
     settings = "persistence false", f"max_queued_messages {rows + 1000}"
     with tempfile.TemporaryDirectory() as folder, Mosquitto(folder, *settings) as server:

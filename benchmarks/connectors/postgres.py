@@ -138,7 +138,7 @@ def run(database: Database, engine: str, rows: int, transaction_rows: int) -> Re
 
 
 def measure(rows: int, transaction_rows: int = TRANSACTION_ROWS) -> dict[str, float]:
-    """Return each engine's median CPU seconds."""
+    """Return each engine's mean CPU seconds."""
     with started(wal_sender_timeout=0, autovacuum="off") as server, server.database() as database:
         prepare(database, data.ensure(rows) / "trades.jsonl")
         return in_turns(ENGINES, lambda engine: run(database, engine, rows, transaction_rows))

@@ -43,7 +43,7 @@ def with_loop(url: str, rows: int) -> Result:
 
 
 def measure(rows: int) -> dict[str, float]:
-    """Return each engine's median CPU seconds."""
+    """Return each engine's mean CPU seconds."""
     with (
         tempfile.TemporaryDirectory() as folder,
         server.Redis(folder, "--appendonly", "no") as running,
