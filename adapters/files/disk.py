@@ -103,19 +103,21 @@ def name_of_store(store: Path) -> str:
     return hashlib.sha256(os.fsencode(store.resolve())).hexdigest()[:8]
 
 
-def read_cached(file: IO[bytes]) -> bytes:
+def read_cached(file: IO[bytes], buffer: bytearray) -> bytes:
     """Read what the system has in memory of a file's next bytes, which may be nothing.
 
     This never waits for a disk, and costs far less than waking a thread. Only Linux offers it.
+    It stops at the end of a line if it can, so that no block need be joined to the next.
     """
     if sys.platform != "linux" or not hasattr(os, "RWF_NOWAIT"):
         return b""
-    buffer = bytearray(CACHED_BYTES)
     try:
         size = os.preadv(file.fileno(), [buffer], -1, os.RWF_NOWAIT)
     except (OSError, NotImplementedError):  # if it is a real fault, an ordinary read will say so
         return b""
-    return bytes(memoryview(buffer)[:size])
+    end = buffer.rfind(b"\n", 0, size) + 1 or size
+    file.seek(end - size, os.SEEK_CUR)
+    return bytes(memoryview(buffer)[:end])
 
 
 def descriptor(file: IO[Any]) -> int | None:

@@ -41,7 +41,7 @@ _LOG_LINE = re.compile(
 )
 _TITLE = re.compile(rb"-- .*|[^,;|\t]* [^,;|\t]*")
 _LINES_TO_JUDGE_BY = 20
-_LINE = re.compile(rb"\S[^\r\n]*+[\r\n]")
+_LINE = re.compile(rb"\s*+\S[^\r\n]*+[\r\n]")
 
 
 class Head:
@@ -85,14 +85,14 @@ class Head:
     def is_enough(self) -> bool:
         """Tell whether it shows the input's form, or as much as it ever will."""
         too_long = len(self.data) > self._options.max_line_bytes
-        return self.complete or too_long or self._has_a_row(bytearray(self.data))
+        return self.complete or too_long or self._has_a_row(self.data)
 
     def with_line_feeds(self, block: bytes) -> bytes:
         """Return a block of this input with its line ends as in `data`."""
         return block.replace(b"\r", b"\n") if self._ends_with_cr else block
 
     def _gather(self, source: Input, patience: threading.Event | None) -> bytes:
-        data, deadline = bytearray(), 0.0
+        data, deadline = b"", 0.0
         while len(data) < SAMPLE_BYTES or not self._has_a_row(data):
             block = source.read()
             if block is None:
@@ -106,17 +106,16 @@ class Head:
             too_long = len(data) > max(SAMPLE_BYTES, self._options.max_line_bytes)
             if paused or too_long or (patience is not None and patience.is_set()):
                 break
-        return bytes(data)
+        return data
 
-    def _has_a_row(self, data: bytearray) -> bool:
-        format = self._format_of(bytes(data[:1000]))
+    def _has_a_row(self, data: bytes) -> bool:
+        format = self._format_of(data[:1000])
         if format == "json":
             return b"}" in data or (b"]" in data and bool(_ARRAY_OF_ARRAYS.match(data)))
-        start = len(data) - len(data.lstrip())
-        first = _LINE.match(data, start)
+        first = _LINE.match(data)
         if first is None or format not in ("csv", "tsv") or self._options.header == 0:
             return first is not None
-        return _LINE.match(data[first.end() :].lstrip()) is not None
+        return _LINE.match(data, first.end()) is not None
 
     def _format_of(self, data: bytes) -> Format:
         if self._options.format not in (None, "json", "jsonl"):

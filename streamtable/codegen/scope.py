@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
@@ -198,14 +198,16 @@ class Layout:
                 time, mark, id = "batch.time", "batch.mark", code.variable("id")
                 hidden = [id]
             code.add(f"{self._together([*names, *hidden])} = {row}")
-        if self.columns is None:
-            scope = Scope(code, {}, rest=names[0], time=time, mark=mark, id=id)
-        else:
-            values = map(Value.nullable, names, self.columns.values())
-            columns = dict(zip(self.columns, values, strict=True))
-            scope = Scope(code, columns, time=time, mark=mark, id=id)
+        scope = replace(self.in_variables(code, names), time=time, mark=mark, id=id)
         nested = {name: replace(scope.column(name), parts=cls) for name, cls in self.parts.items()}
         return scope.with_values(nested) if nested else scope
+
+    def in_variables(self, code: Code, names: Sequence[str]) -> Scope:
+        """Return the row whose columns, or whose one dict, these hold."""
+        if self.columns is None:
+            return Scope(code, {}, rest=names[0])
+        values = map(Value.nullable, names, self.columns.values())
+        return Scope(code, dict(zip(self.columns, values, strict=True)))
 
     def pack(self, scope: Scope) -> str:
         """Return code for the row that `scope` holds."""

@@ -60,35 +60,39 @@ class CombineLatest(InOrder[reactive.CombineLatest]):
                 for name, other in zip(latest, tables, strict=True):
                     if other is not table:
                         code.add(f"if ({name} := {other}.get(key)) is None: continue")
-                self.write_result(self._combined(latest, "time"))
+                pairs = zip(self.ports, latest, strict=True)
+                self.write_result(self._combined([port.held.unpack(code, r) for port, r in pairs]))
 
     def _write_in_variables(self, loop: str, tables: Sequence[str], rows: Sequence[str]) -> None:
         """With only one key, its rows are stored after the loop."""
         code = self.code
-        latest = [tuple_of([code.variable("c") for _ in range(width)]) for width in self.widths]
         code.add("unheard = set()")
+        variables = [[code.variable("c") for _ in range(width)] for width in self.widths]
+        latest = list(map(tuple_of, variables))
         for side, table in enumerate(tables):
             code.add(f"if () in {table}: {latest[side]} = {table}[()]\nelse: unheard.add({side})")
+        code.add("waiting = bool(unheard)")
         with code.block(loop):
-            for side, row in enumerate(rows):
+            for side, row in enumerate(rows[:-1]):
                 code.add(f"{'elif' if side else 'if'} side == {side}: {latest[side]} = {row}")
-            with code.block("if unheard"):
-                code.add("unheard.discard(side)\nif unheard: continue")
-            self.write_result(self._combined(latest, "time"))
+            code.add(f"else: {latest[-1]} = {rows[-1]}")
+            with code.block("if waiting"):
+                code.add("unheard.discard(side)\nif waiting := bool(unheard): continue")
+            pairs = zip(self.ports, variables, strict=True)
+            self.write_result(self._combined([port.held.in_variables(code, v) for port, v in pairs]))
         for side, table in enumerate(tables):
             with code.block(f"if {side} not in unheard"):
                 code.add(f"{table}[()] = {latest[side]}")
                 self.write_touch(self.latest[side], "()")
 
-    def _combined(self, rows: Sequence[str], time: str) -> Scope:
+    def _combined(self, scopes: Sequence[Scope]) -> Scope:
         code, origins = self.code, self.node.origins
-        scopes = [port.held.unpack(code, row) for port, row in zip(self.ports, rows, strict=True)]
         if origins is None:
             dicts = ", ".join(scope.as_dict() for scope in scopes)
-            return Scope(code, {}, rest=code.assign(f"self.merged({dicts})", "row"), time=time)
+            return Scope(code, {}, rest=code.assign(f"self.merged({dicts})", "row"), time="time")
         read = {name: origins[name] for name in self.output.columns or ()}
         return Scope(
-            code, {new: scopes[at].column(old) for new, (at, old) in read.items()}, time=time
+            code, {new: scopes[at].column(old) for new, (at, old) in read.items()}, time="time"
         )
 
     def merged(self, *rows: Row) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import TypeVar
 
 from streamtable.codegen.kernel import kernel
@@ -77,10 +78,11 @@ class InOrder(Operator[NodeT]):
         self.fresh.clear()
 
     def _react(self, entries: list[Entry]) -> Work:
+        remaining = iter(entries)  # a slice would cost a count of references for each entry
         for start in range(0, len(entries), PAUSE_ROWS):
             if start:
                 yield
-            yield from self.functions["react"](self, entries[start : start + PAUSE_ROWS]) or ()
+            yield from self.functions["react"](self, islice(remaining, PAUSE_ROWS)) or ()
 
 
 class InTimeOrder(InOrder[reactive.InTimeOrder]):

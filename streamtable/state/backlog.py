@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from streamtable.state.contents import Content, Convert, Refits
 from streamtable.state.declared import State
-from streamtable.state.pauses import SORTED_AT_ONCE, Work, in_parts
+from streamtable.state.pauses import PAUSE_ROWS, SORTED_AT_ONCE, Work
 from streamtable.state.timers import Watermark
 
 # A row's time, its input, its key, and then its values, padded with None to the widest input's.
@@ -42,7 +42,8 @@ class Backlog:
 
     def add(self, entries: list[Entry]) -> None:
         """Take entries of one input."""
-        for run in in_parts(entries):
+        for start in range(0, len(entries), PAUSE_ROWS):
+            run = entries[start : start + PAUSE_ROWS]
             run.sort(key=_TIME)
             self._count.data += 1
             self._keep((run[0][1], self._count.data), run)
@@ -72,7 +73,7 @@ class Backlog:
         for name in sorted(names):
             run = runs[name]
             cut = bisect_right(run, last - self._wait, key=_TIME)
-            ready += run[:cut]
+            ready += run if cut == len(run) else run[:cut]
             del run[:cut]
             self._keep(name, run)
             if crowded:
