@@ -19,7 +19,6 @@ from streamtable import Error
 from streamtable.connect.tasks import wait_out
 
 BLOCK_BYTES = 2**20
-CACHED_BYTES = 444 * 1024  # nearly eight slices
 POLL_SECONDS = 0.05
 
 # The length and CRC-32 of the start of a file.
@@ -103,7 +102,7 @@ def name_of_store(store: Path) -> str:
     return hashlib.sha256(os.fsencode(store.resolve())).hexdigest()[:8]
 
 
-def read_cached(file: IO[bytes], buffer: bytearray) -> bytes:
+def read_cached(file: IO[bytes], most: int) -> bytes:
     """Read what the system has in memory of a file's next bytes, which may be nothing.
 
     This never waits for a disk, and costs far less than waking a thread. Only Linux offers it.
@@ -111,6 +110,7 @@ def read_cached(file: IO[bytes], buffer: bytearray) -> bytes:
     """
     if sys.platform != "linux" or not hasattr(os, "RWF_NOWAIT"):
         return b""
+    buffer = bytearray(most)
     try:
         size = os.preadv(file.fileno(), [buffer], -1, os.RWF_NOWAIT)
     except (OSError, NotImplementedError):  # if it is a real fault, an ordinary read will say so

@@ -11,7 +11,6 @@ import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -20,7 +19,6 @@ from streamtable import Error
 from streamtable.adapters.files.charsets import Charset
 from streamtable.adapters.files.disk import (
     BLOCK_BYTES,
-    CACHED_BYTES,
     Mark,
     explained,
     read_cached,
@@ -81,19 +79,15 @@ class Input:
         with explained("read", self.name):
             return next(self._blocks, None)
 
-    def is_at_hand(self) -> bool:
-        """Tell, without blocking, whether the next `read` will neither block nor take long."""
+    def is_at_hand(self, most: int) -> bool:
+        """Tell, without blocking, whether the next `read` can give up to `most` bytes at once."""
         if self._regular_file is not None and not (self._at_hand or self.compressed):
-            self._at_hand = read_cached(self._regular_file, self._scratch)
+            self._at_hand = read_cached(self._regular_file, most)
         return bool(self._at_hand)
 
     def close(self) -> None:
         """Release the file."""
         self._opened.close()
-
-    @cached_property
-    def _scratch(self) -> bytearray:
-        return bytearray(CACHED_BYTES)
 
     def _counted(self, blocks: Blocks) -> Blocks:
         for block in blocks:

@@ -9,7 +9,9 @@ from streamtable.adapters.files.options import ReadOptions
 from streamtable.adapters.files.partitions import Partitions
 from streamtable.connect import Decoder, Field, Schema, UnfitValueError, in_other_case
 
-SLICE_BYTES = 56 * 1024  # decoding is fastest while it stays in the processor's cache
+SLICE_BYTES = 128 * 1024  # at most: decoding is fastest while it stays in the processor's cache
+_LEAST_SLICE_BYTES = 16 * 1024
+_SLICE_ROWS = 960  # so that nearly every slice fits one batch of the default size
 _SHOWN_BYTES = 1000
 
 
@@ -132,11 +134,16 @@ class LinesParser(Parser):
 
 
 class Cutter:
-    """Keeps the text that has not been parsed yet, which is at most a block and a line."""
+    """Keeps the text that has not been parsed yet, which is at most a block and a line.
+
+    Attributes:
+        width: The usual size of a slice, which follows the length of the rows.
+    """
 
     def __init__(self, parser: Parser) -> None:
         self._parser = parser
         self._limit = parser.options.max_line_bytes
+        self.width = min(_LEAST_SLICE_BYTES, SLICE_BYTES, self._limit + 1)
         self._text, self._at = b"", 0
         self._tried = 0  # how much of `rest` has been found to hold no whole row
         self._passed_over: int | None = None  # how much so far, of a line that is too long
@@ -155,12 +162,11 @@ class Cutter:
         """Add a block, or nothing at a pause, and yield the pieces that are now complete."""
         self._text, self._at = self.rest, 0  # first, so that the last block's memory is reused
         self._text += block
-        usual_width = min(SLICE_BYTES, self._limit + 1)
         # A long row is not scanned again for every block, but when it has doubled or paused.
         growing = block and SLICE_BYTES < len(self._text) < min(2 * self._tried, self._limit)
         if not final and (growing or len(self._text) == self._tried):
             return
-        width, self._tried = min(max(usual_width, 2 * self._tried), self._limit + 1), 0
+        width, self._tried = min(max(self.width, 2 * self._tried), self._limit + 1), 0
         while self._at < len(self._text):
             if self._passed_over is not None:
                 yield from self._pass_over_line(self._passed_over)
@@ -170,13 +176,18 @@ class Cutter:
             is_all = start + width >= len(self._text)
             for piece in self._parser.pieces(data, final and is_all):
                 self._at += piece.size
+                if len(piece.records) > 1:
+                    fitting = max(
+                        piece.size * _SLICE_ROWS // len(piece.records), _LEAST_SLICE_BYTES
+                    )
+                    self.width = min(fitting, SLICE_BYTES, self._limit + 1)
                 yield piece
             if self._at > start:
-                width = usual_width
+                width = self.width
             elif len(data) > self._limit:
                 shown = data[:_SHOWN_BYTES].decode(errors="replace")
                 yield Piece(0, 0, fault=(shown, self._parser.too_long()))
-                self._passed_over, width = 0, usual_width
+                self._passed_over, width = 0, self.width
             elif is_all:
                 self._tried = len(data)
                 return

@@ -17,7 +17,7 @@ from streamtable.adapters.files.inputs import is_pipe
 from streamtable.adapters.files.options import Format, Style
 from streamtable.adapters.files.parquet_writer import ParquetWriter
 from streamtable.adapters.files.source import FileSource
-from streamtable.adapters.files.text_writer import TextWriter
+from streamtable.adapters.files.text_writer import GatheringWriter, TextWriter
 from streamtable.connect import Row, Write
 
 _TEXT_SUFFIXES = (".txt", ".text", ".log", ".out", ".tmp", ".jl", ".jsonlines", ".ldjson")
@@ -96,9 +96,14 @@ class FileSink:
                     context.warn(message := writer.remarks.pop(0), message)
 
             async def write(rows: list[Row]) -> None:
-                if rows:
-                    for fault in await call(append, rows) or ():
-                        await context.reject(*fault)
+                if isinstance(writer, GatheringWriter):
+                    faults = writer.gather(rows)
+                    if writer.is_full:
+                        await call(writer.flush)
+                else:
+                    faults = rows and await call(append, rows)
+                for fault in faults or ():
+                    await context.reject(*fault)
 
             async def save() -> object:
                 return form, await call(writer.save)
@@ -196,14 +201,16 @@ class FileSink:
             return ParquetWriter(target, context, live)
         if self.append and target is not None:
             return AppendWriter(target, self._style, context, live)
+        encoder = self._style.encoder(context.columns)
         output: outputs.Output
         if target is None:
             output = outputs.Stream(self.path, stopping)
         elif live or context.checkpointed:
             output = outputs.InPlace(target)
+        elif self.format in ("json", "jsonl"):
+            return GatheringWriter(outputs.Replacement(target), encoder, compressed=self.compressed)
         else:
             output = outputs.Replacement(target)
-        encoder = self._style.encoder(context.columns)
         return TextWriter(output, encoder, compressed=self.compressed, live=live)
 
 

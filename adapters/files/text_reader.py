@@ -121,7 +121,7 @@ class TextReader:
                 return
             # Skipping never yields to the loop, and a long row is copied again for each block.
             is_quick = not (to_skip or reading.blocks) and len(cutter.rest) < SLICE_BYTES
-            if is_quick and source.is_at_hand():
+            if is_quick and source.is_at_hand(cutter.width):
                 block, mark = _fetch(source)
             else:  # not fetched ahead: a thread that wants the GIL slows every turn of a busy loop
                 block, mark = await self._worker.call(_fetch, source)
@@ -188,7 +188,7 @@ class TextReader:
     async def _send_pieces(self, pieces: Iterable[Piece], reading: Reading) -> None:
         position, name, charset = self._position, reading.source.name, reading.source.charset
         records: list[Any] = []
-        most = min(self._feed.batch_size, _MOST_ROWS_AT_ONCE)
+        most, is_sent = min(self._feed.batch_size, _MOST_ROWS_AT_ONCE), False
         for count, piece in enumerate(pieces, 1):
             if charset.remark is not None:
                 self._feed.warn("stray bytes", charset.remark)
@@ -205,10 +205,11 @@ class TextReader:
             position.line += piece.lines
             records = records + piece.records if records else piece.records
             is_full = len(records) + len(piece.records) > most  # with one more like it
-            if piece.fault or is_full or count % _MOST_PIECES_AT_ONCE == 0:
+            if is_sent := bool(piece.fault or is_full or count % _MOST_PIECES_AT_ONCE == 0):
                 await self.send(records)
                 records = []
-        await self.send(records)
+        if not is_sent:
+            await self.send(records)
 
 
 def _fetch(source: Input) -> tuple[bytes | None, Mark]:

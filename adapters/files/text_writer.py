@@ -1,13 +1,15 @@
-"""Writes rows as text, gzipped or not. All of this blocks."""
+"""Writes rows as text, gzipped or not. All of this blocks, apart from `gather`."""
 
 import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from streamtable.adapters.files.outputs import Output
+from streamtable.adapters.files.outputs import Output, Replacement
 from streamtable.connect import Row
 from streamtable.connect.formats import Encoder
+
+_GATHERED_BYTES = 2**19
 
 
 class TextWriter:
@@ -64,3 +66,35 @@ class TextWriter:
     def _end_member(self) -> bytes:
         member, self._member = self._member, None
         return b"" if member is None else bytes(member.flush())
+
+
+class GatheringWriter(TextWriter):
+    """Writes JSON in large parts, to a file that no one sees before its end.
+
+    Waking a thread for each batch costs more than encoding it, which holds the GIL either way.
+    """
+
+    def __init__(self, output: Replacement, encoder: Encoder, *, compressed: bool) -> None:
+        super().__init__(output, encoder, compressed=compressed, live=False)
+        self._gathered = bytearray()
+
+    @property
+    def is_full(self) -> bool:
+        """Whether it is time to `flush`."""
+        return len(self._gathered) >= _GATHERED_BYTES
+
+    def gather(self, rows: list[Row]) -> list[tuple[Row, Exception]]:
+        """Do as `write` does, but only into memory."""
+        text, faults = self._encoder.encode_or_skip(rows)
+        self._gathered += text
+        return faults
+
+    def flush(self) -> None:
+        """Write what has been gathered."""
+        data, self._gathered = self._gathered, bytearray()
+        self._output.write(self._compress(bytes(data)))
+
+    def commit(self) -> None:
+        """End the file."""
+        self.flush()
+        super().commit()

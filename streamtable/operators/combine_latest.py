@@ -79,7 +79,9 @@ class CombineLatest(InOrder[reactive.CombineLatest]):
             with code.block("if waiting"):
                 code.add("unheard.discard(side)\nif waiting := bool(unheard): continue")
             pairs = zip(self.ports, variables, strict=True)
-            self.write_result(self._combined([port.held.in_variables(code, v) for port, v in pairs]))
+            self.write_result(
+                self._combined([port.held.in_variables(code, v) for port, v in pairs])
+            )
         for side, table in enumerate(tables):
             with code.block(f"if {side} not in unheard"):
                 code.add(f"{table}[()] = {latest[side]}")
