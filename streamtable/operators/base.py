@@ -1,6 +1,7 @@
 """What all operators share: kernels for their inputs, watermarks, timers, and side outputs."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any, ClassVar, Generic, TypeVar, get_args
 
 from streamtable.codegen.chain import Chain
@@ -26,6 +27,7 @@ from streamtable.types.timestamps import END, START
 NodeT = TypeVar("NodeT", bound=Node)
 
 _TIMERS_PER_PAUSE = 256
+WATERMARK_OF = attrgetter("watermark")
 
 # Each class of operator after the class of node that it runs, the last to be defined first.
 _OPERATORS: list[tuple[type, "type[Operator[Any]]"]] = []
@@ -185,7 +187,7 @@ class Operator(Generic[NodeT]):
     def watermark(self) -> int:
         """The smallest of its inputs' watermarks."""
         ports = self.ports
-        return ports[0].watermark if len(ports) == 1 else min([port.watermark for port in ports])
+        return ports[0].watermark if len(ports) == 1 else min(map(WATERMARK_OF, ports))
 
     @property
     def tie_wait(self) -> int:

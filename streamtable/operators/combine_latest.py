@@ -5,6 +5,7 @@ from typing import Any
 
 from streamtable.codegen.scope import Scope
 from streamtable.expr.code import tuple_of
+from streamtable.operators.base import WATERMARK_OF
 from streamtable.operators.in_order import InOrder
 from streamtable.operators.lifetimes import write_forget_if_expired, write_renew
 from streamtable.plan import reactive
@@ -23,6 +24,7 @@ class CombineLatest(InOrder[reactive.CombineLatest]):
 
     def setup(self) -> None:
         super().setup()
+        self._waited_for = [port for port in self.ports if port.shape.time is not Time.ARRIVAL]
         self.ttl = self.state.ttl(self.node.ttl)
         self.latest = [
             self.state.table(f"latest {side}", content, self.ttl)
@@ -31,8 +33,7 @@ class CombineLatest(InOrder[reactive.CombineLatest]):
 
     def horizon(self) -> int:
         """Rows of arrival time are in order as they come."""
-        waited_for = [port for port in self.ports if port.shape.time is not Time.ARRIVAL]
-        return min([port.watermark for port in waited_for], default=END)
+        return min(map(WATERMARK_OF, self._waited_for), default=END)
 
     def start_lives(self, now: int) -> None:
         for table in self.latest if self.ttl.span is not None else ():
