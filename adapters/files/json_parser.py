@@ -120,6 +120,8 @@ class JsonLinesParser(Parser):
 
     def _has_arrays(self) -> bool:
         """Tell whether arrays are rows. In a file of objects, a stray one is a bad row."""
+        if self.head.data.find(b"[", 0, _ARRAY_BYTES) < 0:
+            return False
         starts = [line.lstrip()[:1] for line in self.head.data[:_ARRAY_BYTES].splitlines()]
         arrays, objects = starts.count(b"["), starts.count(b"{")
         return arrays > objects or arrays >= max(5, objects / 4)

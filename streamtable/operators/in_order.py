@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import TypeVar
 
 from streamtable.codegen.kernel import kernel
@@ -13,6 +12,7 @@ from streamtable.plan import reactive
 from streamtable.state.backlog import Backlog, Entry
 from streamtable.state.pauses import PAUSE_ROWS, Work
 from streamtable.types.batch import Batch
+from streamtable.types.timestamps import START
 
 NodeT = TypeVar("NodeT", bound=reactive.InTimeOrder | reactive.CombineLatest)
 
@@ -22,6 +22,7 @@ class InOrder(Operator[NodeT]):
 
     def setup(self) -> None:
         self.fresh: list[Entry] = []
+        self.is_sorted = True  # `fresh`, as far as the kernel has seen
         self.rows = [self.holding_input(side) for side in range(len(self.ports))]
         # With several inputs, an instant's rows go by input, and so must all be in.
         wait = int(len(self.ports) > 1)
@@ -50,6 +51,10 @@ class InOrder(Operator[NodeT]):
         key = row.key(self.node.keys.values())
         if self.node.keys:
             code.add(f"hash({key.code})")
+        if not port.shape.delay:  # then rows are most often in order, and need no sorting
+            previous = code.hoist(code.bind(START, "start"), "previous")
+            with code.block(f"if {time} is not {previous}"):
+                code.add(f"if {time} < {previous}: self.is_sorted = False\n{previous} = {time}")
         fresh = code.hoist("self.fresh", "fresh")
         names = port.held.columns
         values = [row.as_dict()] if names is None else [row.column(name).code for name in names]
@@ -68,21 +73,22 @@ class InOrder(Operator[NodeT]):
             self.write_reaction("key", rows[0], "time")
 
     def take(self, side: int, batch: Batch) -> Work:
+        self.is_sorted = not self.ports[side].shape.delay
         for _ in super().take(side, batch):
             self._hold_fresh()
             yield
         self._hold_fresh()
 
     def _hold_fresh(self) -> None:
-        self.backlog.add(self.fresh)
+        self.backlog.add(self.fresh, self.is_sorted)
         self.fresh.clear()
 
     def _react(self, entries: list[Entry]) -> Work:
-        remaining = iter(entries)  # a slice would cost a count of references for each entry
         for start in range(0, len(entries), PAUSE_ROWS):
             if start:
                 yield
-            yield from self.functions["react"](self, islice(remaining, PAUSE_ROWS)) or ()
+            part = entries[start : start + PAUSE_ROWS] if len(entries) > PAUSE_ROWS else entries
+            yield from self.functions["react"](self, part) or ()
 
 
 class InTimeOrder(InOrder[reactive.InTimeOrder]):

@@ -1,5 +1,8 @@
 """The last operator of a flow."""
 
+from collections import deque
+from typing import Any
+
 from streamtable.codegen.kernel import write_out
 from streamtable.codegen.scope import Scope
 from streamtable.expr import tree
@@ -11,15 +14,20 @@ from streamtable.types.batch import Batch
 
 
 class Output(Operator[flow.Output]):
-    """Gives rows in the form that a sink takes."""
+    """Gives rows in the form that a sink takes.
+
+    Attributes:
+        only_picks: It computes nothing, so it never pauses, and no row can be bad.
+    """
 
     def setup(self) -> None:
         layout, steps = self.ports[0].layout, self.ports[0].steps
+        self.only_picks = all(map(_only_picks_columns, steps))
         self._as_they_are = (
             self.node.tuples
+            and self.only_picks
             and not (layout.timed or layout.from_source)
             and list(layout.columns or ()) == list(self.output.columns or ())
-            and all(map(_only_picks_columns, steps))
         )
 
     def write_row(self, side: int, row: Scope) -> None:
@@ -33,6 +41,14 @@ class Output(Operator[flow.Output]):
             return super().take(side, batch)
         self.out += batch.rows
         return iter(())
+
+    def picked(self, batch: Batch) -> list[Any]:
+        """Return the results of a batch at once, if it `only_picks`."""
+        if self._as_they_are:
+            return list(batch.rows)
+        deque(self.take(0, batch), maxlen=0)
+        rows, self.out = self.out, []
+        return rows
 
 
 def _only_picks_columns(step: Step) -> bool:

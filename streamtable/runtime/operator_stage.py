@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from streamtable.codegen.progress import Port
+from streamtable.operators import output
 from streamtable.operators.base import Operator
 from streamtable.plan.flow import Output
 from streamtable.runtime.census import Census
@@ -233,6 +234,17 @@ class SinkStage(OperatorStage):
         """The watermark after the rows that a timed sink has had."""
         self._pass_marks()
         return self._passed
+
+    def takes_at_once(self, batch: Batch) -> bool:
+        operator, queue = self.operator, self._queue
+        if not (isinstance(operator, output.Output) and operator.only_picks and queue.hooks.offer):
+            return False
+        is_plain = batch.rows and batch.watermark != END and not self._timed
+        if not (is_plain and self.at_rest and queue.offer(operator.picked(batch), self._count)):
+            return False
+        self.rows_in += len(batch.rows)
+        operator.observe(0, batch)
+        return True
 
     async def deliver(self, batch: Batch) -> None:
         if batch.rows:

@@ -119,14 +119,28 @@ class SinkQueue:
 
     async def put(self, rows: list[Any], count: Count | None = None) -> None:
         """Add rows, which it takes over, when there is room."""
+        if self.offer(rows, count):
+            return
         if self._direct and not self.hooks.commit:
             size = len(rows)
             await self._write(rows)
             if count is not None:
                 count(size)
-        elif not self._handed_over(rows, count):
+        else:
             await self.wait_for_room()
             self.add(rows, count)
+
+    def offer(self, rows: list[Any], count: Count | None) -> bool:
+        """Spare the rows the wait for the task, if that is idle and the sink can take them now."""
+        idle = not (len(self) or self.busy or self._commits or self.abandoned)
+        to_save = self._save_after is not None or len(self._unsaved or ()) >= UNSAVED_ROWS
+        if self.hooks.offer is None or to_save or not idle:
+            return False
+        if not self.hooks.offer(_copies(rows) if self._keeps_unsaved else rows):
+            return False
+        self.accepted += len(rows)
+        self._count_written(rows, count)
+        return True
 
     async def wait_for_room(self) -> None:
         """Wait while it is full."""
@@ -253,18 +267,6 @@ class SinkQueue:
         await self._write(_copies(rows) if may_be_stored else rows.copy())
         self._batches.popleft()
         self._count_written(rows, count)
-
-    def _handed_over(self, rows: list[Any], count: Count | None) -> bool:
-        """Spare the rows the wait for the task, if that is idle and the sink can take them now."""
-        idle = not (len(self) or self.busy or self._commits or self.abandoned)
-        to_save = self._save_after is not None or len(self._unsaved or ()) >= UNSAVED_ROWS
-        if self.hooks.offer is None or to_save or not idle:
-            return False
-        if not self.hooks.offer(_copies(rows) if self._keeps_unsaved else rows):
-            return False
-        self.accepted += len(rows)
-        self._count_written(rows, count)
-        return True
 
     def _count_written(self, rows: list[Any], count: Count | None) -> None:
         self.written += len(rows)

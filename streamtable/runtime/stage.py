@@ -99,6 +99,9 @@ class Queue:
 
     def try_put(self, batch: Batch) -> bool:
         """Add a batch, unless the queue is full."""
+        if not self.tickets and self.reader.takes_at_once(batch):
+            self.writer.on_taken()
+            return True
         try:
             self._sending.send_nowait(batch)
         except anyio.WouldBlock:
@@ -230,6 +233,10 @@ class Stage:
                     self.blocked_by = f"stage {queue.reader.vertex.number} to catch up"
                     await queue.put(part)
                     self.blocked_by = ""
+
+    def takes_at_once(self, batch: Batch) -> bool:
+        """Take a batch in its writer's turn, if that needs no wait, and tell whether it has."""
+        return False
 
     def ticket(self) -> int:
         """Return the place in line of the batch that it is sending."""

@@ -40,11 +40,12 @@ class Backlog:
         self._runs = state.table("runs", _runs_of(rows, width))
         self._timers = state.timers("runs timers", self._release, watermark, all_keys=True)
 
-    def add(self, entries: list[Entry]) -> None:
+    def add(self, entries: list[Entry], is_sorted: bool = False) -> None:
         """Take entries of one input."""
         for start in range(0, len(entries), PAUSE_ROWS):
             run = entries[start : start + PAUSE_ROWS]
-            run.sort(key=_TIME)
+            if not is_sorted:
+                run.sort(key=_TIME)
             self._count.data += 1
             self._keep((run[0][1], self._count.data), run)
 
