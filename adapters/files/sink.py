@@ -101,7 +101,7 @@ class FileSink:
                     if writer.is_full:
                         await call(writer.flush)
                 else:
-                    faults = rows and await call(append, rows)
+                    faults = await call(append, rows) if rows else []
                 for fault in faults or ():
                     await context.reject(*fault)
 

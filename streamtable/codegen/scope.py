@@ -158,7 +158,7 @@ class Layout:
     `bare` one is the value of its only column. A row of an updating table is `identified`: it
     ends with its id, and its time is that of its `Delta`. If it is `anonymous`, that id is None.
     A queue may have its rows `in_runs`: see `operators/runs.py`. A source's nested columns may
-    be `parts`.
+    be `parts`. Rows that only a sink of dicts will read may be made `as_dicts` from the start.
     """
 
     columns: Columns
@@ -168,6 +168,7 @@ class Layout:
     identified: bool = False
     anonymous: bool = False
     in_runs: bool = False
+    as_dicts: bool = False
     parts: Mapping[str, type[Parts]] = field(default_factory=dict, compare=False)
 
     @property
@@ -211,6 +212,8 @@ class Layout:
 
     def pack(self, scope: Scope) -> str:
         """Return code for the row that `scope` holds."""
+        if self.as_dicts:
+            return scope.select({n: tree.Column(n) for n in self.columns or ()}).as_dict()
         if self.columns is None:
             parts = [scope.as_dict()]
         else:

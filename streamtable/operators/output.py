@@ -23,7 +23,7 @@ class Output(Operator[flow.Output]):
     def setup(self) -> None:
         layout, steps = self.ports[0].layout, self.ports[0].steps
         self.only_picks = all(map(_only_picks_columns, steps))
-        self._as_they_are = (
+        self._as_they_are = layout.as_dicts or (
             self.node.tuples
             and self.only_picks
             and not (layout.timed or layout.from_source)

@@ -146,6 +146,8 @@ def build_graph(
         output = _layout(node, usages[node], node in anonymous)
         if isinstance(node, flow.Scan):
             output = replace(output, parts=parts_read(node, readers, usages))
+        if not (output.timed or node in laned or {node, *readers[node]} & together):
+            output = replace(output, as_dicts=_goes_out_as_dicts(node, readers[node]))
         operator = None
         if inputs:
             ports = [
@@ -232,6 +234,15 @@ def _layout(node: Node, usage: Usage, anonymous: bool) -> Layout:
     if node.shape.updating:
         return Layout(_used(columns, usage), identified=True, anonymous=anonymous)
     return Layout(_used(columns, usage), usage.time and node.shape.timed)
+
+
+def _goes_out_as_dicts(node: Node, readers: Sequence[Node]) -> bool:
+    """Tell whether a step gives a result for each row, which its only reader wants as a dict."""
+    is_for_each_row = isinstance(node, groups.Running | groups.Rolling) and node.shape.columns
+    match readers:
+        case [flow.Output(tuples=False)]:
+            return bool(is_for_each_row)
+    return False
 
 
 def _used(columns: Columns, usage: Usage) -> Columns:
