@@ -76,8 +76,11 @@ class Input:
 
     def read(self) -> bytes | None:
         """Return the next block, which is empty after a short wait in vain, or None at the end."""
-        with explained("read", self.name):
+        try:
             return next(self._blocks, None)
+        except OSError:
+            with explained("read", self.name):  # only now, as it would cost every small block
+                raise
 
     def is_at_hand(self, most: int) -> bool:
         """Tell, without blocking, whether the next `read` can give up to `most` bytes at once."""

@@ -11,7 +11,7 @@ from streamtable.connect import Decoder, Field, Schema, UnfitValueError, in_othe
 
 SLICE_BYTES = 128 * 1024  # at most: decoding is fastest while it stays in the processor's cache
 _LEAST_SLICE_BYTES = 16 * 1024
-_SLICE_ROWS = 960  # so that nearly every slice fits one batch of the default size
+_SLICE_ROWS = 1000  # so that nearly every slice fits one batch of the default size
 _SHOWN_BYTES = 1000
 
 

@@ -10,7 +10,7 @@ from streamtable.expr.code import tuple_of
 from streamtable.operators.base import Operator
 from streamtable.plan import reactive
 from streamtable.state.backlog import Backlog, Entry
-from streamtable.state.pauses import PAUSE_ROWS, Work
+from streamtable.state.pauses import Work, parts_of
 from streamtable.types.batch import Batch
 from streamtable.types.timestamps import START
 
@@ -75,19 +75,16 @@ class InOrder(Operator[NodeT]):
     def take(self, side: int, batch: Batch) -> Work:
         self.is_sorted = not self.ports[side].shape.delay
         for _ in super().take(side, batch):
-            self._hold_fresh()
+            self.backlog.add(self.fresh.copy(), self.is_sorted)
+            self.fresh.clear()  # in place, as the paused kernel holds it
             yield
-        self._hold_fresh()
-
-    def _hold_fresh(self) -> None:
-        self.backlog.add(self.fresh, self.is_sorted)
-        self.fresh.clear()
+        fresh, self.fresh = self.fresh, []
+        self.backlog.add(fresh, self.is_sorted)
 
     def _react(self, entries: list[Entry]) -> Work:
-        for start in range(0, len(entries), PAUSE_ROWS):
-            if start:
+        for count, part in enumerate(parts_of(entries)):
+            if count:
                 yield
-            part = entries[start : start + PAUSE_ROWS] if len(entries) > PAUSE_ROWS else entries
             yield from self.functions["react"](self, part) or ()
 
 

@@ -183,7 +183,11 @@ class OperatorStage(Stage):
         if operator.out or always:
             quiet, operator.quiet = operator.quiet, 0
             flags = operator.idle, operator.provisional, operator.loaded, operator.after_end
-            batch = Batch(_drain(operator.out), self._watermark, self._now, quiet, *flags)
+            if always:  # no kernel is under way, so the list itself can go
+                rows, operator.out = operator.out, []
+            else:
+                rows = _drain(operator.out)
+            batch = Batch(rows, self._watermark, self._now, quiet, *flags)
             batch.partitions = operator.partitions
             await self.deliver(batch)
         if operator.bad or operator.notices:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from streamtable.state.contents import Content, Convert, Refits
 from streamtable.state.declared import State
-from streamtable.state.pauses import PAUSE_ROWS, SORTED_AT_ONCE, Work
+from streamtable.state.pauses import SORTED_AT_ONCE, Work, parts_of
 from streamtable.state.timers import Watermark
 
 # A row's time, its input, its key, and then its values, padded with None to the widest input's.
@@ -41,9 +41,8 @@ class Backlog:
         self._timers = state.timers("runs timers", self._release, watermark, all_keys=True)
 
     def add(self, entries: list[Entry], is_sorted: bool = False) -> None:
-        """Take entries of one input."""
-        for start in range(0, len(entries), PAUSE_ROWS):
-            run = entries[start : start + PAUSE_ROWS]
+        """Take over a list of one input's entries."""
+        for run in parts_of(entries):
             if not is_sorted:
                 run.sort(key=_TIME)
             self._count.data += 1

@@ -23,6 +23,13 @@ def in_parts(items: Iterable[T], size: int = PAUSE_ROWS) -> Iterator[list[T]]:
         yield part
 
 
+def parts_of(items: list[T]) -> Iterable[list[T]]:
+    """Do as `in_parts` does, but give a list that is short enough itself, and not a copy."""
+    if 0 < len(items) <= PAUSE_ROWS:
+        return [items]
+    return (items[at : at + PAUSE_ROWS] for at in range(0, len(items), PAUSE_ROWS))
+
+
 def pause_after(part: Sized) -> Iterable[None]:
     """Return the pause to yield, unless the part was too short to need one."""
     return [None] if len(part) == PAUSE_ROWS else []

@@ -272,3 +272,17 @@ async def test_an_input_of_updating_tables_no_longer_counts_as_paused_once_the_o
     async with asyncio.timeout(10):
         await st.run(*flows, batch_size=1, queue_size=1)
     assert len(rows) == 61
+
+
+@pytest.mark.parametrize("form", ["dicts", "tuples"])
+async def test_a_reader_that_keeps_up_only_at_times_gets_each_row_once_and_in_order(form):
+    chance, totals_so_far = random.Random(1), []
+    counted = st.from_rows([{"v": 1}] * 3000).group_by().select(n=col("v").sum())
+    async with counted.batches(form, **SMALL) as results:
+        async for batch in results:
+            totals_so_far += [each["n" if form == "dicts" else 0] for each in batch]
+            for _ in range(chance.choice([0, 0, 0, 50])):
+                await asyncio.sleep(0)
+        last = results.stats().stages[-1]
+    assert totals_so_far == list(range(1, 3001))
+    assert (last.rows_in, last.rows_out) == (3000, 3000)

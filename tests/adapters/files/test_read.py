@@ -240,3 +240,13 @@ def test_a_file_is_read_whole_however_much_of_it_the_system_has_cached(save, mon
 
     monkeypatch.setattr(os, "preadv", partly_cached)
     assert st.run_sync(files.read(path).collect("tuples")) == [(n,) for n in range(300_000)]
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
+@pytest.mark.parametrize("length", [8, 45, 90])
+async def test_a_file_of_even_rows_comes_in_nearly_full_batches(tmp_path, name, length):
+    rows = [{"n": 100_000 + n, "text": "x" * length} for n in range(100_000)]
+    await st.from_rows(rows).into(files.write(tmp_path / name))
+    batches = [batch async for batch in files.read(tmp_path / name).batches()]
+    assert [row for batch in batches for row in batch] == rows
+    assert len(batches) < len(rows) / 800

@@ -226,3 +226,14 @@ st.run_sync(st.run(flow, checkpoint="state.db", checkpoint_every="5ms"))
     assert out.read_text() == "old"
     assert run(10**9).returncode == 0
     assert duckdb.sql(f"FROM '{out}'").fetchall() == [(n,) for n in range(100_000)]
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json", "a.jsonl.gz", "a.json.gz"])
+async def test_json_of_many_parts_is_whole_and_in_order_apart_from_its_bad_rows(tmp_path, name):
+    rows = [{"n": n, "text": "\ud83d" if n == 20_000 else "x" * 50} for n in range(40_000)]
+    bad = []
+    await st.run(st.from_rows(rows).into(files.write(tmp_path / name)), on_error=bad.append)
+    with (gzip.open if name.endswith(".gz") else open)(tmp_path / name, "rt") as file:
+        written = list(map(json.loads, file)) if ".jsonl" in name else json.load(file)
+    assert written == rows[:20_000] + rows[20_001:]
+    assert [error.row for error in bad] == [rows[20_000]]
