@@ -296,6 +296,6 @@ def test_an_argument_that_cannot_work_is_refused_at_the_call(build, message):
 async def test_results_that_come_out_of_order_with_no_delay_are_still_put_in_order(size):
     left = events(*(("a", n, 10 * n) for n in range(300)))
     right = events(*(("a", -n, 10 * n + 5) for n in range(300))).rename({"v": "w", "ts": "later"})
-    pairs = left.interval_join(right, on="k").between("0ms", "50ms", timestamp="left")
-    times = await values(pairs.in_time_order(), "ts", batch_size=size)
-    assert times == [10 * n for n in range(300) for _ in range(min(5, 300 - n))]
+    pairs = left.interval_join(right, on="k").between("0ms", "50ms", timestamp="right")
+    times = await values(pairs.in_time_order(), "later", batch_size=size)
+    assert times == [10 * n + 5 for n in range(300) for _ in range(min(5, n + 1))]
