@@ -19,6 +19,8 @@ def _order_of(value: Any) -> tuple[bool, str, Any]:
     if isinstance(value, int | float):
         return (False, "", value) if value == value else (False, " NaN", 0)
     kind = type(value).__name__
+    if type(value) is str or (type(value) is datetime and value.tzinfo is not None):
+        return False, kind, value  # the commonest, ahead of the slow tests of abstract classes
     # By their parts and not their spelling, which may differ after a restore.
     if isinstance(value, tuple | list):
         return False, kind, tuple(map(_order_of, value))
@@ -53,6 +55,8 @@ def ascending(value: Any) -> Any:
 
 def descending(value: Any) -> Any:
     """Return what sorts the other way round. Numbers of all types stay comparable."""
+    if type(value) in (str, datetime):
+        return Reversed(value)
     if isinstance(value, Decimal):
         return value.copy_negate()  # a minus sign would round it
     if isinstance(value, numbers.Integral):
