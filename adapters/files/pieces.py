@@ -171,19 +171,16 @@ class Cutter:
             if self._passed_over is not None:
                 yield from self._pass_over_line(self._passed_over)
                 continue
-            start = self._at
+            start, rows = self._at, 0
             data = self._text[start : start + width]
             is_all = start + width >= len(self._text)
             for piece in self._parser.pieces(data, final and is_all):
                 self._at += piece.size
-                if len(piece.records) > 1:
-                    fitting = max(
-                        piece.size * _SLICE_ROWS // len(piece.records), _LEAST_SLICE_BYTES
-                    )
-                    self.width = min(fitting, SLICE_BYTES, self._limit + 1)
+                rows += len(piece.records)
                 yield piece
             if self._at > start:
-                width = self.width
+                fitting = max((self._at - start) * _SLICE_ROWS // (rows or 1), _LEAST_SLICE_BYTES)
+                width = self.width = min(fitting, SLICE_BYTES, self._limit + 1)
             elif len(data) > self._limit:
                 shown = data[:_SHOWN_BYTES].decode(errors="replace")
                 yield Piece(0, 0, fault=(shown, self._parser.too_long()))
