@@ -207,7 +207,7 @@ class TextReader:
             is_full = len(records) + len(piece.records) > most  # with one more like it
             if is_sent := bool(piece.fault or is_full or count % _MOST_PIECES_AT_ONCE == 0):
                 await self.send(records)
-                records = []
+                records.clear()  # the parser has it too, and the next rows can use their memory
         if not is_sent:
             await self.send(records)
 

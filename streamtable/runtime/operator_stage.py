@@ -60,6 +60,7 @@ class OperatorStage(Stage):
         while self.wanted:
             if (received := self._receive()) is not None:
                 await self.process(*received)
+                del received  # its rows' memory is best reused while it is in the cache
                 if self.operator.ended:
                     return
             elif self.inputs[0].open or any(queue.open for queue in self.inputs):

@@ -188,6 +188,8 @@ class SourceStage(Stage):
         self.buffer.taken.set()
 
     def _is_ahead(self) -> bool:
+        if self.buffer.in_step and self.outputs[0].paused and self.wanted:
+            return True  # rows that were decoded now would be cold by their turn
         behind = [queue.is_behind for queue in self.outputs if queue.wanted]
         # One reader may leave a finite input until another has had more of it.
         return any(behind) and (not self.vertex.finite or all(behind))

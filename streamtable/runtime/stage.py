@@ -269,11 +269,14 @@ class Stage:
         if self.shared.phase is not Phase.RUNNING:
             paused = []
         for side in sides:
-            self.inputs[side].paused = side in paused and not self.inputs[side].forced
+            queue = self.inputs[side]
+            was_paused, queue.paused = queue.paused, side in paused and not queue.forced
+            if was_paused and not queue.paused:
+                queue.writer.on_taken()
         return [side for side in sides if not self.inputs[side].paused]
 
     def on_taken(self) -> None:
-        """React to a reader taking a batch from its queue, or leaving."""
+        """React to a reader taking a batch from its queue, ending a pause, or leaving."""
 
     async def sleep(self) -> None:
         """Wait for the bell."""
