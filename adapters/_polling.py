@@ -79,7 +79,7 @@ class _Poller:
 
     def __init__(self, poll: Poll, feed: st.Feed) -> None:
         self._poll, self._feed = poll, feed
-        self._has_worked = False
+        self._place, self._has_worked = f"an answer of {poll.server}", False
         self._tagged: _Answer | None = None  # the last answer, if it has an ETag
 
     async def session(self, opened: Callable[[], None]) -> None:
@@ -140,8 +140,7 @@ class _Poller:
             return replace(answer, fault=fault)
 
     async def _send(self, answer: _Answer) -> None:
-        received, feed = datetime.now(UTC), self._feed
-        place = f"an answer of {self._poll.server}"
+        received, feed, place = datetime.now(UTC), self._feed, self._place
         kind = answer.headers.get("content-type", "").partition(";")[0].strip().lower()
         options = self._poll.options[-1 if kind in _CSV_TYPES else 0]
         try:
@@ -149,15 +148,17 @@ class _Poller:
         except Exception as error:
             await feed.reject(answer.body, error, place)
             return
-        decoded, timestamp = copy.copy(options), answer.timestamp
-        decoded.decode = None
+        if options.decode is not None:  # which has been applied
+            options = copy.copy(options)
+            options.decode = None
+        timestamp = answer.timestamp
         metadata: dict[str, Callable[[Any], Any]] = {
             "status": lambda _: answer.status,
             "headers": lambda _: dict(answer.headers),
             "timestamp": lambda _: timestamp,
         }
         # A new one each time, as each answer has a CSV header of its own.
-        intake = MessageIntake(decoded, feed, lambda message: message, metadata, lambda _: place)
+        intake = MessageIntake(options, feed, lambda message: message, metadata, lambda _: place)
         turn, at_once = Turn(), 1 if options.format == "jsonl" else _ROWS_AT_ONCE
         while some := list(islice(messages, at_once)):
             await intake.send(some, received=received)

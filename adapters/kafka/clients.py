@@ -78,7 +78,7 @@ class Events:
 
 
 class Client:
-    """Makes one client, calls it and closes it, all in one thread. It is an async context manager.
+    """Makes one client, waits on it and closes it, in one thread. It is an async context manager.
 
     Args:
         config: All of its settings but for the callbacks.

@@ -1,5 +1,6 @@
 """Fetches the messages of partitions that are assigned by hand."""
 
+import asyncio
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from itertools import compress, count, groupby
@@ -13,7 +14,8 @@ from streamtable.adapters.kafka.clients import POLL_SECONDS, Client
 from streamtable.adapters.kafka.failures import Failures
 
 # With fewer than 700 of the client's message objects alive, the garbage collector stays asleep.
-_AT_ONCE = 500
+_AT_ONCE = 512
+_BATCHES_FOR_A_VISIT = 8  # each visit to the client's thread has a cost
 
 
 @dataclass
@@ -62,6 +64,8 @@ class Consumer(Client):
     ) -> None:
         super().__init__(config, failures)
         self._details, self._one_topic = details, True
+        # Any call may run a callback that waits: the user's, or one that fetches a token.
+        self._may_block = any(callable(value) or "oauth" in name for name, value in config.items())
 
     async def assign(self, offsets: Mapping[str, int]) -> None:
         """Begin to fetch partitions, each from an offset."""
@@ -73,9 +77,14 @@ class Consumer(Client):
         """Fetch no more of a partition."""
         await self._call(lambda: self._handle.pause([located(partition)]))
 
-    async def take(self, enough: int) -> list[Run | Notice]:
+    async def take(self, batch_size: int) -> list[Run | Notice]:
         """Return what has come, after a short wait if that is nothing."""
-        return await self._call(self._take, enough)
+        if not self._may_block:  # a backlog needs no wait, and so no other thread
+            await asyncio.sleep(0)
+            self._check_open()
+            if items := self._translated(self._take, ([], batch_size)):
+                return items
+        return await self._call(self._wait_and_take, _BATCHES_FOR_A_VISIT * batch_size)
 
     def _make(self, config: dict[str, Any]) -> Any:
         return confluent_kafka.Consumer(config)
@@ -83,17 +92,19 @@ class Consumer(Client):
     def _finish(self) -> None:
         self._handle.close()
 
-    def _take(self, enough: int) -> list[Run | Notice]:
+    def _wait_and_take(self, enough: int) -> list[Run | Notice]:
         items: list[Run | Notice] = []
         # With a timeout, `consume` would keep the first message waiting for the last.
-        first = self._handle.poll(POLL_SECONDS)
+        if (first := self._handle.poll(POLL_SECONDS)) is not None:
+            self._sort([first], items)
+        return self._take(items, enough)
+
+    def _take(self, items: list[Run | Notice], enough: int) -> list[Run | Notice]:
+        for _ in range(0, enough, _AT_ONCE):
+            if self._sort(self._handle.consume(_AT_ONCE, 0), items) < _AT_ONCE:
+                break
         if self.events.refusal is not None:
             raise confluent_kafka.KafkaException(self.events.refusal)
-        if first is not None:
-            self._sort([first], items)
-            for _ in range(0, enough, _AT_ONCE):
-                if self._sort(self._handle.consume(_AT_ONCE, 0), items) < _AT_ONCE:
-                    break
         return items
 
     def _sort(self, messages: list[Any], items: list[Run | Notice]) -> int:

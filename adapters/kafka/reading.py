@@ -22,7 +22,6 @@ from streamtable.connect.times import MILLISECOND, to_nanoseconds
 
 SURVEY_SECONDS = 5.0
 
-_BATCHES_AT_ONCE = 8  # each visit to the consumer's thread has a cost
 _OUT_OF_RANGE = ("_AUTO_OFFSET_RESET", "_LOG_TRUNCATION", "OFFSET_OUT_OF_RANGE")
 _TOPIC_GONE = ("UNKNOWN_TOPIC_OR_PART", "UNKNOWN_TOPIC_ID", "_UNKNOWN_TOPIC", "_UNKNOWN_PARTITION")
 
@@ -64,7 +63,7 @@ class Reader:
         """Read until all partitions have ended, or there are other ones or offsets to assign."""
         feed = self._feed
         while feed.partitions:
-            for item in await consumer.take(_BATCHES_AT_ONCE * feed.batch_size):
+            for item in await consumer.take(feed.batch_size):
                 if isinstance(item, Notice) and item.error.name() != "_PARTITION_EOF":
                     if await self._deal_with(item, admin):
                         return

@@ -146,8 +146,11 @@ def build_graph(
         output = _layout(node, usages[node], node in anonymous)
         if isinstance(node, flow.Scan):
             output = replace(output, parts=parts_read(node, readers, usages))
-        if not (output.timed or node in laned or {node, *readers[node]} & together):
-            output = replace(output, as_dicts=_goes_out_as_dicts(node, readers[node]))
+        if not (node in laned or {node, *readers[node]} & together):
+            if isinstance(node, flow.Limit) and _only_passes_on(*feeds[0], output):
+                output = inputs[0].output  # so that it need only cut batches
+            elif not output.timed and _goes_out_as_dicts(node, readers[node]):
+                output = replace(output, as_dicts=True)
         operator = None
         if inputs:
             ports = [
@@ -234,6 +237,10 @@ def _layout(node: Node, usage: Usage, anonymous: bool) -> Layout:
     if node.shape.updating:
         return Layout(_used(columns, usage), identified=True, anonymous=anonymous)
     return Layout(_used(columns, usage), usage.time and node.shape.timed)
+
+
+def _only_passes_on(before: Vertex, steps: Sequence[Step], output: Layout) -> bool:
+    return not steps and before.output.columns == output.columns
 
 
 def _goes_out_as_dicts(node: Node, readers: Sequence[Node]) -> bool:

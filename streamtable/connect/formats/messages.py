@@ -68,7 +68,9 @@ def message_reader(
             text = decode_text(message.removesuffix(b"\r"), warn)
         return [decoder.convert({"line": text})]
 
-    return {"jsonl": json, "lines": line, "csv": _CsvMessages(decoder, columns, warn).read}[format]
+    if format == "csv":
+        return _CsvMessages(decoder, columns, warn).read
+    return json if format == "jsonl" else line
 
 
 async def send_messages(

@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import threading
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -39,6 +40,19 @@ async def test_all_partitions_of_all_topics_are_read_each_in_order(broker, no_le
     for row in rows:
         found.setdefault((row["topic"], row["partition"]), []).append(row["n"])
     assert found == {where: list(numbers) for where, numbers in expected.items()}
+
+
+async def test_a_callback_in_config_never_runs_on_the_event_loop(broker, topic):
+    send(broker, topic, numbered(*range(20_000)))
+    threads = []
+    config = {
+        "statistics.interval.ms": 1,
+        "stats_cb": lambda _: threads.append(threading.current_thread()),
+    }
+    async for _ in finite(broker, topic, config=config).batches(batch_size=50):
+        pass
+    assert threads
+    assert threading.current_thread() not in threads
 
 
 def test_an_empty_topic_ends_at_once(broker, topic):
