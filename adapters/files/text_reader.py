@@ -139,9 +139,9 @@ class TextReader:
             )
 
     async def send(self, records: list[Any]) -> None:
-        """Send records that end at the current position."""
+        """Send records that end at the current position. The list, a parser's own, is emptied."""
         position = self._position.plain() if self._resumable else None
-        await self._feed.send_records(records, position, partition=self._partition)
+        await self._feed.send_records(_taken(records), position, partition=self._partition)
         await self._turn.yield_if_over()
 
     def _parse(self, source: Input) -> Parser:
@@ -199,7 +199,6 @@ class TextReader:
                 self._feed.decoder.fill(piece.records, column, value)
             if piece.fault is not None:
                 await self.send(records)
-                records = []
                 await self._feed.reject(*piece.fault, f"{name}, line {position.line}")
             position.offset += piece.size
             position.line += piece.lines
@@ -207,9 +206,14 @@ class TextReader:
             is_full = len(records) + len(piece.records) > most  # with one more like it
             if is_sent := bool(piece.fault or is_full or count % _MOST_PIECES_AT_ONCE == 0):
                 await self.send(records)
-                records.clear()  # the parser has it too, and the next rows can use their memory
         if not is_sent:
             await self.send(records)
+
+
+def _taken(records: list[Any]) -> list[Any]:
+    taken = records.copy()
+    records.clear()
+    return taken
 
 
 def _fetch(source: Input) -> tuple[bytes | None, Mark]:

@@ -209,8 +209,10 @@ class Feed:
             self.position = position
             if self._on_commit is not None:
                 self._commits.soon()
+        is_large = len(records) * 4 >= self.batch_size
+        del records  # so that they can be freed as soon as they have been used
         # Rows decoded far ahead of their use have left the processor's cache by then.
-        if buffer.in_step and len(records) * 4 >= self.batch_size:
+        if buffer.in_step and is_large:
             await buffer.wait_until_taken()
         await buffer.wait_for_room()
 
