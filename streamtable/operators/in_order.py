@@ -27,9 +27,8 @@ class InOrder(Operator[NodeT]):
         # With several inputs, an instant's rows go by input, and so must all be in.
         wait = int(len(self.ports) > 1)
         self.widths = [1 if p.held.columns is None else len(p.held.columns) for p in self.ports]
-        self.backlog = Backlog(
-            self.state, self._react, self.horizon, wait, self.rows, max(self.widths)
-        )
+        width, keyed = max(self.widths), bool(self.node.keys)
+        self.backlog = Backlog(self.state, self._react, self.horizon, wait, self.rows, width, keyed)
 
     def horizon(self) -> int:
         """Return the watermark that rows wait for."""
@@ -48,9 +47,9 @@ class InOrder(Operator[NodeT]):
         if port.shape.timed:
             self.write_skip_if_behind(side, row)
         time = row.time if port.shape.timed else row.mark_or_start
-        key = row.key(self.node.keys.values())
-        if self.node.keys:
-            code.add(f"hash({key.code})")
+        key = [row.key(self.node.keys.values()).code] if self.node.keys else []
+        if key:
+            code.add(f"hash({key[0]})")
         if not port.shape.delay:  # then rows are most often in order, and need no sorting
             previous = code.hoist(code.bind(START, "start"), "previous")
             with code.block(f"if {time} is not {previous}"):
@@ -59,12 +58,14 @@ class InOrder(Operator[NodeT]):
         names = port.held.columns
         values = [row.as_dict()] if names is None else [row.column(name).code for name in names]
         padding = ["None"] * (max(self.widths) - len(values))
-        code.add(f"{fresh}.append({tuple_of([time, str(side), key.code, *values, *padding])})")
+        code.add(f"{fresh}.append({tuple_of([time, str(side), *values, *padding, *key])})")
 
     def write_helpers(self) -> None:
         values = [self.code.variable("value") for _ in range(max(self.widths))]
-        loop = f"for {', '.join(['time', 'side', 'key', *values])} in entries"
+        key = ["key"] if self.node.keys else []
+        loop = f"for {', '.join(['time', 'side', *values, *key])} in entries"
         with kernel(self.code, "react", "entries"):
+            self.code.add("" if key else "key = ()")
             self.write_reactions(loop, [tuple_of(values[:width]) for width in self.widths])
 
     def write_reactions(self, loop: str, rows: Sequence[str]) -> None:

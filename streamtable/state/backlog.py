@@ -11,7 +11,7 @@ from streamtable.state.declared import State
 from streamtable.state.pauses import SORTED_AT_ONCE, Work, parts_of
 from streamtable.state.timers import Watermark
 
-# A row's time, its input, its key, and then its values, padded with None to the widest input's.
+# A row's time, its input, its values, padded with None to the widest input's, and its key, if any.
 Entry: TypeAlias = tuple[Any, ...]
 
 _TIME = itemgetter(0)
@@ -24,6 +24,7 @@ class Backlog:
         wait: How far past an instant the watermark must be.
         rows: What the rows of each input are.
         width: The number of values in an entry.
+        keyed: Entries end with a key.
     """
 
     def __init__(
@@ -34,13 +35,14 @@ class Backlog:
         wait: int,
         rows: Sequence[Content],
         width: int,
+        keyed: bool,
     ) -> None:
         self._on_ready, self._wait = on_ready, wait
         self._count = state.cell("runs so far", 0)
-        self._runs = state.table("runs", _runs_of(rows, width))
+        self._runs = state.table("runs", _runs_of(rows, width, keyed))
         self._timers = state.timers("runs timers", self._release, watermark, all_keys=True)
 
-    def add(self, entries: list[Entry], is_sorted: bool = False) -> None:
+    def add(self, entries: list[Entry], is_sorted: bool) -> None:
         """Take over a list of one input's entries."""
         for run in parts_of(entries):
             if not is_sorted:
@@ -87,13 +89,14 @@ class Backlog:
             yield
 
 
-def _runs_of(rows: Sequence[Content], width: int) -> Content:
+def _runs_of(rows: Sequence[Content], width: int, keyed: bool) -> Content:
     def load(refits: Refits) -> Convert | None:
         converts = [content.load(refits) or (lambda row: row) for content in rows]
 
         def refit(entry: Entry) -> Entry:
-            values = (*converts[entry[1]](entry[3:]), *[None] * width)
-            return (*entry[:3], *values[:width])
+            end = len(entry) - keyed
+            values = (*converts[entry[1]](entry[2:end]), *[None] * width)
+            return (*entry[:2], *values[:width], *entry[end:])
 
         return lambda run: list(map(refit, run))
 
