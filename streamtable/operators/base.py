@@ -27,7 +27,7 @@ from streamtable.types.timestamps import END, START
 NodeT = TypeVar("NodeT", bound=Node)
 
 _TIMERS_PER_PAUSE = 256
-WATERMARK_OF = attrgetter("watermark")
+WATERMARK_OF, _QUIET_OF = attrgetter("watermark"), attrgetter("quiet")
 
 # Each class of operator after the class of node that it runs, the last to be defined first.
 _OPERATORS: list[tuple[type, "type[Operator[Any]]"]] = []
@@ -295,23 +295,26 @@ class Operator(Generic[NodeT]):
         watermarks = self.timers.watermarks()
         fired = 0
         while due := self.timers.pop_due(watermarks):
+            if fired and (fired >= _TIMERS_PER_PAUSE or len(self.out) >= PAUSE_ROWS):
+                fired = 0
+                yield
             timers, time, keys = due
             yield from timers.fire(time, keys) or ()
             fired += len(keys)
-            if fired >= _TIMERS_PER_PAUSE or len(self.out) >= PAUSE_ROWS:
-                fired = 0
-                yield
 
     def _share_time(self) -> None:
         """Pass on listening time, and lend a watermark to inputs that have never spoken."""
-        going = [port for port in self.ports if not port.ended]
-        quiet = min([port.quiet for port in going], default=0)
-        if quiet:
+        going, absent = [], []
+        for port in self.ports:
+            if port.watermark != END:
+                going.append(port)
+                if port.idle:
+                    absent.append(port)
+        if quiet := min(map(_QUIET_OF, going), default=0):
             self.quiet += quiet
             for port in going:
                 port.quiet = 0
         self.idle = False
-        absent = [port for port in going if port.idle]
         if not absent:
             return
         lent = min([port.watermark for port in going if not port.idle], default=None)

@@ -81,9 +81,13 @@ class Buffer:
         while not self.closed and (self.size >= self.capacity or (self.held and not despite_hold)):
             await self._room.rung()
 
+    def is_taken(self) -> bool:
+        """Tell whether the stages after the source's have taken all of it."""
+        return not (self.items or self.is_ahead())
+
     async def wait_until_taken(self) -> None:
-        """Wait until the stages after the source's have taken all of it, unless it is closed."""
-        while not self.closed and (self.items or self.is_ahead()):
+        """Wait until it `is_taken`, or closed."""
+        while not (self.closed or self.is_taken()):
             await self.taken.rung()
 
     def hold(self, held: bool) -> None:

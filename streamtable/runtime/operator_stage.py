@@ -153,7 +153,7 @@ class OperatorStage(Stage):
         """Return the inputs to read, in turns."""
         sides = [side for side, queue in enumerate(self.inputs) if queue.open]
         sides = self.not_ahead(sides, self.operator.position)
-        return sorted(sides, key=lambda side: side <= self._last_side)
+        return sides if len(sides) < 2 else sorted(sides, key=lambda side: side <= self._last_side)
 
     async def _drive(self, side: int, batch: Batch) -> float:
         """Run the operator over a batch, and return the seconds that it computed for."""
@@ -165,13 +165,14 @@ class OperatorStage(Stage):
                 return seconds
             started = time.perf_counter()
         seconds += time.perf_counter() - started
-        if (reached := operator.watermark_before_end()) is not None:
+        is_last = operator.ports[side].ended
+        if is_last and (reached := operator.watermark_before_end()) is not None:
             await self._pause()
             await self.deliver(Batch([], max(self._watermark, reached), self._now))
         self._watermark = (
             END if operator.ended else max(self._watermark, operator.output_watermark())
         )
-        if operator.ports[side].ended:
+        if is_last:
             self.inputs[side].stop_reading()
         self._timekeeper.after_batch(self._now)
         await self._pause(always=True)

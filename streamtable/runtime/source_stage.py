@@ -185,11 +185,13 @@ class SourceStage(Stage):
         return self.buffer.ticket
 
     def on_taken(self) -> None:
-        self.buffer.taken.set()
+        if self.buffer.is_taken():
+            self.buffer.taken.set()
 
     def _is_ahead(self) -> bool:
-        if self.buffer.in_step and self.outputs[0].paused and self.wanted:
-            return True  # rows that were decoded now would be cold by their turn
+        if self.buffer.in_step:  # rows that were decoded during a pause would be cold by their turn
+            [queue] = self.outputs
+            return queue.wanted and (queue.paused or bool(queue.tickets))
         behind = [queue.is_behind for queue in self.outputs if queue.wanted]
         # One reader may leave a finite input until another has had more of it.
         return any(behind) and (not self.vertex.finite or all(behind))

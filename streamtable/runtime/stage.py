@@ -252,28 +252,29 @@ class Stage:
         Only a finite input is paused, and only for another finite one. Anything more would hold
         results back while a live input is quiet.
         """
-        finite = [side for side in sides if self.inputs[side].writer.vertex.finite]
-        if len(finite) < 2:
-            return self.pausing(sides, [])
-        finite.remove(behind := min(finite, key=position))
-        # One that others read too is not held up for a tie, as where neither has a time.
-        ahead = [
-            side
-            for side in finite
-            if self.inputs[side].writer.vertex.exclusive or position(side) > position(behind)
+        finite = [
+            (position(side), side, writer.exclusive)
+            for side in sides
+            if (writer := self.inputs[side].writer.vertex).finite
         ]
+        finite.sort()
+        # One that others read too is not held up for a tie, as where neither has a time.
+        ahead = [side for at, side, alone in finite[1:] if alone or at > finite[0][0]]
         return self.pausing(sides, ahead)
 
     def pausing(self, sides: list[int], paused: list[int]) -> list[int]:
         """Return the inputs to read, and note that the others are paused."""
         if self.shared.phase is not Phase.RUNNING:
             paused = []
+        going = []
         for side in sides:
             queue = self.inputs[side]
             was_paused, queue.paused = queue.paused, side in paused and not queue.forced
-            if was_paused and not queue.paused:
-                queue.writer.on_taken()
-        return [side for side in sides if not self.inputs[side].paused]
+            if not queue.paused:
+                going.append(side)
+                if was_paused:
+                    queue.writer.on_taken()
+        return going
 
     def on_taken(self) -> None:
         """React to a reader taking a batch from its queue, ending a pause, or leaving."""
