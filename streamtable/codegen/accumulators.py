@@ -48,9 +48,11 @@ class Accumulators:
         merge_function: The name of the generated function that gives one state for an older and
             a newer, apart from their bags.
         merge: That function, once the owner of the code has run it.
+        suffixes: Likewise, what gives for each of some states the total of it and the newer ones.
     """
 
     merge: Callable[[Accumulator, Accumulator], Accumulator]
+    suffixes: Callable[[Sequence[Accumulator]], tuple[Accumulator, ...]]
 
     def __init__(
         self,
@@ -119,6 +121,16 @@ class Accumulators:
             self.code.add(self._fill(term, self.folds[term].merge or "", **others))
         if self.lacks_at is not None:
             self.code.add("if newer_{0}: {0} |= newer_{0}".format(self.variables[self.lacks_at]))
+
+    def write_suffixes(self) -> None:
+        """Write the function `suffixes`, which sliders need."""
+        code = self.code
+        with code.function("suffixes(states)"):
+            code.add("totals = list(states)")
+            with code.block("for at in range(len(totals) - 2, -1, -1)"):
+                self.write_merge("totals[at]", "totals[at + 1]")
+                code.add(f"totals[at] = {self.slots}")
+            code.add("return tuple(totals)")
 
     def write_add(self, row: Scope, state: str, by_time: bool, target: str | None = None) -> None:
         """Write the adding of the row to `state`. The outcome is in `slots`, not yet stored.

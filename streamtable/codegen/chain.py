@@ -137,7 +137,7 @@ class Chain:
     def _arrival_time(self, step: steps.ArrivalTime, scope: Scope) -> Scope:
         progress = self._code.bind(self._port.progress[step], "progress")
         time = self._code.hoist(f"max({progress}.watermark, {self._batch}.now)", "time")
-        return replace(scope, time=time, mark=None, behind=None)
+        return replace(scope, time=time, mark=None, behind=None, reached=None)
 
     def _event_time(self, step: steps.EventTime, scope: Scope, locate: Locate | None) -> Scope:
         if step.per:  # its operator does it all

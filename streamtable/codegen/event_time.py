@@ -63,7 +63,9 @@ class TimeStep:
                 self._write_previous(mark, behind)
             with code.block("else"):
                 self._write_reading(mark, behind)
-        return replace(self._row, time=self._time, mark=mark, behind=behind)
+        return replace(
+            self._row, time=self._time, mark=mark, behind=behind, reached=self._watermark
+        )
 
     def _write_unless_repeated(self, mark: str, behind: str) -> None:
         """Write the reading of a number. In time order, rows that share one come together."""

@@ -29,6 +29,7 @@ class Scope:
         time: Code for the row's time.
         mark: The variable with its input's watermark as it arrived; None for a result.
         behind: A variable that says whether `time` is before `mark`, if there is one.
+        reached: The variable with the watermark after it, if that moves in this kernel.
         known: The values of aggregations and context terms, where the operator has them.
         windows: The windows whose last instants are the rows' times.
         id: In an updating table, code for the row's id.
@@ -41,6 +42,7 @@ class Scope:
     time: str = ""
     mark: str | None = None
     behind: str | None = None
+    reached: str | None = None
     known: Mapping[tree.Term, Value] = field(default_factory=dict)
     windows: Grid | None = None
     id: str | None = None

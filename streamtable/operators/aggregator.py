@@ -12,6 +12,8 @@ from streamtable.expr import tree
 from streamtable.expr.values import Value
 from streamtable.operators.base import Operator
 from streamtable.plan.groups import Aggregating, Running
+from streamtable.state.contents import Content
+from streamtable.state.slider import Slider
 from streamtable.types.timestamps import START
 
 AggregatingT = TypeVar("AggregatingT", bound=Aggregating)
@@ -25,12 +27,19 @@ class Aggregator(Operator[AggregatingT]):
     ) -> None:
         super().__init__(node, ports, output, checkpointed)
         self.totals.merge = self.functions[self.totals.merge_function]
+        if "suffixes" in self.functions:
+            self.totals.suffixes = self.functions["suffixes"]
 
     def setup(self) -> None:
         may_lack = self.state.checkpointed and not isinstance(self.node, Running)
         self.totals = Accumulators(self.node, self.code, self.types, may_lack=may_lack)
         folds = (term.fold for term in self.totals.terms)
         self.state.samples += [fold.user_state for fold in folds if fold.user_state]
+
+    def use_sliders(self) -> Content:
+        """Write what sliders of its accumulators need, and describe those to their container."""
+        self.totals.write_suffixes()
+        return Slider.content(self.totals)
 
     def write_key(self, row: Scope) -> str:
         """Write the computation of the row's group, and return its variable."""

@@ -100,8 +100,10 @@ class Operator(Generic[NodeT]):
         for side, port in enumerate(ports):
             port.report_to(self.notices.append)
             chain = Chain(code, state.declare(f"input {side}", port), "batch", self.types)
-            with kernel(code, f"take_{side}", "batch"), chain.loop(self.locator(side)) as row:
-                self.write_row(side, row)
+            with kernel(code, f"take_{side}", "batch"):
+                with chain.loop(self.locator(side)) as row:
+                    self.write_row(side, row)
+                self.write_after_rows(side)
         self.write_helpers()
         self.functions = code.run()
         self.kernels: list[Callable[[Any, Batch], Work]] = [
@@ -153,6 +155,9 @@ class Operator(Generic[NodeT]):
     def write_row(self, side: int, row: Scope) -> None:
         """Write what is done with one row of an input."""
         self.write_result(row)
+
+    def write_after_rows(self, side: int) -> None:
+        """Write what is done once a batch's rows have been taken."""
 
     def write_helpers(self) -> None:
         """Write any further generated functions; they end up in `functions`."""

@@ -101,7 +101,7 @@ class ManyPanes(CountWindow):
 
     def setup(self) -> None:
         super().setup()
-        self.sliders = self.state.table("sliders", Slider.content(self.totals), self.ttl)
+        self.sliders = self.state.table("sliders", self.use_sliders(), self.ttl)
 
     def write_close_pane(self, table: str, key: str, count: str) -> None:
         super().write_close_pane(table, key, "seen")

@@ -4,9 +4,11 @@ An instant's only row is kept in tuples. A list for each would bring on the garb
 full passes, which cost more than all the rest.
 """
 
+from collections.abc import Callable
 from heapq import heappush
 from typing import Any
 
+from streamtable.codegen.scope import Scope
 from streamtable.operators.base import Operator
 from streamtable.state.timeline import Timeline
 
@@ -46,3 +48,43 @@ class Instant:
         code.add(f"elif type({self.waiting}) is list: {self.waiting}.append({item})")
         with code.block("else"):
             self.write_replace(f"[*{self.waiting}, {item}]")
+
+
+class CurrentInstant:
+    """Keeps the last row's instant in the variables `time` and `waiting`.
+
+    While rows are in order, each new instant moves the watermark past the one before, which then
+    need never be in the timeline. This is not for one with `rivals`.
+    """
+
+    def __init__(self, operator: Operator[Any], timeline: Timeline[Any], row: Scope) -> None:
+        self._operator, self._timeline, self._row = operator, timeline, row
+        self._code = code = operator.code
+        self._name = name = code.bind(timeline, "timeline")
+        code.prologue(f"(time, waiting), is_new = {name}.take_only(), True")
+        code.prologue(f"instants, heap = {name}.data, {name}.heap")
+
+    def write_move(self, write_ready: Callable[[], None] | None) -> None:
+        """Write the change to the row's instant. `write_ready` writes the use of the one before."""
+        code, row = self._code, self._row
+        now = row.time if row.time.isidentifier() else code.assign(row.time, "time")
+        with code.block(f"if {now} != time"):
+            if not (write_ready and row.reached) or self._operator.ports[0].shape.delay:
+                self.write_put_away()
+            else:
+                with code.block(f"if not heap and waiting is not None and time < {row.reached}"):
+                    write_ready()
+                with code.block("else"):
+                    self.write_put_away()
+            code.add(f"time = {now}\nwaiting = instants.get(time) if heap else None")
+            code.add("is_new = waiting is None")
+
+    def write_put_away(self) -> None:
+        """Write the storing of the instant in the timeline."""
+        code = self._code
+        with code.block("if waiting is not None"):
+            code.add("instants[time] = waiting")
+            self._operator.write_touch(self._timeline, "time")
+            with code.block("if is_new"):
+                code.add(f"{code.bind(heappush, 'push')}(heap, time)")
+                code.add(f"if heap[0] is time: {self._name}.await_first()")

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from streamtable.codegen.kernel import PAUSE, guarded, kernel, write_pause_every
 from streamtable.codegen.scope import Scope, key_variables
 from streamtable.operators.aggregator import Aggregator
-from streamtable.operators.instants import Instant
+from streamtable.operators.instants import CurrentInstant
 from streamtable.operators.sliding import write_slide
 from streamtable.plan import groups
 from streamtable.state.contents import UNCOUNTED, Content, by_key, many, parts
@@ -33,41 +33,51 @@ class Rolling(Aggregator[groups.Rolling]):
         stored = parts(by_key(self.totals.content), rows)
         instant = Content(_count_rows, _as_crowd, stored.load)
         self.waiting = self.state.timeline("waiting", self._emit, self.tie_wait, instant)
-        self.sliders = self.state.table("sliders", Slider.content(self.totals))
+        self.sliders = self.state.table("sliders", self.use_sliders())
         self.expiring = self.state.timers("expiring", self._expire, tidying=True)
 
     def write_row(self, side: int, row: Scope) -> None:
         self.write_skip_if_behind(side, row)
         code, totals, key = self.code, self.totals, self.write_key(row)
-        instant = Instant(self, self.waiting, row.time)
-        waiting, empty = instant.waiting, code.bind(totals.empty, "empty")
-        with code.block(f"if {waiting} is None"):
+        empty = code.bind(totals.empty, "empty")
+        self._instant = CurrentInstant(self, self.waiting, row)
+        # If a user's `merge` failed there, this row would get the blame.
+        may_fail = any(fold.user_state for fold in totals.folds.values())
+        self._instant.write_move(None if may_fail else self._write_emit)
+        with code.block("if waiting is None"):
             code.add(f"hash({key})\nstate = {empty}")
         with code.block("else"):
-            with code.block(f"if len({waiting}) == 3"):
-                instant.write_replace(f"{code.bind(_as_crowd, 'as_crowd')}({waiting})")
-            code.add(f"panes, rows = {waiting}\nstate = panes.get({key}, {empty})")
+            code.add(f"if len(waiting) == 3: waiting = {code.bind(_as_crowd, 'as_crowd')}(waiting)")
+            code.add(f"panes, rows = waiting\nstate = panes.get({key}, {empty})")
         totals.write_add(row, "state", by_time=True)
         held = self.ports[0].held.pack(row)
-        with code.block(f"if {waiting} is None"):
-            instant.write_open(f"({key}, {held}, {totals.slots})")
-        with code.block("else"):
-            code.add(f"panes[{key}] = {totals.slots}\nrows.append(({key}, {held}))")
+        code.add(f"if waiting is None: waiting = ({key}, {held}, {totals.slots})")
+        code.add(f"else: panes[{key}] = {totals.slots}; rows.append(({key}, {held}))")
+
+    def write_after_rows(self, side: int) -> None:
+        self._instant.write_put_away()
 
     def write_helpers(self) -> None:
+        with (
+            kernel(self.code, "emit", "instants"),
+            self.code.block("for time, waiting in instants"),
+        ):
+            self._write_emit()
+
+    def _write_emit(self) -> None:
+        """Write the giving of the results for what is `waiting` at `time`."""
         code, slots = self.code, self.totals.slots
-        with kernel(code, "emit", "instants"), code.block("for time, waiting in instants"):
-            with code.block("if len(waiting) == 3"):
-                code.add("key, row, pane = waiting")
-                self._write_slide()
-                self._write_window()
-                code.add("continue")
+        with code.block("if len(waiting) == 3"):
+            code.add("key, held, pane = waiting")
+            self._write_slide()
+            self._write_window()
+        with code.block("else"):
             code.add("panes, rows = waiting")
             with code.block("for key, pane in panes.items()"):
                 self._write_slide()
                 code.add(f"panes[key] = {slots}")
                 write_pause_every(code, PAUSE_ROWS)
-            with code.block("for key, row in rows"):
+            with code.block("for key, held in rows"):
                 code.add(f"{slots} = panes[key]")
                 self._write_window()
 
@@ -79,11 +89,11 @@ class Rolling(Aggregator[groups.Rolling]):
         write_slide(self.totals, "time", self.node.period)
 
     def _write_window(self) -> None:
-        """Write the giving of the result for `row`, from the slots."""
+        """Write the giving of the result for the row `held`, from the slots."""
         code, held = self.code, self.ports[0].held
         target, keys = key_variables(code, self.node.key_types)
-        with guarded(code, f"{code.bind(held.as_dict, 'as_dict')}(row)"):
-            row = held.unpack(code, "row")
+        with guarded(code, f"{code.bind(held.as_dict, 'as_dict')}(held)"):
+            row = held.unpack(code, "held")
             code.add(f"{target} = key")
             row = replace(row, time="time", windows=self.ports[0].shape.windows)
             result = self.totals.write_outputs(row.with_values(keys))

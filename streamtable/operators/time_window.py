@@ -39,7 +39,7 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
         super().setup()
         self.grid, self.lateness = self.node.grid, self.node.lateness
         self.declare_panes(self.totals.content)
-        self.sliders = self.state.table("sliders", Slider.content(self.totals))
+        self.sliders = self.state.table("sliders", self.use_sliders())
         self.fired = self.state.table("fired", by_key(self.totals.content))
         self.expiring = self.state.timers("expiring", self._expire, tidying=True)
         self.changed = self.state.table("changed", by_key(UNCOUNTED))

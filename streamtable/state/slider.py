@@ -1,7 +1,7 @@
 """A group's sliding total, at a cost for each pane that does not grow with their number."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import msgspec
@@ -20,6 +20,7 @@ class Merger(Protocol):
     fixed: int
     content: Content
     merge: Callable[[Accumulator, Accumulator], Accumulator]
+    suffixes: Callable[[Sequence[Accumulator]], tuple[Accumulator, ...]]
 
     def new_bags(self) -> tuple[Bag, ...]: ...
 
@@ -133,10 +134,7 @@ class Slider(msgspec.Struct, gc=False):
 
     def _make_all_older(self, owner: Merger) -> None:
         self.labels, self.states = self.labels[self.first :], self.states[self.first :]
-        totals: list[Accumulator] = []
-        for state in reversed(self.states):
-            totals.append(owner.merge(state, totals[-1]) if totals else state)
-        self.first, self.older, self.newer = 0, tuple(reversed(totals)), None
+        self.first, self.older, self.newer = 0, owner.suffixes(self.states), None
 
     @staticmethod
     def _with_bags(state: Accumulator, bags: tuple[Any, ...]) -> Accumulator:

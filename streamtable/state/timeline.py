@@ -46,6 +46,13 @@ class Timeline(KeyedTable[T]):
         """Set the timer for the earliest instant."""
         self.timers.set(self.heap[0] + self._wait)
 
+    def take_only(self) -> tuple[int, T] | tuple[None, None]:
+        """Remove its instant and what waits at it, if it has just one."""
+        if len(self.heap) != 1:
+            return None, None
+        self.touch(time := self.heap.pop())
+        return time, self.data.pop(time)
+
     def load(self, held: Any) -> None:
         self.data, self.heap = held, sorted(held)
 
