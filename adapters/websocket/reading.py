@@ -1,6 +1,7 @@
 """`read`: a table of the messages of a websocket server."""
 
 import contextlib
+import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ from streamtable.connect import SchemaLike, UnfitValueError, one_of, whole_numbe
 from streamtable.connect.reconnecting import DEFAULT_BACKOFF, Backoff, keep_connected
 from streamtable.connect.tasks import Bell, Turn
 from streamtable.connect.times import Duration
+
+_BURST, _BURST_SECONDS = 100, 0.02
 
 
 def read(
@@ -139,6 +142,8 @@ class _Session:
         self._backlog = Backlog(source.buffer_size, source.overflow)
         self._intake = Intake(source.format, feed, source.client.resumes)
         self._changed = Bell()
+        self._catching_up: asyncio.TimerHandle | None = None  # until the backlog is empty
+        self._is_brief = False  # the socket is paused, though the backlog has room
 
     async def run(self, url: str | None, opened: Callable[[], None]) -> None:
         source, feed = self._source, self._feed
@@ -152,6 +157,7 @@ class _Session:
                 await self._drain(connection)
             finally:
                 feed.connected = False
+                self._caught_up()
         error = connection.ended.result()
         if isinstance(error, TooLargeError) and source.backoff is not None:
             await feed.reject("(not read)", UnfitValueError(too_large(source.client.max_size)))
@@ -162,6 +168,7 @@ class _Session:
         backlog, turn = self._backlog, Turn()
         while backlog or not connection.ended.done():
             if not backlog:
+                self._caught_up()
                 connection.pause(False)
                 await self._changed.rung()
                 turn = Turn()
@@ -169,7 +176,7 @@ class _Session:
             await self._intake.send(backlog.take(), connection.target)
             if self._intake.farewell:  # what has come already is still read
                 connection.give_up("asked for a new connection")
-            if not backlog.blocks:
+            if not (backlog.blocks or self._is_brief):
                 connection.pause(False)
             if backlog:
                 await turn.yield_if_over()
@@ -187,7 +194,21 @@ class _Session:
             )
         if self._backlog.blocks:
             connection.pause(True)
+        elif len(frames) >= _BURST and self._source.overflow == "block" and not self._catching_up:
+            # A burst is decoded faster while it is in the cache, so the next read waits a little.
+            connection.pause(True)
+            loop, self._is_brief = asyncio.get_running_loop(), True
+            self._catching_up = loop.call_later(_BURST_SECONDS, self._read_ahead, connection)
         self._changed.set()
+
+    def _read_ahead(self, connection: Connection) -> None:
+        self._is_brief = False
+        connection.pause(self._backlog.blocks)
+
+    def _caught_up(self) -> None:
+        if self._catching_up is not None:
+            self._catching_up.cancel()
+        self._catching_up, self._is_brief = None, False
 
     def _greet(self, connection: Connection, frames: list[Frame]) -> None:
         if self._source.reply is not None:
