@@ -135,7 +135,7 @@ class JsonLinesParser(Parser):
                 fields = {**fields, **dict.fromkeys(gappy, Field(float))}
                 self._irregular += map(_quoted, nulls)
         self._respelling = Respelling(
-            fields, lambda: [self._with_names(dict(row)) for row in self.first_rows], self.options
+            fields, lambda: (self._with_names(dict(row)) for row in self._sampled()), self.options
         )
         self._irregular += (mark.encode(errors="replace") for mark in self._respelling.marks)
         if spelled := self._respelling.spelled:
@@ -244,15 +244,17 @@ class JsonLinesParser(Parser):
     @cached_property
     def first_rows(self) -> list[Row]:
         """The sample, as plain JSON values."""
-        rows: list[Row] = []
-        cutter = Cutter(type(self)(self.head, self.options))
+        return list(self._sampled())
+
+    def _sampled(self) -> Iterator[Row]:
+        """Decode the sample, only as far as it is wanted."""
+        cutter, rows = Cutter(type(self)(self.head, self.options)), 0
         for count, piece in enumerate(
             cutter.pieces(self.head.data[self.start :], self.head.complete)
         ):
-            rows += piece.records
-            if max(len(rows), count // 2) >= SAMPLE_ROWS:
-                break
-        return rows
+            yield from piece.records
+            if max(rows := rows + len(piece.records), count // 2) >= SAMPLE_ROWS:
+                return
 
 
 def _has_lines(data: bytes, lines: int) -> bool:

@@ -2,7 +2,7 @@
 
 import typing
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
@@ -102,12 +102,12 @@ class Respelling:
     """
 
     def __init__(
-        self, fields: Schema, first_rows: Callable[[], list[Row]], options: ReadOptions
+        self, fields: Schema, first_rows: Callable[[], Iterable[Row]], options: ReadOptions
     ) -> None:
         self._tree: _Tree = {}
         self.spelled: dict[str, tuple[Any, Callable[[list[Any]], Sequence[Any]]]] = {}
         self._nulls, self._has_nulled = nulls_of(options), False
-        nested = [f for f in fields.values() if isinstance(f, NestedField)]
+        nested = (f for f in fields.values() if isinstance(f, NestedField))
         inferred = {path: kind for f in nested for path, kind in f.within.items()}
         declared = (each for name, f in fields.items() for each in _typed(f.annotation, (name,)))
         columns: dict[Path, type] = {(name,): f.type for name, f in fields.items()}
@@ -121,22 +121,18 @@ class Respelling:
         self.marks = [f'"{word}"' for word in self._nulls] if inferred else []
         if not (times := {path: kind for path, kind in kinds.items() if kind in _TIMES}):
             return
-        # Columns go by the other columns alone, as they did when their types were inferred.
-        is_flat = all(len(path) == 1 for path in times)
-        values = _values_by_path(first_rows(), 1 if is_flat else _DEEPEST)
-        flat = _sample({path: each for path, each in values.items() if len(path) == 1}, options)
-        whole = flat if is_flat else _sample(values, options)
-        if nested and whole.day_first is None:
-            whole = _sample(values, replace(options, day_first=nested[0].day_first))
-        for path, kind in times.items():
+        # Most files spell their times as the decoder does, and never need their sample studied.
+        readers = cache(lambda: _time_readers(times, fields, list(first_rows()), options))
+        for path in times:
+            read = partial(_read_column, readers, path)
             if len(path) == 1:
-                read = flat.reader(name := _name(path), fields[name])
-                self._note_spelling(name, fields[name], values.get(path, []), read)
-            else:
-                read = whole.reader(_name(path), Field(kind, kind | None))
+                first = next(filter(None, (row.get(_name(path)) for row in first_rows())), None)
+                self._note_spelling(_name(path), fields[_name(path)], first, read)
             _add(self._tree, path, partial(_time_if_one if path in inferred else _time, read))
         if not times.keys().isdisjoint(inferred):
             self.marks = ['"']
+        if self.spelled or self.marks:
+            readers()  # now, and not on the event loop
 
     def apply(self, row: Row) -> bool:
         """Change a row in place, and tell whether it had a word for null. May raise ValueError."""
@@ -152,8 +148,7 @@ class Respelling:
         for (holder, key, _), (twin, _, _) in pairs:
             holder[key] = twin[key]
 
-    def _note_spelling(self, name: str, own: Field, sample: list[Any], read: ReadColumn) -> None:
-        first = next(filter(None, sample), None)
+    def _note_spelling(self, name: str, own: Field, first: Any, read: ReadColumn) -> None:
         if own.default is not None or own.factory is not None:
             return
         with suppress(msgspec.ValidationError):
@@ -171,6 +166,31 @@ class Respelling:
     def _null_if_meant(self, text: str) -> str | None:
         self._has_nulled |= text in self._nulls
         return None if text in self._nulls else text
+
+
+def _time_readers(
+    times: Mapping[Path, type], fields: Schema, rows: list[Row], options: ReadOptions
+) -> dict[Path, ReadColumn]:
+    # Columns go by the other columns alone, as they did when their types were inferred.
+    is_flat = all(len(path) == 1 for path in times)
+    values = _values_by_path(rows, 1 if is_flat else _DEEPEST)
+    flat = _sample({path: each for path, each in values.items() if len(path) == 1}, options)
+    whole = flat if is_flat else _sample(values, options)
+    nested = [f for f in fields.values() if isinstance(f, NestedField)]
+    if nested and whole.day_first is None:
+        whole = _sample(values, replace(options, day_first=nested[0].day_first))
+    return {
+        path: flat.reader(_name(path), fields[_name(path)])
+        if len(path) == 1
+        else whole.reader(_name(path), Field(kind, kind | None))
+        for path, kind in times.items()
+    }
+
+
+def _read_column(
+    readers: Callable[[], Mapping[Path, ReadColumn]], path: Path, cells: Sequence[str]
+) -> Sequence[Any]:
+    return readers()[path](cells)
 
 
 def _add(tree: Any, path: Path, read: _Read) -> None:

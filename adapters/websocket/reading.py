@@ -1,7 +1,7 @@
 """`read`: a table of the messages of a websocket server."""
 
-import contextlib
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
