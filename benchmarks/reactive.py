@@ -25,7 +25,7 @@ from streamtable import col
 from streamtable.adapters import files
 
 STEPS = ("debounce", "throttle", "changed", "combine_latest")
-ROWS = 200_000
+ROWS = 1_000_000
 PERIOD_MS = 200.5  # no two rows are just so far apart, where the libraries' rules differ
 
 

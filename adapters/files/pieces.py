@@ -143,7 +143,7 @@ class Cutter:
     def __init__(self, parser: Parser) -> None:
         self._parser = parser
         self._limit = parser.options.max_line_bytes
-        self.width = min(_LEAST_SLICE_BYTES, SLICE_BYTES, self._limit + 1)
+        self.width = self._allowed(0)
         self._text, self._at = b"", 0
         self._tried = 0  # how much of `rest` has been found to hold no whole row
         self._passed_over: int | None = None  # how much so far, of a line that is too long
@@ -179,8 +179,7 @@ class Cutter:
                 rows += len(piece.records)
                 yield piece
             if self._at > start:
-                fitting = max((self._at - start) * _SLICE_ROWS // (rows or 1), _LEAST_SLICE_BYTES)
-                width = self.width = min(fitting, SLICE_BYTES, self._limit + 1)
+                width = self.width = self._allowed((self._at - start) * _SLICE_ROWS // (rows or 1))
             elif len(data) > self._limit:
                 shown = data[:_SHOWN_BYTES].decode(errors="replace")
                 yield Piece(0, 0, fault=(shown, self._parser.too_long()))
@@ -190,6 +189,9 @@ class Cutter:
                 return
             else:
                 width = min(width * 4, self._limit + 1)
+
+    def _allowed(self, width: int) -> int:
+        return min(max(width, _LEAST_SLICE_BYTES), SLICE_BYTES, self._limit + 1)
 
     def _pass_over_line(self, so_far: int) -> Iterator[Piece]:
         end = self._text.find(b"\n", self._at) + 1

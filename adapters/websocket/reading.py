@@ -22,6 +22,7 @@ from streamtable.connect.reconnecting import DEFAULT_BACKOFF, Backoff, keep_conn
 from streamtable.connect.tasks import Bell, Turn
 from streamtable.connect.times import Duration
 
+# After a read of so many messages, the next waits until they are decoded, or for so long.
 _BURST, _BURST_SECONDS = 100, 0.02
 
 
@@ -195,8 +196,7 @@ class _Session:
         if self._backlog.blocks:
             connection.pause(True)
         elif len(frames) >= _BURST and self._source.overflow == "block" and not self._catching_up:
-            # A burst is decoded faster while it is in the cache, so the next read waits a little.
-            connection.pause(True)
+            connection.pause(True)  # or the burst would leave the processor's cache undecoded
             loop, self._is_brief = asyncio.get_running_loop(), True
             self._catching_up = loop.call_later(_BURST_SECONDS, self._read_ahead, connection)
         self._changed.set()

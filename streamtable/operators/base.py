@@ -245,6 +245,11 @@ class Operator(Generic[NodeT]):
             self.ports[0].watermark = mark
             yield from self._fire()
 
+    def take_out(self) -> list[Any]:
+        """Remove its results. No kernel may be under way, as that would hold the list."""
+        rows, self.out = self.out, []
+        return rows
+
     def reject(self, row: object, error: Exception) -> None:
         """Set a bad row aside. The caller pauses next, as the driver may end the job for it."""
         trace = error.__traceback__

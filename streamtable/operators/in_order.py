@@ -58,12 +58,12 @@ class InOrder(Operator[NodeT]):
         names = port.held.columns
         values = [row.as_dict()] if names is None else [row.column(name).code for name in names]
         padding = ["None"] * (max(self.widths) - len(values))
-        code.add(f"{fresh}.append({tuple_of([time, str(side), *values, *padding, *key])})")
+        code.add(f"{fresh}.append({tuple_of([time, str(side), *key, *values, *padding])})")
 
     def write_helpers(self) -> None:
         values = [self.code.variable("value") for _ in range(max(self.widths))]
         key = ["key"] if self.node.keys else []
-        loop = f"for {', '.join(['time', 'side', *values, *key])} in entries"
+        loop = f"for {', '.join(['time', 'side', *key, *values])} in entries"
         with kernel(self.code, "react", "entries"):
             self.code.add("" if key else "key = ()")
             self.write_reactions(loop, [tuple_of(values[:width]) for width in self.widths])

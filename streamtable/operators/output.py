@@ -47,8 +47,7 @@ class Output(Operator[flow.Output]):
         if self._as_they_are:
             return list(batch.rows)
         deque(self.take(0, batch), maxlen=0)
-        rows, self.out = self.out, []
-        return rows
+        return self.take_out()
 
 
 def _only_picks_columns(step: Step) -> bool:

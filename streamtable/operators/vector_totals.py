@@ -149,6 +149,8 @@ class VectorTotals:
         array = rows.array(
             value if term.where == tree.TRUE else tree.Case(args=(term.where, value, tree.NULL))
         )
+        if types.is_floating(array.type) and self._has_negative_zero(array):
+            raise NotExactError  # Arrow's sums start from 0.0, and its extremes take either zero
         if term.fold in (folds.MIN, folds.MAX):
             rows.refuse_numerals(array)
             if types.is_floating(array.type) and compute.any(compute.is_nan(array)).as_py():
@@ -158,6 +160,11 @@ class VectorTotals:
             if max(abs(extreme or 0) for extreme in extremes) * len(array) >= 2**63:
                 raise NotExactError
         return array
+
+    def _has_negative_zero(self, floats: Any) -> bool:
+        compute = self._compute
+        zeros = floats.filter(compute.equal(floats, 0))
+        return bool(compute.any(compute.less(compute.atan2(zeros, -1.0), 0)).as_py())
 
 
 def _tuples(table: Any, names: Collection[str]) -> list[tuple[Any, ...]]:

@@ -185,10 +185,7 @@ class OperatorStage(Stage):
         if operator.out or always:
             quiet, operator.quiet = operator.quiet, 0
             flags = operator.idle, operator.provisional, operator.loaded, operator.after_end
-            if always:  # no kernel is under way, so the list itself can go
-                rows, operator.out = operator.out, []
-            else:
-                rows = _drain(operator.out)
+            rows = operator.take_out() if always else _drain(operator.out)
             batch = Batch(rows, self._watermark, self._now, quiet, *flags)
             batch.partitions = operator.partitions
             await self.deliver(batch)
@@ -242,11 +239,15 @@ class SinkStage(OperatorStage):
         return self._passed
 
     def takes_at_once(self, batch: Batch) -> bool:
-        operator, queue = self.operator, self._queue
-        if not (isinstance(operator, output.Output) and operator.only_picks and queue.hooks.offer):
+        operator = self.operator
+        if not (isinstance(operator, output.Output) and operator.only_picks and self.at_rest):
             return False
-        is_plain = batch.rows and batch.watermark != END and not self._timed
-        if not (is_plain and self.at_rest and queue.offer(operator.picked(batch), self._count)):
+        if self._timed or batch.watermark == END or batch.error is not None:
+            return False
+        queue = self._queue
+        if batch.rows and not (
+            queue.hooks.offer and queue.offer(operator.picked(batch), self._count)
+        ):
             return False
         self.rows_in += len(batch.rows)
         operator.observe(0, batch)

@@ -11,7 +11,7 @@ from streamtable.state.declared import State
 from streamtable.state.pauses import SORTED_AT_ONCE, Work, parts_of
 from streamtable.state.timers import Watermark
 
-# A row's time, its input, its values, padded with None to the widest input's, and its key, if any.
+# A row's time, its input, its key if any, and its values, padded with None to the widest input's.
 Entry: TypeAlias = tuple[Any, ...]
 
 _TIME = itemgetter(0)
@@ -24,7 +24,7 @@ class Backlog:
         wait: How far past an instant the watermark must be.
         rows: What the rows of each input are.
         width: The number of values in an entry.
-        keyed: Entries end with a key.
+        keyed: Entries have a key. Others are stored with the key `()`.
     """
 
     def __init__(
@@ -94,10 +94,12 @@ def _runs_of(rows: Sequence[Content], width: int, keyed: bool) -> Content:
         converts = [content.load(refits) or (lambda row: row) for content in rows]
 
         def refit(entry: Entry) -> Entry:
-            end = len(entry) - keyed
-            values = (*converts[entry[1]](entry[2:end]), *[None] * width)
-            return (*entry[:2], *values[:width], *entry[end:])
+            values = (*converts[entry[1]](entry[3:]), *[None] * width)
+            return (*entry[: 2 + keyed], *values[:width])
 
         return lambda run: list(map(refit, run))
 
-    return Content(lambda runs: sum(map(len, runs)), load=load)
+    def dump(run: list[Entry]) -> list[Entry]:
+        return [(*entry[:2], (), *entry[2:]) for entry in run]
+
+    return Content(lambda runs: sum(map(len, runs)), None if keyed else dump, load)

@@ -116,6 +116,12 @@ async def test_a_large_tame_frame_never_goes_row_by_row(step, monkeypatch):
     assert expected[0]["window_start"] == datetime(1970, 1, 1, tzinfo=UTC)
 
 
+async def test_a_zero_keeps_its_sign():
+    frame = pa.table({"x": [-0.0] * 10_000, "ts": range(10_000)})
+    windows = frames.read(frame).event_time("ts", unit="ms").time_window("1h")
+    assert repr(await windows.select(x.sum(), x.max()).collect("tuples")) == "[(-0.0, -0.0)]"
+
+
 @pytest.mark.parametrize("batch_rows", [700, 5_000])
 async def test_sums_of_floats_round_as_they_do_when_added_one_by_one(batch_rows, monkeypatch):
     chance, expected = random.Random(2), {}

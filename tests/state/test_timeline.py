@@ -9,6 +9,7 @@ import streamtable as st
 from streamtable import col
 from streamtable.types.batch import Batch
 from tests.operators.harness import MS, Driven, stream
+from tests.support import events
 
 v = col("v")
 
@@ -53,6 +54,30 @@ def test_a_window_of_any_length_has_just_its_own_rows(span):
     driven.rows(*rows)
     least = [min(x for _, x, at in rows if time - span < at <= time) for time in times]
     assert driven.end() == [("a", x) for x in least]
+
+
+@pytest.mark.parametrize("size", [1, 7, 1024])
+@pytest.mark.parametrize("seed", range(4))
+async def test_rows_in_order_pass_it_by_among_ties_and_late_and_bad_rows(seed, size):
+    chance, now, rows, kept = Random(seed), 100, [], []
+    for _ in range(600):
+        key, value, kind = chance.choice("abc"), chance.randrange(1, 50), chance.randrange(10)
+        if kind == 0 and kept:
+            rows.append((key, value, now - 1))
+        else:
+            now += chance.choice([0, 0, 1, 1, 2, 30])
+            rows.append((key, 0 if kind == 1 else value, now))
+            kept += rows[-1:] * (kind != 1)
+    late, bad = [], []
+    windows = events(*rows).group_by("k").rolling("20ms", on_late=late.append)
+    query = windows.select("k", "ts", share=st.udf(lambda x: 60 // x)(v).sum())
+    found = await query.collect("tuples", batch_size=size, on_error=bad.append)
+    assert found == [
+        (key, time, sum(60 // x for k, x, at in kept if k == key and time - 20 < at <= time))
+        for key, _, time in kept
+    ]
+    assert len(bad) == sum(row[1] == 0 for row in rows) > 0
+    assert len(kept) + len(late) + len(bad) == len(rows)
 
 
 def test_many_instants_with_no_result_still_pause():

@@ -114,6 +114,14 @@ def test_nested_text_that_is_no_time_after_the_sample_costs_no_row(save):
     assert found[-3:] == [{"data": {"d": MARCH_14}}, *rows[-2:]]
 
 
+def test_dates_after_iso_ones_take_their_order_from_the_whole_sample(save):
+    rows = [{"a": "2024-03-01", "b": None}, {"a": "04/03/2024", "b": None}]
+    rows += [{"a": "2024-03-01", "b": "2024-03-01"}] * 2_000
+    rows += [{"a": "2024-03-01", "b": "2024-03-01", "other": "14/03/2024"}]
+    found = run(files.read(save("a.jsonl", lines(rows)), schema={"a": date, "b": date}))
+    assert found[1] == {"a": MARCH_4, "b": None}
+
+
 def test_a_declared_nested_time_that_is_ambiguous_names_the_option(save):
     path = save("a.json", lines([{"data": {"d": "04/03/2024"}}]))
     with pytest.raises(st.RowError, match="day_first="):

@@ -133,6 +133,27 @@ async def test_dropping_reads_on_and_replies_and_counts_each_drop(overflow, kept
     assert "has dropped messages" in caplog.text
 
 
+async def test_a_burst_is_read_ahead_and_answered_while_the_job_is_held_up():
+    count, answered = 9_000, asyncio.Event()  # several reads of the socket, but within the buffer
+
+    async def hear(client):
+        await client.recv()
+        answered.set()
+
+    messages = [{"n": n, "padding": "x" * 80} for n in range(count)]
+    async with server([raw(text_frames(messages)), hear]) as peer:
+        table = websocket.read(
+            peer.url,
+            reply=lambda frame: "done" if str(count - 1) in frame else None,
+            reconnect=False,
+        )
+        async with blocked(table) as (job, rows, released):
+            await answered.wait()
+            released.set()
+            await job
+    assert rows == messages
+
+
 async def test_a_flood_is_taken_a_little_at_each_turn_of_the_loop():
     received = []
     async with server([raw(text_frames([{"n": 1234567}]) * 200_000), stay]) as peer:
