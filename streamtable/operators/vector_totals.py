@@ -163,8 +163,9 @@ class VectorTotals:
 
     def _has_negative_zero(self, floats: Any) -> bool:
         compute = self._compute
-        zeros = floats.filter(compute.equal(floats, 0))
-        return bool(compute.any(compute.less(compute.atan2(zeros, -1.0), 0)).as_py())
+        if not compute.any(is_zero := compute.equal(floats, 0.0)).as_py():
+            return False
+        return bool(compute.min(compute.atan2(floats.filter(is_zero), -1.0)).as_py() < 0)
 
 
 def _tuples(table: Any, names: Collection[str]) -> list[tuple[Any, ...]]:
