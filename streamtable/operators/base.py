@@ -27,7 +27,7 @@ from streamtable.types.timestamps import END, START
 NodeT = TypeVar("NodeT", bound=Node)
 
 _TIMERS_PER_PAUSE = 256
-WATERMARK_OF, _QUIET_OF = attrgetter("watermark"), attrgetter("quiet")
+WATERMARK_OF = attrgetter("watermark")
 
 # Each class of operator after the class of node that it runs, the last to be defined first.
 _OPERATORS: list[tuple[type, "type[Operator[Any]]"]] = []
@@ -314,17 +314,14 @@ class Operator(Generic[NodeT]):
 
     def _share_time(self) -> None:
         """Pass on listening time, and lend a watermark to inputs that have never spoken."""
-        going, absent = [], []
-        for port in self.ports:
-            if port.watermark != END:
-                going.append(port)
-                if port.idle:
-                    absent.append(port)
-        if quiet := min(map(_QUIET_OF, going), default=0):
+        going = [port for port in self.ports if not port.ended]
+        quiet = min([port.quiet for port in going], default=0)
+        if quiet:
             self.quiet += quiet
             for port in going:
                 port.quiet = 0
         self.idle = False
+        absent = [port for port in going if port.idle]
         if not absent:
             return
         lent = min([port.watermark for port in going if not port.idle], default=None)

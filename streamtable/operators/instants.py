@@ -9,6 +9,7 @@ from heapq import heappush
 from typing import Any
 
 from streamtable.codegen.scope import Scope
+from streamtable.expr.code import Code
 from streamtable.operators.base import Operator
 from streamtable.state.timeline import Timeline
 
@@ -28,26 +29,19 @@ class Instant:
         self.waiting = code.assign(f"{self._data}.get({self._time})", "waiting")
         operator.write_touch(timeline, self._time)
 
-    def write_open(self, waiting: str) -> None:
-        """Write the adding of the instant, which is new."""
-        code, time = self._code, self._time
-        heap = code.hoist(f"{self._timeline}.heap", "heap")
-        self.write_replace(waiting)
-        code.add(f"{code.bind(heappush, 'push')}({heap}, {time})")
-        code.add(f"if {heap}[0] is {time}: {self._timeline}.await_first()")
-
-    def write_replace(self, waiting: str) -> None:
-        """Write the replacing of what waits at it."""
-        self._code.add(f"{self._data}[{self._time}] = {self.waiting} = {waiting}")
-
     def write_append(self, item: str) -> None:
         """Write the adding of an item, where what waits is a sequence of them."""
         code, item = self._code, self._code.assign(item, "item")
         with code.block(f"if {self.waiting} is None"):
-            self.write_open(f"({item},)")
+            self._write_replace(f"({item},)")
+            heap = code.hoist(f"{self._timeline}.heap", "heap")
+            _write_push(code, self._timeline, heap, self._time)
         code.add(f"elif type({self.waiting}) is list: {self.waiting}.append({item})")
         with code.block("else"):
-            self.write_replace(f"[*{self.waiting}, {item}]")
+            self._write_replace(f"[*{self.waiting}, {item}]")
+
+    def _write_replace(self, waiting: str) -> None:
+        self._code.add(f"{self._data}[{self._time}] = {self.waiting} = {waiting}")
 
 
 class CurrentInstant:
@@ -86,5 +80,10 @@ class CurrentInstant:
             code.add("instants[time] = waiting")
             self._operator.write_touch(self._timeline, "time")
             with code.block("if is_new"):
-                code.add(f"{code.bind(heappush, 'push')}(heap, time)")
-                code.add(f"if heap[0] is time: {self._name}.await_first()")
+                _write_push(code, self._name, "heap", "time")
+
+
+def _write_push(code: Code, timeline: str, heap: str, time: str) -> None:
+    """Write the adding of a new instant's time to the heap."""
+    code.add(f"{code.bind(heappush, 'push')}({heap}, {time})")
+    code.add(f"if {heap}[0] is {time}: {timeline}.await_first()")

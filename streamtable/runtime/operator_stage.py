@@ -153,7 +153,7 @@ class OperatorStage(Stage):
         """Return the inputs to read, in turns."""
         sides = [side for side, queue in enumerate(self.inputs) if queue.open]
         sides = self.not_ahead(sides, self.operator.position)
-        return sides if len(sides) < 2 else sorted(sides, key=lambda side: side <= self._last_side)
+        return sorted(sides, key=lambda side: side <= self._last_side)
 
     async def _drive(self, side: int, batch: Batch) -> float:
         """Run the operator over a batch, and return the seconds that it computed for."""

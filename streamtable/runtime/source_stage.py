@@ -191,7 +191,7 @@ class SourceStage(Stage):
     def _is_ahead(self) -> bool:
         if self.buffer.in_step:  # rows that were decoded during a pause would be cold by their turn
             [queue] = self.outputs
-            return queue.wanted and (queue.paused or bool(queue.tickets))
+            return queue.is_behind or (queue.paused and queue.wanted)
         behind = [queue.is_behind for queue in self.outputs if queue.wanted]
         # One reader may leave a finite input until another has had more of it.
         return any(behind) and (not self.vertex.finite or all(behind))

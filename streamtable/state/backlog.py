@@ -61,11 +61,11 @@ class Backlog:
     def _release(self, due: int, first: Collection[tuple[int, int]]) -> Work:
         """Merge the starts of the earliest runs, as far as the first run that is left out."""
         runs, timers, names = self._runs.data, self._timers, list(first)
-        mark, size = timers.watermark(), sum(map(len, map(runs.__getitem__, names)))
+        mark, size = timers.watermark(), sum(len(runs[name]) for name in names)
         crowded = size > 2 * SORTED_AT_ONCE  # then one instant is enough, and needs no sorting
         while timers.heap and timers.heap[0] <= mark and size < SORTED_AT_ONCE:
             more = timers.data[timers.heap[0]]
-            if (size := size + sum(map(len, map(runs.__getitem__, more)))) > 2 * SORTED_AT_ONCE:
+            if (size := size + sum(len(runs[name]) for name in more)) > 2 * SORTED_AT_ONCE:
                 break
             names += more
             timers.touch(time := heappop(timers.heap))
