@@ -44,15 +44,16 @@ class Accumulators:
         variables: Those that hold a state while a kernel works on it.
         slots: Code for the tuple of them.
         fixed: The number of slots before the bags.
+        stride: The places that a pane takes in a slider: its label, and its slots.
         content: A state counts as one, and one more for each value in its bags.
         merge_function: The name of the generated function that gives one state for an older and
             a newer, apart from their bags.
         merge: That function, once the owner of the code has run it.
-        suffixes: Likewise, what gives for each of some states the total of it and the newer ones.
+        suffixes: Likewise, what gives for each of a slider's panes the total of it and the newer.
     """
 
     merge: Callable[[Accumulator, Accumulator], Accumulator]
-    suffixes: Callable[[Sequence[Accumulator]], tuple[Accumulator, ...]]
+    suffixes: Callable[[Sequence[Any]], tuple[Any, ...]]
 
     def __init__(
         self,
@@ -80,6 +81,7 @@ class Accumulators:
             start.insert(self.lacks_at, 0)
         self.empty: Accumulator = tuple(start)
         self.fixed = len(self.empty) - len(self._bags)
+        self.stride = 1 + len(self.empty)
         self.slots = tuple_of(self.variables)
         self.content = replace(formed(TOTALS), size=self._weigh if self._bags else len)
         self.merge_function = code.variable("merge")
@@ -124,13 +126,18 @@ class Accumulators:
 
     def write_suffixes(self) -> None:
         """Write the function `suffixes`, which sliders need."""
-        code = self.code
-        with code.function("suffixes(states)"):
-            code.add("totals = list(states)")
-            with code.block("for at in range(len(totals) - 2, -1, -1)"):
-                self.write_merge("totals[at]", "totals[at + 1]")
-                code.add(f"totals[at] = {self.slots}")
+        code, stride, pane = self.code, self.stride, self.pane_in("totals", "at")
+        with code.function("suffixes(panes)"):
+            code.add(f"if not panes: return ()\ntotals, at = list(panes), len(panes) - {stride}")
+            code.add(f"{self.slots} = {pane}")
+            with code.block(f"for at in range(at - {stride}, -1, -{stride})"):
+                self.write_merge(pane)
+                code.add(f"{pane} = {self.slots}")
             code.add("return tuple(totals)")
+
+    def pane_in(self, panes: str, at: str) -> str:
+        """Return code for the slots of the pane whose label is `at` that place in a slider."""
+        return tuple_of([f"{panes}[{at} + {slot}]" for slot in range(1, self.stride)])
 
     def write_add(self, row: Scope, state: str, by_time: bool, target: str | None = None) -> None:
         """Write the adding of the row to `state`. The outcome is in `slots`, not yet stored.

@@ -7,8 +7,9 @@ from typing import TypeAlias
 
 from streamtable.codegen.progress import EventProgress
 from streamtable.codegen.scope import Scope
+from streamtable.types.durations import DAY, MICROSECOND, SECOND
 from streamtable.types.gauges import NO_GAUGE, gauge_like
-from streamtable.types.timestamps import START
+from streamtable.types.timestamps import EARLIEST, LATEST, START, to_datetime
 
 # Writes the finding of a row's pane, and returns the variables with the first time that it takes
 # and the first that it does not.
@@ -92,26 +93,49 @@ class TimeStep:
         read = f"{reader}.read({value})"
         if self._reader.goes_by_order and self._value.type not in (int, float):
             read = f"{reader}.read_after({value}, {largest})"
-        guess = f"{value} * {self._scale} if type({value}) is int else {read}"
-        code.add(f"{time} = {guess if self._may_be_number else read}")
+        guess = self._of_datetime(read)
+        if self._may_be_number:
+            guess = f"{value} * {self._scale} if type({value}) is int else {guess}"
+        code.add(f"{time} = {guess}")
+        if not self._may_be_number:
+            code.add(f"{mark} = {self._watermark}")
+            self._write_move(mark, behind)
+            return
         code.add(f"{mark}, {behind} = {self._watermark}, False")
-        # A time among those already seen is plausible, on time, and moves nothing.
-        unusual = f"not {mark} <= {time} <= {largest}"
-        if self._may_be_number:  # while a partition keeps the mark away, any wrong unit would pass
-            unusual += f" or {self._no_floor}"
-        with code.block(f"if {unusual}"):
-            if self._may_be_number:
-                likely = f"{self._earliest} < {value} < {self._latest}"
-                code.add(f"if type({value}) is int and not {likely}: {time} = {read}")
-            moves = f"{time} > {largest} and not {self._batch}.provisional"
-            if self._reader.local is not None and self._value.type not in (int, float):
-                moves += f" and {time} != {reader}.local.skipped"
-            with code.block(f"if {moves}"):
-                if self._step.max_ahead is not None:
-                    refuse = f"{self._progress}.refuse_ahead({value}, {time}, {self._batch}.now)"
-                    code.add(f"if {time} > {self._horizon}: {refuse}")
-                code.add(self._advance())
-            code.add(f"{behind} = {time} < {mark}")
+        # A time among those already seen is plausible, on time, and moves nothing. But while a
+        # partition keeps the mark away, any wrong unit would pass for one.
+        with code.block(f"if not {mark} <= {time} <= {largest} or {self._no_floor}"):
+            likely = f"{self._earliest} < {value} < {self._latest}"
+            code.add(f"if type({value}) is int and not {likely}: {time} = {read}")
+            self._write_move(mark, behind)
+
+    def _write_move(self, mark: str, behind: str) -> None:
+        """Write the moving of the watermark by the time that has been read."""
+        code, value, time = self._code, self._value.code, self._time
+        moves = f"{time} > {self._largest} and not {self._batch}.provisional"
+        if self._reader.local is not None and self._value.type not in (int, float):
+            moves += f" and {time} != {self._progress}.reader.local.skipped"
+        with code.block(f"if {moves}"):
+            if self._step.max_ahead is not None:
+                refuse = f"{self._progress}.refuse_ahead({value}, {time}, {self._batch}.now)"
+                code.add(f"if {time} > {self._horizon}: {refuse}")
+            code.add(self._advance())
+        code.add(f"{behind} = {time} < {mark}")
+
+    def _of_datetime(self, otherwise: str) -> str:
+        """Return code for the time, which spares a plain datetime the call of the reader."""
+        if self._value.type not in (datetime, object) or self._reader.goes_by_order:
+            return otherwise
+        bind, value = self._code.bind, self._value.code
+        epoch = to_datetime(0, self._reader.zone)
+        naive, aware = bind(epoch.replace(tzinfo=None), "epoch"), bind(to_datetime(0), "epoch")
+        since = f"{value} - ({naive} if {value}.tzinfo is None else {aware})"
+        in_range = f"{EARLIEST // DAY} <= (days := (since := {since}).days) < {LATEST // DAY}"
+        seconds = f"(days * {DAY // SECOND} + since.seconds) * {SECOND}"
+        return (
+            f"{seconds} + since.microseconds * {MICROSECOND} "
+            f"if type({value}) is {bind(datetime, 'datetime')} and {in_range} else {otherwise}"
+        )
 
     def write_in_runs(self, locate: Locate) -> Scope:
         """Write the step and then `locate`, both only for the first of a run of rows in one pane.

@@ -178,6 +178,11 @@ class Layout:
         """What gives the number of rows in a batch's `rows`."""
         return _rows_in_runs if self.in_runs else len
 
+    @property
+    def width(self) -> int:
+        """The number of values that hold a row's columns."""
+        return 1 if self.columns is None else len(self.columns)
+
     @classmethod
     def holding(cls, scope: Scope, timed: bool = False) -> "Layout":
         """Return the layout that keeps all of a scope's columns."""
@@ -186,8 +191,7 @@ class Layout:
 
     def unpack(self, code: Code, row: str) -> Scope:
         """Write the code that takes a row apart."""
-        count = 1 if self.columns is None else len(self.columns)
-        time, mark, id = "", None, None
+        count, time, mark, id = self.width, "", None, None
         if self.from_source:
             names = (
                 [row] if self.columns is None else [f"{row}.{attribute(n)}" for n in range(count)]
@@ -212,14 +216,17 @@ class Layout:
         values = map(Value.nullable, names, self.columns.values())
         return Scope(code, dict(zip(self.columns, values, strict=True)))
 
+    def values_of(self, scope: Scope) -> list[str]:
+        """Return code for the values that hold a row's columns."""
+        if self.columns is None:
+            return [scope.as_dict()]
+        return [scope.column(name).code for name in self.columns]
+
     def pack(self, scope: Scope) -> str:
         """Return code for the row that `scope` holds."""
         if self.as_dicts:
             return scope.select({n: tree.Column(n) for n in self.columns or ()}).as_dict()
-        if self.columns is None:
-            parts = [scope.as_dict()]
-        else:
-            parts = [scope.column(name).code for name in self.columns]
+        parts = self.values_of(scope)
         if self.identified:
             return tuple_of([*parts, f"{None if self.anonymous else scope.id}"])
         return self._together([*parts, scope.time, scope.mark_or_start] if self.timed else parts)

@@ -107,7 +107,6 @@ class ManyPanes(CountWindow):
         super().write_close_pane(table, key, "seen")
         code, totals = self.code, self.totals
         sliders = code.hoist("self.sliders.data", "sliders")
-        code.add(f"pane = {totals.slots}")
         with code.block(f"if (slider := {sliders}.get({key})) is None"):
             code.add(f"slider = {sliders}[{key}] = {code.bind(Slider.of, 'new')}(self.totals)")
         self.write_touch(self.sliders, key)

@@ -26,7 +26,7 @@ class InOrder(Operator[NodeT]):
         self.rows = [self.holding_input(side) for side in range(len(self.ports))]
         # With several inputs, an instant's rows go by input, and so must all be in.
         wait = int(len(self.ports) > 1)
-        self.widths = [1 if p.held.columns is None else len(p.held.columns) for p in self.ports]
+        self.widths = [port.held.width for port in self.ports]
         width, keyed = max(self.widths), bool(self.node.keys)
         self.backlog = Backlog(self.state, self._react, self.horizon, wait, self.rows, width, keyed)
 
@@ -55,8 +55,7 @@ class InOrder(Operator[NodeT]):
             with code.block(f"if {time} is not {previous}"):
                 code.add(f"if {time} < {previous}: self.is_sorted = False\n{previous} = {time}")
         fresh = code.hoist("self.fresh", "fresh")
-        names = port.held.columns
-        values = [row.as_dict()] if names is None else [row.column(name).code for name in names]
+        values = port.held.values_of(row)
         padding = ["None"] * (max(self.widths) - len(values))
         code.add(f"{fresh}.append({tuple_of([time, str(side), *key, *values, *padding])})")
 

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from streamtable.codegen.kernel import PAUSE, guarded, kernel, write_pause_every
 from streamtable.codegen.scope import Scope, key_variables
+from streamtable.expr.code import tuple_of
 from streamtable.operators.aggregator import Aggregator
 from streamtable.operators.instants import CurrentInstant
 from streamtable.operators.sliding import write_slide
@@ -17,7 +18,10 @@ from streamtable.state.timeline import Instants
 
 # An instant's rows with their keys, after those keys' accumulators. This is the stored form.
 _Crowd: TypeAlias = tuple[dict[Any, Accumulator], list[tuple[Any, Any]]]
-_Lone: TypeAlias = tuple[Any, Any, Accumulator]  # its only row, between its key and accumulator
+_Lone: TypeAlias = tuple[Any, ...]  # its only row's key, which is no dict, its values and its slots
+
+_IS_LONE = "type(waiting[0]) is not dict"
+_SWEEPS = 4  # in a period, for keys that have had no row
 
 
 class Rolling(Aggregator[groups.Rolling]):
@@ -31,7 +35,8 @@ class Rolling(Aggregator[groups.Rolling]):
         super().setup()
         rows = many(parts(UNCOUNTED, self.holding_input()))
         stored = parts(by_key(self.totals.content), rows)
-        instant = Content(_count_rows, _as_crowd, stored.load)
+        instant = Content(_count_rows, self._as_crowd, stored.load)
+        self._values = [self.code.variable("value") for _ in range(self.ports[0].held.width)]
         self.waiting = self.state.timeline("waiting", self._emit, self.tie_wait, instant)
         self.sliders = self.state.table("sliders", self.use_sliders())
         self.expiring = self.state.timers("expiring", self._expire, tidying=True)
@@ -47,12 +52,12 @@ class Rolling(Aggregator[groups.Rolling]):
         with code.block("if waiting is None"):
             code.add(f"hash({key})\nstate = {empty}")
         with code.block("else"):
-            code.add(f"if len(waiting) == 3: waiting = {code.bind(_as_crowd, 'as_crowd')}(waiting)")
+            code.add(f"if {_IS_LONE}: waiting = {code.bind(self._as_crowd, 'as_crowd')}(waiting)")
             code.add(f"panes, rows = waiting\nstate = panes.get({key}, {empty})")
         totals.write_add(row, "state", by_time=True)
-        held = self.ports[0].held.pack(row)
-        code.add(f"if waiting is None: waiting = ({key}, {held}, {totals.slots})")
-        code.add(f"else: panes[{key}] = {totals.slots}; rows.append(({key}, {held}))")
+        values = self.ports[0].held.values_of(row)
+        code.add(f"if waiting is None: waiting = {tuple_of([key, *values, *totals.variables])}")
+        code.add(f"else: panes[{key}] = {totals.slots}; rows.append(({key}, {tuple_of(values)}))")
 
     def write_after_rows(self, side: int) -> None:
         self._instant.write_put_away()
@@ -67,33 +72,33 @@ class Rolling(Aggregator[groups.Rolling]):
     def _write_emit(self) -> None:
         """Write the giving of the results for what is `waiting` at `time`."""
         code, slots = self.code, self.totals.slots
-        with code.block("if len(waiting) == 3"):
-            code.add("key, held, pane = waiting")
+        with code.block(f"if {_IS_LONE}"):
+            code.add(f"{tuple_of(['key', *self._values, *self.totals.variables])} = waiting")
             self._write_slide()
             self._write_window()
         with code.block("else"):
             code.add("panes, rows = waiting")
-            with code.block("for key, pane in panes.items()"):
+            with code.block(f"for key, {slots} in panes.items()"):
                 self._write_slide()
                 code.add(f"panes[key] = {slots}")
                 write_pause_every(code, PAUSE_ROWS)
-            with code.block("for key, held in rows"):
+            with code.block(f"for key, {tuple_of(self._values)} in rows"):
                 code.add(f"{slots} = panes[key]")
                 self._write_window()
 
     def _write_slide(self) -> None:
-        """Write the adding of `pane` to the key's window, whose total is then in the slots."""
+        """Write the adding of the slots to the key's window, whose total is then in them."""
         sliders = self.code.hoist("self.sliders.data", "sliders")
         self.code.add(f"if (slider := {sliders}.get(key)) is None: slider = self.begin(key, time)")
         self.write_touch(self.sliders, "key")
         write_slide(self.totals, "time", self.node.period)
 
     def _write_window(self) -> None:
-        """Write the giving of the result for the row `held`, from the slots."""
+        """Write the giving of the result for the row in `_values`, from the slots."""
         code, held = self.code, self.ports[0].held
         target, keys = key_variables(code, self.node.key_types)
-        with guarded(code, f"{code.bind(held.as_dict, 'as_dict')}(held)"):
-            row = held.unpack(code, "held")
+        with guarded(code, f"{code.bind(held.as_dict, 'as_dict')}({tuple_of(self._values)})"):
+            row = held.in_variables(code, self._values)
             code.add(f"{target} = key")
             row = replace(row, time="time", windows=self.ports[0].shape.windows)
             result = self.totals.write_outputs(row.with_values(keys))
@@ -103,28 +108,32 @@ class Rolling(Aggregator[groups.Rolling]):
     def begin(self, key: Any, time: int) -> Slider:
         """Give a key an empty slider."""
         slider = self.sliders.data[key] = Slider.of(self.totals)
-        self.expiring.set(time + self.node.period, key)
+        self._expire_after(time, key)
         return slider
 
     def _emit(self, instants: Instants[_Lone | _Crowd]) -> Work:
         yield from self.functions["emit"](self, instants)
 
+    def _expire_after(self, time: int, key: Any) -> None:
+        """Set the timer for a key's newest pane. It is rounded up, so that many keys share it."""
+        due = time + self.node.period
+        self.expiring.set(due + -due % (self.node.period // _SWEEPS or 1), key)
+
     def _expire(self, time: int, keys: Collection[Any]) -> None:
-        sliders = self.sliders.data
+        sliders, stride = self.sliders.data, self.totals.stride
         for key in keys:
             self.sliders.touch(key)
-            if sliders[key].evict(self.totals, time - self.node.period):
-                self.expiring.set(sliders[key].labels[-1] + self.node.period, key)
+            if (newest := sliders[key].panes[-stride]) + self.node.period > time:
+                self._expire_after(newest, key)
             else:
                 del sliders[key]
 
-
-def _as_crowd(instant: _Lone | _Crowd) -> _Crowd:
-    if len(instant) == 2:
-        return instant
-    key, row, pane = instant
-    return {key: pane}, [(key, row)]
+    def _as_crowd(self, instant: _Lone | _Crowd) -> _Crowd:
+        if type(key := instant[0]) is dict:
+            return instant
+        slots_at = 1 + len(self._values)
+        return {key: instant[slots_at:]}, [(key, instant[1:slots_at])]
 
 
 def _count_rows(instants: Collection[_Lone | _Crowd]) -> int:
-    return sum([len(instant[1]) if len(instant) == 2 else 1 for instant in instants])
+    return sum([len(instant[1]) if type(instant[0]) is dict else 1 for instant in instants])

@@ -210,7 +210,7 @@ class TimeWindow(Paned[groups.TimeWindow], Aggregator[groups.TimeWindow]):
         """Play the coming windows through on copies of the sliders."""
         totals, sliders, panes = self.totals, self.sliders.data, self.panes.data
         keys = {key for window_keys in changed.values() for key in window_keys}
-        trial = {key: Slider.of(totals, sliders[key].panes) for key in keys & sliders.keys()}
+        trial = {key: Slider.of(totals, sliders[key].held(totals)) for key in keys & sliders.keys()}
         for window in sorted({*changed, *panes}):
             yield from self._push(trial, sorted(panes.get(window, {}).items()), keys)
             shown = [key for key in changed.get(window, ()) if trial[key].evict(totals, window - 1)]

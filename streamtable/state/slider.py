@@ -1,6 +1,5 @@
 """A group's sliding total, at a cost for each pane that does not grow with their number."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeAlias
 
@@ -8,7 +7,7 @@ import msgspec
 
 from streamtable.expr.bags import Bag
 from streamtable.state.contents import Content, Convert, Refits
-from streamtable.state.pauses import LONGEST_TUPLE, spliced
+from streamtable.state.pauses import LONGEST_TUPLE
 
 # A group's aggregates so far: the slots of each, with those that hold bags last.
 Accumulator: TypeAlias = tuple[Any, ...]
@@ -18,9 +17,10 @@ class Merger(Protocol):
     """What a slider needs to know of its accumulators: see `codegen.accumulators`."""
 
     fixed: int
+    stride: int
     content: Content
     merge: Callable[[Accumulator, Accumulator], Accumulator]
-    suffixes: Callable[[Sequence[Accumulator]], tuple[Accumulator, ...]]
+    suffixes: Callable[[Sequence[Any]], tuple[Any, ...]]
 
     def new_bags(self) -> tuple[Bag, ...]: ...
 
@@ -34,20 +34,20 @@ class Slider(msgspec.Struct, gc=False):
     Bags are too large to keep that many of, and do have one, so there is one for all panes.
 
     There may be millions, which the garbage collector would stall the host to visit. So it is
-    hidden from the collector. `operators/sliding.py` writes the usual cases into kernels.
+    hidden from the collector, and a pane has no tuple of its own: its label and slots take
+    `stride` places in one sequence. `operators/sliding.py` writes the usual cases into kernels.
 
     Attributes:
-        labels: With `states`, its panes, as `spliced` keeps them.
-        first: The panes before this one have left.
-        older: The totals of the first so many panes, each with the older panes after it.
+        panes: That sequence: a tuple, which the collector soon drops, until it is too long to copy.
+        first: The panes before this place have left.
+        older: In the same places, the totals of the older panes.
         newer: The total of the others.
     """
 
     bags: tuple[Bag, ...]
-    labels: Any = ()
-    states: Any = ()
+    panes: Any = ()
     first: int = 0
-    older: tuple[Accumulator, ...] = ()
+    older: tuple[Any, ...] = ()
     newer: Accumulator | None = None
 
     @classmethod
@@ -68,34 +68,43 @@ class Slider(msgspec.Struct, gc=False):
             def join(stored: tuple[Any, ...]) -> Slider:
                 panes, older, newer = stored
                 slider = cls.of(owner, [(label, refit(state)) for label, state in panes])
-                slider.older = tuple(map(refit, reversed(older)))
+                slider.older = tuple([x for state in older[::-1] for x in (None, *refit(state))])
                 slider.newer = None if newer is None else refit(newer)
                 return slider
 
             return join
 
-        return Content(lambda some: sum(map(cls._size, some)), cls._split, load, hidden=True)
+        def size(sliders: Iterable[Slider]) -> int:
+            return sum(
+                (len(one.panes) - one.first) // owner.stride + sum(map(len, one.bags))
+                for one in sliders
+            )
 
-    @property
-    def panes(self) -> list[tuple[int, Accumulator]]:
-        """A copy of the labels and states that it holds."""
-        return list(zip(self.labels[self.first :], self.states[self.first :], strict=True))
+        return Content(size, lambda slider: slider._split(owner), load, hidden=True)
+
+    def held(self, owner: Merger) -> list[tuple[int, Accumulator]]:
+        """Return a copy of the labels and states that it holds."""
+        return _apart(self.panes[self.first :], owner.stride)
 
     def push(self, owner: Merger, label: int, state: Accumulator) -> None:
         """Add a pane."""
-        # `+=` suits a tuple and a list alike, but only `spliced` turns the one into the other.
-        if not self.labels or (label >= self.labels[-1] and len(self.labels) != LONGEST_TUPLE):
-            self.labels += (label,)
-            self.states += (state,)
+        panes, stride = self.panes, owner.stride
+        at = len(panes)
+        while at > self.first and label < panes[at - stride]:
+            at -= stride
+        is_last = at == len(panes)
+        if type(panes) is list:
+            panes[at:at] = label, *state
         else:
-            at = bisect_right(self.labels, label, self.first)
-            self.labels = spliced(self.labels, at, at, label)
-            self.states = spliced(self.states, at, at, state)
-            if at < len(self.older) or (self.bags and at < len(self.labels) - 1):
-                fresh = self.of(owner, self.panes)
-                for field in self.__struct_fields__:
-                    setattr(self, field, getattr(fresh, field))
-                return
+            panes = (
+                (*panes, label, *state) if is_last else (*panes[:at], label, *state, *panes[at:])
+            )
+            self.panes = panes if len(panes) <= LONGEST_TUPLE * stride else list(panes)
+        if at < len(self.older) or (self.bags and not is_last):
+            fresh = self.of(owner, self.held(owner))
+            for field in self.__struct_fields__:
+                setattr(self, field, getattr(fresh, field))
+            return
         self.newer = state if self.newer is None else owner.merge(self.newer, state)
         if self.bags:
             for bag, part in zip(self.bags, state[owner.fixed :], strict=True):
@@ -104,38 +113,48 @@ class Slider(msgspec.Struct, gc=False):
 
     def evict(self, owner: Merger, up_to: int) -> bool:
         """Remove the panes with labels up to and including this one. Tell whether any are left."""
-        first = bisect_right(self.labels, up_to, self.first)
-        for state in self.states[self.first : first] if self.bags else ():
-            for bag, part in zip(self.bags, state[owner.fixed :], strict=True):
-                if part:
-                    bag.release(part)
+        panes, first = self.panes, self.first
+        while first < len(panes) and panes[first] <= up_to:
+            first += owner.stride
+            if self.bags:
+                for bag, part in zip(self.bags, panes[first - len(self.bags) : first], strict=True):
+                    if part:
+                        bag.release(part)
         self.first = first
         if first > len(self.older):
-            self._make_all_older(owner)
-        return self.first < len(self.labels)
+            self.make_older(owner)
+        return self.first < len(self.panes)
 
     def total(self, owner: Merger) -> Accumulator:
         """Return the state of all panes together. Its bags are lent, not given."""
         total = self.newer
         if self.first < len(self.older):
-            older = self.older[self.first]
+            older = self.older[self.first + 1 : self.first + owner.stride]
             total = older if total is None else owner.merge(older, total)
         assert total is not None
         return self._with_bags(total, self.bags) if self.bags else total
 
-    def _split(self) -> tuple[Any, ...]:
+    def make_older(self, owner: Merger, stop: int | None = None) -> tuple[Any, ...]:
+        """Drop the panes that have left, make the others older up to `stop`, and return `older`."""
+        if type(self.panes) is list:
+            del self.panes[: self.first]
+        else:
+            self.panes = self.panes[self.first :]
+        self.first, self.older, self.newer = 0, owner.suffixes(self.panes[:stop]), None
+        return self.older
+
+    def _split(self, owner: Merger) -> tuple[Any, ...]:
         """Return its panes, and its partial totals too, so that floats round as they would have."""
-        no_bags = (None,) * len(self.bags)
-        older = [self._with_bags(total, no_bags) for total in reversed(self.older[self.first :])]
-        return tuple(self.panes), tuple(older), self.newer and self._with_bags(self.newer, no_bags)
-
-    def _size(self) -> int:
-        return len(self.labels) - self.first + sum(map(len, self.bags))
-
-    def _make_all_older(self, owner: Merger) -> None:
-        self.labels, self.states = self.labels[self.first :], self.states[self.first :]
-        self.first, self.older, self.newer = 0, owner.suffixes(self.states), None
+        no_bags, totals = (None,) * len(self.bags), _apart(self.older[self.first :], owner.stride)
+        older = [self._with_bags(total, no_bags) for _, total in reversed(totals)]
+        newer = self.newer and self._with_bags(self.newer, no_bags)
+        return tuple(self.held(owner)), tuple(older), newer
 
     @staticmethod
     def _with_bags(state: Accumulator, bags: tuple[Any, ...]) -> Accumulator:
         return state[: len(state) - len(bags)] + bags
+
+
+def _apart(panes: Sequence[Any], stride: int) -> list[tuple[int, Accumulator]]:
+    flat = tuple(panes)
+    return [(flat[at], flat[at + 1 : at + stride]) for at in range(0, len(flat), stride)]

@@ -131,3 +131,24 @@ def test_rows_that_share_a_time_are_each_judged_as_the_first_is(batch_size):
     given = st.run_sync(ordered.collect("tuples", batch_size=batch_size, on_error=bad.append))
     assert given == [(v, at(times[v])) for v in (0, 1, 4, 6, 7, 10)]
     assert ([row["v"] for row in late], [error.row["v"] for error in bad]) == ([8, 9], [2, 3, 5])
+
+
+@pytest.mark.parametrize("kind", [datetime, object])
+@pytest.mark.parametrize(
+    ("time", "instant"),
+    [
+        (datetime(1969, 12, 31, 23, 59, 59, 999_999, UTC), "1969-12-31T23:59:59.999999Z"),
+        (datetime(2024, 3, 1, 1, 0, 0, 5), "2024-02-29T23:00:00.000005Z"),
+        (datetime(2024, 10, 27, 3, 30, fold=1, tzinfo=ZoneInfo("Europe/Athens")), "20241027T0130Z"),
+        (datetime(1678, 1, 1, 2), "1678-01-01T00:00Z"),
+        (datetime(1678, 1, 1, 1, 59), None),
+        (datetime(2262, 1, 1, 1, 59, 59, 999_999), "2261-12-31T23:59:59.999999Z"),
+        (datetime(2262, 1, 1, tzinfo=UTC), None),
+        (None, None),
+    ],
+    ids=str,
+)
+def test_a_datetime_is_its_instant_up_to_the_first_and_the_last_year(time, instant, kind):
+    bad, table = [], st.from_rows([{"ts": time}], {"ts": kind}).event_time("ts", tz=EAST)
+    given = st.run_sync(table.select(st.row_time()).collect("tuples", on_error=bad.append))
+    assert (given, len(bad)) == (([(datetime.fromisoformat(instant),)], 0) if instant else ([], 1))

@@ -1,5 +1,6 @@
 """Time, calendar, session and rolling windows, beyond what Flink's cases show."""
 
+import random
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
@@ -118,6 +119,32 @@ def test_rolling_gives_each_row_in_time_order_with_its_period_open_at_the_start(
     assert driven.watermark(10) == [(8, 8, 8), (100, 100, 100), (2, 10, 8)]
     assert driven.rows(("a", 50, 9)) + driven.watermark(11) == [(1, 7, 4), (4, 7, 4)]
     assert (driven.times, driven.late) == ([0, 5, 9, 10, 10], [("a", 50, 9)])
+
+
+def test_rolling_frees_a_quiet_key_within_a_quarter_of_a_period_after_its_rows_have_left():
+    driven = Driven(stream().group_by("k").rolling("100ms").select(col("v").sum()))
+    driven.rows(("a", 1, 1), ("a", 2, 60))
+    assert driven.watermark(159) == [(1,), (3,)]
+    assert driven.rows(("a", 4, 159)) + driven.watermark(258) == [(6,)]
+    assert not driven.is_empty()
+    driven.watermark(259 + 25)
+    assert driven.is_empty()
+
+
+@pytest.mark.parametrize("delay", ["0s", "5ms"])
+async def test_rolling_totals_are_those_of_the_periods_rows_for_busy_and_quiet_keys(delay):
+    chance, rows, time = random.Random(7), [], 0
+    for _ in range(1500):
+        time += chance.choices([0, 1, 150], [20, 80, 0.5])[0]
+        value = chance.choice([None, *range(20)])
+        rows.append((chance.choices("abc", [90, 9, 1])[0], value, time))
+    v, expected = col("v"), []
+    for key, _, end in rows:
+        values = [x for k, x, t in rows if k == key and end - 100 < t <= end and x is not None]
+        expected.append((sum(values) if values else None, min(values, default=None), len(values)))
+    rolling = events(*rows, delay=delay).group_by("k").rolling("100ms")
+    totals = rolling.select(total=v.sum(), low=v.min(), known=v.count())
+    assert await totals.collect("tuples", batch_size=50) == expected
 
 
 class Seen(st.Aggregate):
