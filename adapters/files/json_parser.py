@@ -5,11 +5,13 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from streamtable.adapters.files import numerals
 from streamtable.adapters.files.columns import Sample, inferred_field
 from streamtable.adapters.files.heads import JSON_NOTE, SAMPLE_BYTES, Head
+from streamtable.adapters.files.json_shapes import stand_for_all
 from streamtable.adapters.files.json_values import (
     SAMPLE_ROWS,
     Respelling,
@@ -243,8 +245,11 @@ class JsonLinesParser(Parser):
 
     @cached_property
     def first_rows(self) -> list[Row]:
-        """The sample, as plain JSON values."""
-        return list(self._sampled())
+        """The sample as plain JSON values, or only its start if the rest can tell no more."""
+        sampled, head = self._sampled(), self.head
+        rows = list(islice(sampled, _HINT_ROWS))
+        lines = head.data[self.start :] + b"\n" * head.complete
+        return rows if stand_for_all(rows, lines, self.options) else [*rows, *sampled]
 
     def _sampled(self) -> Iterator[Row]:
         """Decode the sample, only as far as it is wanted."""

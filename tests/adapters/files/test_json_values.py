@@ -162,3 +162,36 @@ def test_a_long_integer_among_the_floats_of_arrays_stays_exact(save):
 def test_an_array_of_arrays_may_start_with_an_exponent(save):
     rows = run(files.read(save("a.json", "[[1e5, 1], [2.5E-1, 2]]")))
     assert [row["column_1"] for row in rows] == [1e5, 0.25]
+
+
+USUAL = {"n": 1, "x": 0.5, "s": "text", "gap": None, "data": {"v": 2, "d": None}}
+
+
+@pytest.mark.parametrize("end", ["\n", ""])
+@pytest.mark.parametrize(
+    ("late", "read"),
+    [
+        ({"new": 1}, {"new": 1}),
+        ({"n": 1.5}, {"n": 1.5}),
+        ({"s": 3}, {"s": 3}),
+        ({"x": 2**53 + 1}, {"x": 2**53 + 1}),
+        ({"gap": "4 Mar 2024"}, {"gap": MARCH_4}),
+        ({"data": {"v": "n/a"}}, {"data": {"v": None}}),
+        ({"data": {"d": "4 Mar 2024"}}, {"data": {"d": MARCH_4}}),
+        ({"data": {"new": ["4 Mar 2024"]}}, {"data": {"new": [MARCH_4]}}),
+    ],
+    ids=str,
+)
+def test_the_samples_last_row_counts_though_thousands_before_it_are_alike(late, read, end, save):
+    text = lines([USUAL] * 3000) + json.dumps(USUAL | late) + end
+    assert run(files.read(save("a.jsonl", text)))[-1] == USUAL | read
+
+
+def test_dates_in_rows_that_are_all_alike_take_their_order_from_the_whole_sample(save):
+    rows = [{"data": {"d": day}} for day in ["04/03/2024"] * 3000 + ["14/03/2024"]]
+    assert run(files.read(save("a.jsonl", lines(rows))))[0] == {"data": {"d": MARCH_4}}
+
+
+def test_keys_that_json_escapes_are_columns_of_rows_that_are_all_alike(save):
+    rows = [{'a "b"': 1, "c\\d": {"\n": 2.5}}] * 3000
+    assert run(files.read(save("a.jsonl", lines(rows)))) == rows
