@@ -38,7 +38,7 @@ from benchmarks.targets import (
     seconds_table,
     targets_table,
 )
-from benchmarks.turns import check_same, script, side_by_side, without_arrow
+from benchmarks.turns import check_same, script, seconds_of, side_by_side, without_arrow
 from benchmarks.updating import sections as updating
 from streamtable.adapters import frames
 
@@ -94,18 +94,12 @@ def columnar_targets() -> Iterator[Row]:
 
 def live_targets() -> Iterator[Row]:
     folder = data.ensure(ROWS)
-    with (
-        live.serving(live.flat_messages(folder)) as flat,
-        live.serving(live.nested_messages(folder)) as nested,
-    ):
-        clients = (live.bare_loop, flat), (live.with_schema, flat), (live.readme_example, nested)
-        bare, typed, untyped = fastest(*(live.client(*client) for client in clients), rounds=3)
-    check_same(*(result._replace(rows_out=0) for result in (bare, typed, untyped)))
-    rates = [f"{live.MESSAGES / each.seconds / 1e6:.2f} M messages/s" for each in (typed, untyped)]
+    bare, typed, untyped = seconds_of({name: script("live", name, folder) for name in live.CLIENTS})
+    rates = [f"{live.MESSAGES / each / 1e6:.2f} M messages/s" for each in (typed, untyped)]
     what = f"Websocket to a window, with a schema ({rates[0]}): speed against a bare loop"
-    yield at_least(what, bare.seconds / typed.seconds, 3)
+    yield at_least(what, bare / typed, 3)
     what = f"The README's query, with no schema ({rates[1]}): speed against that with a schema"
-    yield at_least(what, typed.seconds / untyped.seconds, 0.7)
+    yield at_least(what, typed / untyped, 0.7)
 
     pairs = [
         (st.run_sync(live.queue_latency()), st.run_sync(live.inbox_latency())) for _ in range(3)

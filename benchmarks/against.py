@@ -36,7 +36,8 @@ def _from_frame(workload: str, folder: Path) -> Callable[[], Result]:
 
 
 def _from_server(read: Callable, messages: Callable, folder: Path) -> Callable[[], Result]:
-    return live.client(read, _servers.enter_context(live.serving(messages(folder))))
+    url = _servers.enter_context(live.serving(messages(folder)))
+    return lambda: st.run_sync(read(url))
 
 
 # By section. Each makes a run whose CPU time counts, so that the two revisions can take turns.

@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import socket
 import statistics
+import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from websockets.server import ServerProtocol
 
 import streamtable as st
 from benchmarks import workloads
-from benchmarks.common import Result, timed
+from benchmarks.common import Result, main
 from benchmarks.records import Trade
 from streamtable import col
 from streamtable.adapters import websocket
@@ -112,8 +113,12 @@ async def readme_example(url: str) -> Result:
     return Result(messages, round(checksum))
 
 
-def client(read: Callable[[str], Awaitable[Result]], url: str) -> Callable[[], Result]:
-    return lambda: timed(lambda: st.run_sync(read(url)))
+# Each client, and the messages that it reads.
+CLIENTS = {
+    "bare": (bare_loop, flat_messages),
+    "typed": (with_schema, flat_messages),
+    "untyped": (readme_example, nested_messages),
+}
 
 
 async def _round_trips(
@@ -190,3 +195,9 @@ async def longest_stall(kind: str, windows: int = 500_000) -> float:
     await job
     assert fired >= windows
     return longest
+
+
+if __name__ == "__main__":  # as `CLIENT FOLDER`
+    client, messages_in = CLIENTS[sys.argv[1]]
+    with serving(messages_in(Path(sys.argv[2]))) as address:
+        main(lambda _: st.run_sync(client(address))._replace(rows_out=0))

@@ -10,7 +10,7 @@ from benchmarks.ordinary.engines import BY_ROWS, DUCKDB, LOOP, OURS
 from benchmarks.targets import Row, at_most
 from benchmarks.turns import script, seconds_of, without_arrow
 
-ROWS, LARGE_ROWS = 200_000, 1_000_000
+ROWS, LARGE_ROWS = 300_000, 1_000_000
 
 # What each shape is, and how many times its loop it may take.
 SHAPES = {
