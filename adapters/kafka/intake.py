@@ -90,7 +90,7 @@ class Intake:
         """Return the records in the usual case: each value is a good row, and nothing is added."""
         if self._is_plain:
             with suppress(Exception):
-                return self._feed.decoder.json_objects(values)
+                return self._feed.decoder.json_objects(values, opaque=True)
         return None
 
     async def _send_in_full(self, batch: range, position_after: Callable[[int], Any]) -> None:

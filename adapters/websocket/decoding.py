@@ -137,7 +137,7 @@ class Intake:
         if self._format.decode is None:
             with contextlib.suppress(Exception):
                 if not (errors and errors.holds_for_any(errors.decoder.json_objects(frames))):
-                    return self._feed.decoder.json_objects(frames)
+                    return self._feed.decoder.json_objects(frames, opaque=True)
         return None
 
     def _decode(self, frame: Frame, target: Route | None) -> tuple[list[Any], Frame | Row]:

@@ -55,16 +55,18 @@ class FrameReader:
             return
         data, append, max_size = bytes(self._unfinished), self._messages.append, self._max_size
         at, end, size = 0, 0, len(data)
-        while at + 2 <= size:
-            first, length, start = data[at], data[at + 1], at + 2
-            if length == 126 and start + 2 <= size:
-                length, start = data[start] * 256 + data[start + 1], start + 2
-            elif length > 125:
-                if length & _MASKED:
-                    raise BadFrameError("a frame is masked")
-                if length == 126 or (start := start + 8) > size:
-                    break
+        while (second := at + 1) < size:
+            first, length = data[at], data[second]
+            if length < 126:
+                start = at + 2
+            elif length == 126 and (start := at + 4) <= size:
+                length = data[at + 2] * 256 + data[at + 3]
+            elif length & _MASKED:
+                raise BadFrameError("a frame is masked")
+            elif length == 127 and (start := at + 10) <= size:
                 length = int.from_bytes(data[at + 2 : start])
+            else:
+                break
             end = start + length
             if first == 0x81 and end <= size and length <= max_size:  # the last frame, of text
                 try:

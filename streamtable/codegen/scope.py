@@ -13,7 +13,7 @@ from streamtable.expr.code import Code, tuple_of
 from streamtable.expr.compiler import Compiler
 from streamtable.expr.values import NULL, Value
 from streamtable.plan.grid import Grid
-from streamtable.types.parts import Parts, shown
+from streamtable.types.parts import Parts, Picks, shown
 from streamtable.types.records import attribute
 from streamtable.types.schema import Row
 from streamtable.types.timestamps import START, to_datetime
@@ -143,6 +143,16 @@ def key_variables(code: Code, kinds: Mapping[str, type]) -> tuple[str, dict[str,
     return names[0] if len(names) == 1 else tuple_of(names), columns
 
 
+def _write_picked(code: Code, row: str, parts: type[Parts]) -> dict[str, Value]:
+    """Write the reading of an open table's columns from a row that is `parts` or a dict."""
+    columns = {name: Value.nullable(code.variable("c")) for name in parts.places}
+    for name, (place, _) in parts.places.items():
+        target = columns[name].code
+        with code.fork(f"type({row}) is {code.bind(parts, 'parts')}", f"{target} = {row}.{place}"):
+            code.add(f"{target} = {row}.get({code.bind(name, 'name')})")
+    return columns
+
+
 def _rows_in_runs(runs: list[Any]) -> int:
     return sum([len(run.rows) for _, run in runs])
 
@@ -159,8 +169,8 @@ class Layout:
     and its input's watermark as it arrived. A row `from_source` is a record or a dict, and a
     `bare` one is the value of its only column. A row of an updating table is `identified`: it
     ends with its id, and its time is that of its `Delta`. If it is `anonymous`, that id is None.
-    A queue may have its rows `in_runs`: see `operators/runs.py`. A source's nested columns may
-    be `parts`. Rows that only a sink of dicts will read may be made `as_dicts` from the start.
+    A queue may have its rows `in_runs`: see `operators/runs.py`. A source's records may have
+    `picks`. Rows that only a sink of dicts will read may be made `as_dicts` from the start.
     """
 
     columns: Columns
@@ -171,7 +181,7 @@ class Layout:
     anonymous: bool = False
     in_runs: bool = False
     as_dicts: bool = False
-    parts: Mapping[str, type[Parts]] = field(default_factory=dict, compare=False)
+    picks: Picks = field(default_factory=Picks, compare=False)
 
     @property
     def count(self) -> Callable[[Any], int]:
@@ -206,7 +216,9 @@ class Layout:
                 hidden = [id]
             code.add(f"{self._together([*names, *hidden])} = {row}")
         scope = replace(self.in_variables(code, names), time=time, mark=mark, id=id)
-        nested = {name: replace(scope.column(name), parts=cls) for name, cls in self.parts.items()}
+        if self.picks.row is not None:
+            scope = Scope(code, _write_picked(code, row, self.picks.row), rest=row)
+        nested = {n: replace(scope.column(n), parts=cls) for n, cls in self.picks.columns.items()}
         return scope.with_values(nested) if nested else scope
 
     def in_variables(self, code: Code, names: Sequence[str]) -> Scope:
@@ -234,7 +246,7 @@ class Layout:
     def as_dict(self, row: Any) -> Row:
         """Return a row as users see it."""
         if self.columns is None:
-            return {name: shown(v) for name, v in (row if self.from_source else row[0]).items()}
+            return {n: shown(v) for n, v in (shown(row) if self.from_source else row[0]).items()}
         if self.from_source:
             return {name: shown(getattr(row, attribute(n))) for n, name in enumerate(self.columns)}
         return dict(zip(self.columns, row, strict=False))

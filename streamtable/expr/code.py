@@ -41,6 +41,7 @@ class Code:
         self._counts: Counter[str] = Counter()
         self._depth = 0
         self._prologue_end = 0
+        self._fork: tuple[str, int, object] = "", 0, None  # its test, length and last line
 
     def add(self, lines: str) -> None:
         """Append lines at the current depth."""
@@ -50,12 +51,35 @@ class Code:
     def block(self, header: str) -> Iterator[None]:
         """Indent what is added under `header`."""
         self.add(f"{header}:")
+        with self._indented():
+            yield
+
+    @contextmanager
+    def _indented(self) -> Iterator[None]:
         start = len(self._lines)
         self._depth += 1
         yield
         if len(self._lines) == start:
             self.add("pass")
         self._depth -= 1
+
+    @contextmanager
+    def fork(self, test: str, statement: str) -> Iterator[None]:
+        """Write a statement for when `test` holds, and what is added for when it does not.
+
+        Straight after a fork on the same test, which must not have changed, they join that one.
+        """
+        header = f"{'    ' * self._depth}if {test}: "
+        before, length, last = self._fork
+        if before == header and self._lines and self._lines[-1] is last:
+            line, place = self._lines[start := len(self._lines) - length]
+            self._lines[start] = f"{line}; {statement}", place
+        else:
+            start = len(self._lines)
+            self.add(f"if {test}: {statement}\nelse:")
+        with self._indented():
+            yield
+        self._fork = header, len(self._lines) - start, self._lines[-1]
 
     @contextmanager
     def aside(self) -> Iterator[list[str]]:

@@ -188,10 +188,9 @@ class Compiler:
         attribute, kind = container.parts.places[keyed.key]
         if keyed.cast not in (object, kind):
             return None
-        test = Value(f"type({container.code}) is {code.bind(container.parts, 'parts')}", bool)
+        test = f"type({container.code}) is {code.bind(container.parts, 'parts')}"
         result = code.variable()
-        code.add(f"if {self.store(test).code}: {result} = {container.code}.{attribute}")
-        with self.branch("else"):
+        with self._forgetting(), code.fork(test, f"{result} = {container.code}.{attribute}"):
             self._computed[keyed.container] = replace(container, parts=None)
             code.add(f"{result} = {self._call(call).or_none}")
         return Value(result, keyed.cast, (result,), kind if issubclass(kind, Parts) else None)

@@ -1,4 +1,4 @@
-"""Finds the nested columns of a source of which only some keys are ever read."""
+"""Finds the objects in a source's JSON of which only some keys are ever read."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -8,27 +8,31 @@ from streamtable.expr.operations import cast_and_key
 from streamtable.plan import flow, steps
 from streamtable.plan.base import Node, Usage
 from streamtable.types.json_quirks import is_plain_key
-from streamtable.types.parts import Parts, define_parts
+from streamtable.types.parts import Picks, define_parts
 from streamtable.types.schema import Field
 
 # A column and keys within it, and the type that the value there is cast to, or `object`.
+# With no column, it is an open table's row itself.
 Read: TypeAlias = tuple[tuple[str, ...], type]
 
 
 def parts_read(
     scan: flow.Scan, readers: Mapping[Node, Sequence[Node]], usages: Mapping[Node, Usage]
-) -> dict[str, type[Parts]]:
-    """Return a class for each column that only the first steps look into, by fixed keys."""
+) -> Picks:
+    """Return a class for each object that only the first steps look into, by fixed keys."""
     if usages[scan].whole:
-        return {}
+        return Picks()
+    reads = list(_reads_of(scan, readers, usages))
     wanted: dict[str, Any] = {}
-    for path, kind in _reads_of(scan, readers, usages):
-        _add(wanted, path, kind)
-    return {
-        name: define_parts(keys)
-        for name, keys in wanted.items()
-        if isinstance(keys, dict) and (scan.schema is None or _takes_any_object(scan.schema[name]))
-    }
+    for path, kind in reads:
+        if path:
+            _add(wanted, path, kind)
+    if scan.schema is not None:
+        wanted = {n: keys for n, keys in wanted.items() if _takes_any_object(scan.schema[n])}
+    columns = {name: define_parts(keys) for name, keys in wanted.items() if isinstance(keys, dict)}
+    if scan.schema is None and all(path and is_plain_key(path[0]) for path, _ in reads):
+        return Picks(columns, define_parts(wanted | columns))
+    return Picks(columns)
 
 
 def _takes_any_object(field: Field) -> bool:
@@ -56,6 +60,7 @@ def _reads_of(
             passed = []
         elif scan.schema is None:  # a row that is kept has all of its columns, read or not
             passed = [*usages[scan].names]
+            yield (), object
         reads += (((name,), object) for name in passed)
         yield from (read for read in reads if read[0][0] not in replaced)
 

@@ -145,7 +145,7 @@ def build_graph(
             usages[node] |= WHOLE_ROWS
         output = _layout(node, usages[node], node in anonymous)
         if isinstance(node, flow.Scan):
-            output = replace(output, parts=parts_read(node, readers, usages))
+            output = replace(output, picks=parts_read(node, readers, usages))
         if not (node in laned or {node, *readers[node]} & together):
             if isinstance(node, flow.Limit) and _only_passes_on(*feeds[0], output):
                 output = inputs[0].output  # so that it need only cut batches

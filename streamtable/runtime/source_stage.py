@@ -256,7 +256,7 @@ class SourceStage(Stage):
             self._look_for_columns(rows)
         # Only now, so that early messages show whole rows.
         if self.rows_in + len(rows) >= _ROWS_TO_FIND_A_COLUMN and not self.vertex.usage.whole:
-            self.feed.decoder._narrow(self.vertex.usage.names, self.vertex.output.parts)
+            self.feed.decoder._narrow(self.vertex.usage.names, self.vertex.output.picks)
 
     def _look_for_columns(self, rows: list[dict[str, Any]]) -> None:
         """Warn once of columns of an open table that are named but never there."""

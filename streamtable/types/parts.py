@@ -1,11 +1,12 @@
-"""Nested JSON objects of which a job reads only some keys, decoded without the others."""
+"""JSON objects of which a job reads only some keys, decoded without the others."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, TypeAlias
 
 import msgspec
 
-# For each key: the keys that are read within it, the type that it is cast to, or `object`.
+# For each key: the keys read within it or their `Parts`, the type that it is cast to, or `object`.
 Wanted: TypeAlias = Mapping[str, "Wanted | type"]
 
 _NO_OBJECT: Any = list | str | int | float | bool | None
@@ -18,7 +19,7 @@ _ANNOTATIONS = {
 }
 
 
-class Parts(msgspec.Struct, gc=False, omit_defaults=True):
+class Parts(msgspec.Struct, gc=False):
     """Stands for such an object, from a decoder to the first steps of a kernel and no further.
 
     Attributes:
@@ -26,6 +27,23 @@ class Parts(msgspec.Struct, gc=False, omit_defaults=True):
     """
 
     places: ClassVar[Mapping[str, tuple[str, type]]]
+
+    def __setitem__(self, key: str, value: object) -> None:
+        if key in self.places:
+            setattr(self, self.places[key][0], value)
+
+
+@dataclass(frozen=True)
+class Picks:
+    """The classes that a source's records may have in place of dicts.
+
+    Attributes:
+        columns: Those of nested columns.
+        row: That of an open table's row itself, if no step keeps the row.
+    """
+
+    columns: Mapping[str, type[Parts]] = field(default_factory=dict)
+    row: type[Parts] | None = None
 
 
 def define_parts(wanted: Wanted) -> type[Parts]:
@@ -53,4 +71,7 @@ def or_other(parts: type) -> Any:
 
 def shown(value: Any) -> Any:
     """Return a value as users see it."""
-    return msgspec.to_builtins(value) if isinstance(value, Parts) else value
+    if not isinstance(value, Parts):
+        return value
+    items = zip(value.places, msgspec.structs.astuple(value), strict=True)
+    return {key: shown(item) for key, item in items if item is not None}

@@ -15,7 +15,7 @@ import msgspec
 from streamtable.types.errors import UnfitValueError, brief
 from streamtable.types.json_decoders import Hopeful, JsonDecoders
 from streamtable.types.json_quirks import is_plain_key, rows_of_array, with_whole_characters
-from streamtable.types.parts import Parts, or_other
+from streamtable.types.parts import Picks, or_other
 from streamtable.types.schema import Row, Schema, as_dict
 from streamtable.types.snapshots import is_settled, refuse_awaitable, snapshot
 from streamtable.types.timestamps import TimeReader, to_datetime
@@ -92,15 +92,19 @@ class Decoder:
         self.record: Any = Row if schema is None else self._define_record(schema)
         self._batch_type = list[self.record]  # type: ignore[name-defined]
         self._json: JsonDecoders | Hopeful = JsonDecoders(self.record if self._direct else Row)
+        self._opaque: Hopeful | None = None
 
     def narrow(self, names: Collection[str]) -> None:
         """From now on pass over an open table's other columns in JSON, without building them."""
         if self.schema is None and all(map(is_plain_key, names)):
             self._json = JsonDecoders(_open_row(dict.fromkeys(names, Any)))
 
-    def _narrow(self, names: Collection[str], parts: Mapping[str, type[Parts]]) -> None:
-        """Do as `narrow` does, and read some nested columns as their `parts` where that works."""
+    def _narrow(self, names: Collection[str], picks: Picks) -> None:
+        """Do as `narrow` does, and read some objects as their `Parts` where that works."""
         self.narrow(names)
+        if picks.row is not None:
+            self._opaque = Hopeful(JsonDecoders(picks.row), self._json)
+        parts = picks.columns
         if not (parts and self._direct and all(map(is_plain_key, names))):
             return
         if self.schema is None:
@@ -247,9 +251,13 @@ class Decoder:
             raise msgspec.ValidationError(f"Object contains unknown field {brief(min(unknown))}")
         return self.convert_all(rows)
 
-    def json_objects(self, texts: Iterable[bytes | str]) -> list[Any]:
-        """Return a record for each text, which must be exactly one JSON object."""
-        rows = self._json.objects(texts)
+    def json_objects(self, texts: Iterable[bytes | str], *, opaque: bool = False) -> list[Any]:
+        """Return a record for each text, which must be exactly one JSON object.
+
+        Args:
+            opaque: They will only be filled and sent, so an open table's need not be dicts.
+        """
+        rows = ((opaque and self._opaque) or self._json).objects(texts)
         return rows if self._direct else self.convert_all(rows)
 
     def produced(self, result: Any) -> list[Any]:

@@ -11,6 +11,7 @@ from streamtable.adapters import files
 from streamtable.adapters.files import pieces
 from streamtable.types.parts import Parts
 from streamtable.types.records import Decoder
+from tests.support import at
 
 data = col("data")
 ODD = [
@@ -34,7 +35,20 @@ QUERIES = {
     "held, then picked": lambda t: (
         t.where(data["s"].is_not_null()).event_time("n", unit="s").in_time_order().select(**PICKS)
     ),
+    "a cast that a filter spares": lambda t: (
+        t.select("n", "data").where(col("n") > 3000).select(qty=data["q"].cast(int))
+    ),
+    "picks in a branch": lambda t: t.select(
+        "n", v=st.when(data["s"] == "A").then(data["p"]).otherwise(data["q"]), s=data["s"]
+    ),
+    "replaced and kept": lambda t: t.with_columns(data=data["s"]).limit(3900).select("n", "data"),
+    "an updating table": lambda t: t.select(qty=PICKS["qty"]).group_by("qty").agg(st.count()),
     "two readers": lambda t: t.select("n", v=data["p"]).union(t.select("n", v=data["q"])),
+}
+OPEN_QUERIES = {
+    **QUERIES,
+    "flat columns": lambda t: t.where(col("n") > 5).select(twice=col("n") * 2),
+    "no column": lambda t: t.select(one=st.lit(1)),
 }
 
 
@@ -99,6 +113,55 @@ def test_only_a_column_that_is_read_by_fixed_keys_is_decoded_in_part(
     rows = messages(random.Random(0))
     outcome(QUERIES[query](files.read(saved(rows, tmp_path))))
     assert any(issubclass(cls, Parts) for cls in decoded) == is_picked
+
+
+class Messages:
+    """Decodes as the adapters of brokers and websockets do, and adds the column `n`."""
+
+    def __init__(self, rows):
+        self.rows, self.classes = rows, set()
+
+    async def run(self, feed):
+        for row in self.rows:
+            text = json.dumps({**row, "n": "the message's own", "other": 0})
+            try:
+                records = feed.decoder.json_objects([text], opaque=True)
+            except ValueError:
+                records = feed.decoder.json(text)
+            feed.decoder.fill(records, "n", row["n"])
+            feed.decoder.fill(records, "other", 1)
+            self.classes.add(type(records[0]))
+            await feed.send_records(records)
+
+
+@pytest.mark.parametrize("query", OPEN_QUERIES)
+def test_keys_of_messages_with_no_schema_are_those_of_the_same_dicts(query):
+    rows = list(messages(random.Random(query)))
+
+    async def dicts():
+        for row in rows:
+            yield {**row, "other": 1}
+
+    from_messages = outcome(OPEN_QUERIES[query](st.from_source(Messages(rows))))
+    assert from_messages == outcome(OPEN_QUERIES[query](st.from_rows(dicts())))
+
+
+@pytest.mark.parametrize(
+    ("query", "is_picked"),
+    [("picks", True), ("flat columns", True), ("replaced and kept", False)],
+)
+def test_a_message_is_no_dict_unless_a_step_keeps_it(query, is_picked):
+    source = Messages(messages(random.Random(0)))
+    outcome(OPEN_QUERIES[query](st.from_source(source)))
+    assert any(issubclass(cls, Parts) for cls in source.classes) == is_picked
+
+
+def test_an_error_shows_the_keys_of_a_message_that_the_query_reads():
+    rows = [{"n": at(7), "data": {"s": symbol}} for symbol in ["1"] * 4000 + [[]]]
+    table = st.from_source(Messages(rows)).select("n", size=data["s"] + "!")
+    with pytest.raises(st.RowError) as caught:
+        st.run_sync(table.collect(on_error="raise"))
+    assert caught.value.row == {"n": at(7), "data": {"s": []}}
 
 
 def test_on_error_gets_the_keys_that_the_query_does_not_read(tmp_path):

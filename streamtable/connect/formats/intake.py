@@ -170,7 +170,7 @@ class MessageIntake(Generic[M]):
                 payloads = list(map(self._payload, messages))
                 if type(payloads[0]) is dict:
                     return self._decoder.convert_all(payloads)
-                return self._decoder.json_objects(payloads)
+                return self._decoder.json_objects(payloads, opaque=True)
         return None
 
     def _decode(self, payload: Any) -> list[Any]:
