@@ -25,12 +25,11 @@ _UNIT = re.compile(rf"{_BRACKETED}|(?:[^\d#?]|(?<=[ms^])-?[123]\b){{1,20}}")
 _ROWS_TO_JUDGE_BY = 200
 
 
-def are_units(row: Cells, below: Sequence[Cells]) -> bool:
+def are_units(row: Cells, columns: Sequence[Cells]) -> bool:
     """Tell whether a row has only short words above numbers and times, and nothing above text."""
-    if len(below) < 2 or any(map(_is_value, row)):
+    if len(columns[0]) < 2 or any(map(_is_value, row)):
         return False
-    columns = list(zip(*below[:_ROWS_TO_JUDGE_BY], strict=True))
-    typed = list(map(_holds_values, columns))
+    typed = [_holds_values(cells[:_ROWS_TO_JUDGE_BY]) for cells in columns]
     said = [(cell, is_typed) for cell, is_typed in zip(row, typed, strict=True) if _is_filled(cell)]
     return (
         sum(typed) > 1
@@ -47,6 +46,12 @@ def may_have_totals(columns: Iterable[Cells]) -> bool:
         if all(cells):
             break
     return False
+
+
+def first_like_totals(columns: Sequence[Cells]) -> int | None:
+    """Return the place of the first row that `looks_like_totals`."""
+    rows = zip(*columns, strict=True) if may_have_totals(columns) else ()
+    return next((at for at, row in enumerate(rows) if looks_like_totals(row)), None)
 
 
 def looks_like_totals(row: Cells) -> bool:

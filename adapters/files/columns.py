@@ -149,7 +149,7 @@ class Sample:
 
     def rounded(self, name: str) -> str | None:
         """Return the first value of a column that has more digits than a float keeps."""
-        return next(filter(numerals.is_finer_than_a_float, self._cells.get(name, ())), None)
+        return numerals.first_rounded(self._cells.get(name, ()))
 
     def odd_one_out(self, name: str) -> tuple[int, str] | None:
         """Return the row that keeps a text column from having another type, and which."""
@@ -252,7 +252,7 @@ class Sample:
 
     def _kind_of_number(self, name: str, values: list[str]) -> type | None:
         marks = self._marks_that_fit(name)
-        if not marks or any(map(numerals.is_code, values)) or all(map(str.isalpha, values)):
+        if not marks or numerals.has_code(values) or all(map(str.isalpha, values)):
             return None
         letters = set("".join(values))
         if letters.isdisjoint(".,"):

@@ -226,31 +226,33 @@ class CsvParser(Parser):
         width = len(self.layout.names)
         data = self.head.data[self.start :]
         data = data[: end_of_lines(data, self.head.complete)]
-        numbers, rows = self._first_rows(data, -(-most // max(width, 1)))
-        if any(map(asides.looks_like_totals, rows[:-1])):
+        numbers, columns = self._first_columns(data, -(-most // max(width, 1)))
+        start, stop, rows = 0, len(numbers), len(numbers)
+        totals = asides.first_like_totals(columns)
+        if totals is not None and totals < rows - 1:
             self._seeks_totals = False  # among the rows, "Total" is a category like any other
-        has_totals = self._seeks_totals and rows and asides.looks_like_totals(rows[-1])
-        body = rows[:-1] if has_totals else rows
-        at_top = self._seeks_units and body and numbers[0] == self.layout.header + 1
-        if at_top and asides.are_units(body[0], body[1:]):
+        elif totals is not None and self._seeks_totals:
+            stop = totals
+        at_top = self._seeks_units and stop and numbers[0] == self.layout.header + 1
+        if at_top and asides.are_units([c[0] for c in columns], [c[1:stop] for c in columns]):
             first = next(self._csv.rows(data))
             units = self._passing_over("units", first)
             self._of_units.append(f"{self.head.name}, line {numbers.pop(0)}, {units}")
-            self.start += len(first.data)
-            body = body[1:]
-        if has_totals and not (body and asides.are_totals(rows[-1], [*zip(*body, strict=True)])):
-            body = [*body, rows[-1]]
-        self._has_asides = len(body) < len(rows)
-        return numbers, list(zip(*body, strict=True)) or [()] * width
+            self.start, start = self.start + len(first.data), 1
+        body = [cells[start:stop] for cells in columns]
+        if stop < rows and not asides.are_totals([cells[-1] for cells in columns], body):
+            body, stop = [cells[start:] for cells in columns], rows
+        self._has_asides = stop - start < rows
+        return numbers, body or [()] * width
 
-    def _first_rows(self, data: bytes, most: int) -> tuple[list[int], list[Sequence[str]]]:
-        """Return the line numbers and the cells of the first rows in `data`."""
+    def _first_columns(self, data: bytes, most: int) -> tuple[list[int], list[Sequence[str]]]:
+        """Return the line numbers of the first rows in `data`, and their cells by column."""
         number = self.head.data.count(b"\n", 0, self.start) + 1
         *lines, rest = data.split(b"\n", most)
         columns = self._plain_columns(data[: len(data) - len(rest)] if len(lines) == most else data)
         if columns and self.layout.names[0] not in (first := self._csv.unpadded(columns[0])):
-            plain = zip(first, *map(self._csv.unpadded, columns[1:]), strict=True)
-            return list(range(number, number + len(first))), list(plain)
+            plain: list[Sequence[str]] = [first, *map(self._csv.unpadded, columns[1:])]
+            return list(range(number, number + len(first))), plain
         numbers: list[int] = []
         rows: list[Sequence[str]] = []
         for line in self._csv.rows(data, self.head.complete):
@@ -260,7 +262,7 @@ class CsvParser(Parser):
                 if len(rows) >= most:
                     break
             number += line.data.count(b"\n")
-        return numbers, rows
+        return numbers, list(zip(*rows, strict=True))
 
     def _plain_columns(self, data: bytes) -> list[Sequence[str]] | None:
         has_fence = self.head.data.startswith(b"```") and b"```" in data

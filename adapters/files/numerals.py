@@ -48,6 +48,12 @@ def is_finer_than_a_float(cell: str) -> bool:
     return len("".join(filter(str.isdigit, cell)).strip("0")) > _DIGITS_OF_A_FLOAT
 
 
+def first_rounded(cells: Collection[str]) -> str | None:
+    """Return the first cell that `is_finer_than_a_float`."""
+    long = (cell for cell in cells if len(cell) > _DIGITS_OF_A_FLOAT)
+    return next(filter(is_finer_than_a_float, long), None)
+
+
 def first_rounded_in_json(data: bytes) -> str | None:
     """Return the first number in JSON that is read as a float, and has too many digits for one."""
     if b"0" * (_DIGITS_OF_A_FLOAT + 1) not in data.translate(_DIGITS_TO_ZEROS):
@@ -68,6 +74,11 @@ def has_unit(cell: str) -> bool:
 def is_code(cell: str) -> bool:
     """Tell whether reading a cell as a number would lose some of it."""
     return _CODE.match(cell) is not None
+
+
+def has_code(cells: Collection[str]) -> bool:
+    """Tell whether `is_code` holds for any of the cells."""
+    return any(map(_CODE.match, cells))
 
 
 def marks_that_fit(cells: Collection[str]) -> list[str]:
