@@ -32,9 +32,19 @@ def opened(path: Path, **options: Any) -> Iterator[Any]:
 
 
 def batches(
-    path: Path, columns: list[str], skip: int, most_rows: int, longest_row: int
+    path: Path,
+    columns: list[str],
+    skip: int,
+    most_rows: int,
+    longest_row: int,
+    *,
+    with_codes: bool = False,
 ) -> Generator[Any, None, None]:
-    """Yield a file's record batches, from `skip` rows in."""
+    """Yield a file's record batches, from `skip` rows in.
+
+    Args:
+        with_codes: Leave texts that are stored in a dictionary in it.
+    """
     with opened(path) as file:
         metadata, stored = file.metadata, {name: _leaves(file.schema, name) for name in columns}
         # Such columns show their size as they are read, which is quicker than a probe.
@@ -58,7 +68,8 @@ def batches(
                 decoded = _with_far_times(decoded, path, size, group, in_96_bits)
             for batch in decoded:
                 if skip < batch.num_rows:
-                    yield from _with_texts(batch.slice(skip), coded)
+                    parts = _fitting_with_texts(batch.slice(skip), coded)
+                    yield from parts if with_codes else (_with_texts(p, coded) for p in parts)
                 skip = max(0, skip - batch.num_rows)
 
 
@@ -78,19 +89,20 @@ def _is_coded(metadata: Any, *leaves: int) -> bool:
     )
 
 
-def _with_texts(batch: Any, coded: list[str]) -> Iterator[Any]:
-    """Put the texts in place of their numbers, for as many rows at a time as memory allows."""
+def _fitting_with_texts(batch: Any, coded: list[str]) -> Iterator[Any]:
+    """Yield as many rows at a time as memory allows, once texts have replaced their numbers."""
     compute = require("pyarrow.compute", "arrow")
     lengths = (compute.binary_length(batch[name].dictionary) for name in coded)
     longest = sum(compute.max(each).as_py() or 0 for each in lengths)
     size = max(1, BATCH_BYTES // max(1, longest))
-    for start in range(0, batch.num_rows, size):
-        part = batch.slice(start, size)
-        for name in coded:
-            part = part.set_column(
-                part.schema.get_field_index(name), name, part[name].dictionary_decode()
-            )
-        yield part
+    return (batch.slice(start, size) for start in range(0, batch.num_rows, size))
+
+
+def _with_texts(batch: Any, coded: list[str]) -> Any:
+    for name in coded:
+        at = batch.schema.get_field_index(name)
+        batch = batch.set_column(at, name, batch[name].dictionary_decode())
+    return batch
 
 
 def _row_bytes(path: Path, metadata: Any, group: int, leaves: dict[int, Any], limit: int) -> float:

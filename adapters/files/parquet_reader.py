@@ -77,7 +77,8 @@ class ParquetReader:
         step = arrow.batch_rows(feed) if as_they_are else feed.batch_size
         most_rows = max(step, _FEWEST_ROWS_TO_FETCH)
         own = [own_names[name] for name in stored]
-        each = batches(path, own, position.offset, most_rows, self._options.max_line_bytes)
+        longest, by_columns = self._options.max_line_bytes, as_they_are and feed.takes_columns
+        each = batches(path, own, position.offset, most_rows, longest, with_codes=by_columns)
         renamed = (
             each if own == [*stored] else (b.select(own).rename_columns([*stored]) for b in each)
         )

@@ -139,6 +139,8 @@ class ColumnarTimeWindow(TimeWindow):
     def _times(self, rows: Vectors, name: str, progress: EventProgress) -> Any:
         """Return the rows' times in nanoseconds, if all are readable and none is behind."""
         compute, column = self._compute, rows.columns[name]
+        if self._arrow.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
         if column.null_count:
             raise NotExactError
         if self._arrow.types.is_string(column.type):

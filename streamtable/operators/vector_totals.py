@@ -1,7 +1,8 @@
 """Aggregates Arrow columns by pane and key, into the states that a time window's kernel keeps."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import chain, islice, repeat
 from typing import Any, TypeAlias
 
 from streamtable.expr import folds, tree
@@ -44,11 +45,11 @@ class VectorTotals:
         self._arrow = arrow = require("pyarrow", "arrow")
         self._compute = compute = require("pyarrow.compute", "arrow")
         self.grid = grid
-        self._keys = {f"key {at}": rows.array(term) for at, term in enumerate(keys)}
+        self._keys = {f"key {at}": rows.key(term) for at, term in enumerate(keys)}
         if any(arrow.types.is_floating(key.type) for key in self._keys.values()):
             raise NotExactError
-        self._panes = self._pane_numbers(times)
-        self._grouping = {**self._panes, **self._keys}
+        self._grouping = {"pane": self._pane_numbers(times), **self._keys}
+        self._runs: list[tuple[Span, list[Any]]] = []  # a pane, and some of its keys
         self._slots: list[tuple[Any, str]] = []
         for term in terms:
             value = self._input(rows, term)
@@ -66,18 +67,17 @@ class VectorTotals:
     def go_on_from(self, pane_of: Callable[[Span], Mapping[Any, Accumulator]]) -> Iterator[None]:
         """Make the `float_sums` include those of the panes so far, rounded as row by row.
 
-        It pauses now and then, and may raise `NotExactError`.
+        It comes before `runs`, pauses now and then, and may raise `NotExactError`.
         """
         earlier: dict[int, list[Any]] = {at: [] for at in self._sums}
-        count = 0
-        for span, keys, _ in self._runs([]) if self._sums else ():
-            pane = pane_of(span)
-            states = list(map(pane.get, keys))
-            for at, sums in earlier.items():
-                sums += [state and state[at] for state in states]
-            if (count := count + len(keys)) >= _GROUPS_AT_ONCE:
-                count = 0
+        for count, part in enumerate(self._parts()):
+            if count:
                 yield
+            for span, keys in self._keys_by_pane(part):
+                self._runs.append((span, keys))
+                states = list(map(pane_of(span).get, keys))
+                for at, sums in earlier.items():
+                    sums += [state and state[at] for state in states]
         for at, sums in earlier.items():
             kinds = set(map(type, sums)) - {type(None)}
             if kinds - {float if at in self.float_sums else int}:
@@ -88,17 +88,22 @@ class VectorTotals:
 
     def runs(self) -> Iterator[tuple[Span, list[Any], list[Accumulator]]]:
         """Yield a pane, and some of its keys with their states."""
-        return self._runs(list(map(str, range(len(self._slots)))))
+        slots = list(map(str, range(len(self._slots))))
+        states = chain.from_iterable(_tuples(part, slots) for part in self._parts())
+        for span, keys in self._runs:
+            yield span, keys, list(islice(states, len(keys)))
 
-    def _runs(self, slots: list[str]) -> Iterator[tuple[Span, list[Any], list[Accumulator]]]:
-        for start in range(0, len(self._result), _GROUPS_AT_ONCE):
-            part = self._result.slice(start, _GROUPS_AT_ONCE)
-            keys = part["key 0"].to_pylist() if len(self._keys) == 1 else _tuples(part, self._keys)
-            states, times, at = _tuples(part, slots), part["time"].to_pylist(), 0
-            for _, same in groupby(_tuples(part, self._panes)):
-                end = at + len(list(same))
-                yield self.grid.span(times[at]), keys[at:end], states[at:end]
-                at = end
+    def _parts(self) -> Iterator[Any]:
+        starts = range(0, len(self._result), _GROUPS_AT_ONCE)
+        return (self._result.slice(start, _GROUPS_AT_ONCE) for start in starts)
+
+    def _keys_by_pane(self, part: Any) -> Iterator[tuple[Span, list[Any]]]:
+        keys = _values(part["key 0"]) if len(self._keys) == 1 else list(_tuples(part, self._keys))
+        panes, times, at = part["pane"].to_pylist(), part["time"].to_pylist(), 0
+        while at < len(panes):
+            end = bisect_right(panes, panes[at], at)
+            yield self.grid.span(times[at]), keys[at:end]
+            at = end
 
     def _add_again(self, earlier: Mapping[int, list[float | None]]) -> None:
         """Sum floats in their order of arrival, after a row for each group with its earlier sum."""
@@ -120,7 +125,7 @@ class VectorTotals:
         self, grouping: Mapping[str, Any], columns: Mapping[str, tuple[Any, str]], by_time: bool
     ) -> Any:
         """Apply an aggregate to each column, for each group."""
-        arrival = self._compute.cumulative_sum(self._arrow.repeat(1, len(grouping["starts"])))
+        arrival = self._compute.cumulative_sum(self._arrow.repeat(1, len(grouping["pane"])))
         columns = {"arrival": (arrival, "min"), **columns}
         table = self._arrow.table({**grouping, **{n: c for n, (c, _) in columns.items()}})
         if by_time:
@@ -128,19 +133,20 @@ class VectorTotals:
         wanted = [(name, function) for name, (_, function) in columns.items()]
         result = table.group_by(list(grouping), use_threads=False).aggregate(wanted)
         result = result.rename_columns([name.partition("_")[0] for name in result.column_names])
-        return result.sort_by([(name, "ascending") for name in [*self._panes, "arrival"]])
+        return result.sort_by([("pane", "ascending"), ("arrival", "ascending")])
 
-    def _pane_numbers(self, times: Any) -> dict[str, Any]:
+    def _pane_numbers(self, times: Any) -> Any:
         """Count the starts of windows before each time and, if they are elsewhere, the ends."""
         compute, grid = self._compute, self.grid
         first, last = grid.span(compute.min(times).as_py())
-        origins = {"starts": grid.start(last)}
-        if grid.size % grid.slide:
-            origins["ends"] = grid.end(first - 1)
-        return {
-            name: compute.divide(compute.subtract_checked(times, at), grid.slide)
-            for name, at in origins.items()
-        }
+
+        def count_from(origin: int) -> Any:
+            return compute.divide(compute.subtract_checked(times, origin), grid.slide)
+
+        starts = count_from(grid.start(last))
+        if not grid.size % grid.slide:
+            return starts
+        return compute.add_checked(starts, count_from(grid.end(first - 1)))
 
     def _input(self, rows: Vectors, term: tree.Aggregation) -> Any:
         """Return what an aggregate adds for each row: null where it adds nothing."""
@@ -168,6 +174,11 @@ class VectorTotals:
         return bool(compute.min(compute.atan2(floats.filter(is_zero), -1.0)).as_py() < 0)
 
 
-def _tuples(table: Any, names: Collection[str]) -> list[tuple[Any, ...]]:
-    columns = [table[name].to_pylist() for name in names]
-    return list(zip(*columns, strict=True)) if names else [()] * len(table)
+def _values(column: Any) -> list[Any]:
+    values: list[Any] = column.cast(getattr(column.type, "value_type", column.type)).to_pylist()
+    return values
+
+
+def _tuples(table: Any, names: Collection[str]) -> Iterator[tuple[Any, ...]]:
+    columns = [_values(table[name]) for name in names]
+    return zip(*columns, strict=True) if names else repeat((), len(table))

@@ -60,6 +60,15 @@ class Vectors:
             else value
         )
 
+    def key(self, term: tree.Term) -> Any:
+        """Do as `array` does, but leave texts as numbers in a dictionary: those group faster."""
+        column = self.columns[term.name] if isinstance(term, tree.Column) else None
+        texts = getattr(column, "dictionary", None)
+        if texts is None or texts.type != self._arrow.string() or len(texts) > self.length:
+            return self.array(term)
+        has_each_once = self._compute.count_distinct(texts).as_py() == len(texts)
+        return column if has_each_once else self.array(term)
+
     def refuse_numerals(self, *arrays: Any) -> None:
         """Leave the ordering of numbers that are text to the kernel, which warns of it."""
         texts = (array for array in arrays if self._arrow.types.is_string(array.type))

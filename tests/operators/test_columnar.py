@@ -7,10 +7,11 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as some
+from pyarrow import parquet
 
 import streamtable as st
 from streamtable import col
-from streamtable.adapters import frames
+from streamtable.adapters import files, frames
 from streamtable.connect import arrow
 from streamtable.operators.time_window import TimeWindow
 
@@ -135,3 +136,28 @@ async def test_sums_of_floats_round_as_they_do_when_added_one_by_one(batch_rows,
     table = frames.read(pa.table({"k": keys, "x": values, "ts": range(5_000)}))
     windows = table.event_time("ts", unit="ms").group_by("k").time_window("1h")
     assert dict(await windows.select("k", x.sum()).collect("tuples")) == expected
+
+
+@pytest.mark.parametrize("texts", [["a", None, "b"], ["a", "b", "a"]], ids=["null", "repeated"])
+async def test_keys_in_a_dictionary_are_grouped_by_their_texts(texts, monkeypatch):
+    codes = [0, 1, 2, None] * 2_500
+    keys = pa.DictionaryArray.from_arrays(codes, texts)
+    values = [(1e16, 1.0, -1e16, 0.25)[at % 4] for at in range(10_000)]
+    expected = {}
+    for key, value in zip(keys.to_pylist(), values, strict=True):
+        expected[key] = expected.get(key, 0) + value
+    monkeypatch.setattr(arrow, "_COLUMNAR_BATCH_ROWS", 5_000)
+    monkeypatch.setattr(TimeWindow, "locate", None)
+    table = frames.read(pa.table({"k": keys, "x": values, "ts": range(10_000)}))
+    windows = table.event_time("ts", unit="ms").group_by("k").time_window("1h")
+    assert await windows.select("k", x.sum()).collect("tuples") == list(expected.items())
+
+
+async def test_texts_that_parquet_keeps_in_a_dictionary_go_by_columns(tmp_path, monkeypatch):
+    times = ["2024-03-01T00:00:00Z"] * 6_000 + ["2024-03-01T01:00:00Z"] * 4_000
+    frame = pa.table({"k": ["a", None] * 5_000, "s": ["x", "y"] * 5_000, "ts": times})
+    parquet.write_table(frame, tmp_path / "a.parquet")
+    monkeypatch.setattr(TimeWindow, "locate", None)
+    windows = files.read(tmp_path / "a.parquet").event_time("ts").group_by("k").time_window("1h")
+    totals = await windows.select("k", col("s").max(), st.count()).collect("tuples")
+    assert totals == [("a", "x", 3_000), (None, "y", 3_000), ("a", "x", 2_000), (None, "y", 2_000)]
