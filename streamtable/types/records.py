@@ -17,12 +17,13 @@ from streamtable.types.json_decoders import Hopeful, JsonDecoders
 from streamtable.types.json_quirks import is_plain_key, rows_of_array, with_whole_characters
 from streamtable.types.parts import Picks, or_other
 from streamtable.types.schema import Row, Schema, as_dict
-from streamtable.types.snapshots import is_settled, refuse_awaitable, snapshot
+from streamtable.types.snapshots import PLAIN, refuse_awaitable, snapshot
 from streamtable.types.timestamps import TimeReader, to_datetime
 from streamtable.types.user_rows import as_declared, built_in
-from streamtable.types.zones import ZONELESS, may_be_ambiguous, unambiguous
+from streamtable.types.zones import STEADY, ZONELESS, may_be_ambiguous, unambiguous
 
 _FEW = 8  # rows, which are quicker to go through one by one than by column
+_TIMELESS = PLAIN - {datetime}
 
 
 def _open_row(fields: Mapping[str, Any]) -> Any:
@@ -279,8 +280,13 @@ class Decoder:
 
     def _at_once(self, row: Any) -> Any:
         """Return the record for a plain dict that fits as it is, or else None."""
-        if type(row) is not dict or not self._direct or not is_settled(row):
+        if type(row) is not dict or not self._direct:
             return None
+        for value in row.values():  # none may be able to change, or be a time on clocks that do
+            if type(value) not in _TIMELESS and (
+                type(value) is not datetime or type(value.tzinfo) not in STEADY
+            ):
+                return None
         if self.schema is None:
             return row.copy()
         try:

@@ -13,12 +13,10 @@ from typing import Any
 import msgspec
 
 from streamtable.types.errors import UnfitValueError
-from streamtable.types.zones import STEADY
 
 # Values of these classes need no copy, and are no mistake.
 PLAIN = frozenset([NoneType, bool, int, float, Decimal, str, bytes, datetime, date, timedelta])
 
-_TIMELESS = PLAIN - {datetime}
 _AWAIT_IN_UDF = "Await that in an `async def` under @st.udf, and call this in with_columns"
 _all_plain = PLAIN.issuperset
 _VIEWS = {
@@ -43,16 +41,6 @@ def refuse_awaitable(value: object, function: str, fix: str = _AWAIT_IN_UDF) -> 
             f"{function} gave something to await ({type(value).__name__}), but is a plain "
             f"function. {fix}"
         )
-
-
-def is_settled(row: dict[str, Any]) -> bool:
-    """Tell whether none of a row's values can change, or is a time on clocks that do."""
-    for value in row.values():
-        if type(value) not in _TIMELESS and (
-            type(value) is not datetime or type(value.tzinfo) not in STEADY
-        ):
-            return False
-    return True
 
 
 def snapshot(value: Any) -> Any:
