@@ -94,13 +94,11 @@ class TimeStep:
         if self._reader.goes_by_order and self._value.type not in (int, float):
             read = f"{reader}.read_after({value}, {largest})"
         guess = self._of_datetime(read)
-        if self._may_be_number:
-            guess = f"{value} * {self._scale} if type({value}) is int else {guess}"
-        code.add(f"{time} = {guess}")
         if not self._may_be_number:
-            code.add(f"{mark} = {self._watermark}")
+            code.add(f"{time} = {guess}\n{mark} = {self._watermark}")
             self._write_move(mark, behind)
             return
+        code.add(f"{time} = {value} * {self._scale} if type({value}) is int else {guess}")
         code.add(f"{mark}, {behind} = {self._watermark}, False")
         # A time among those already seen is plausible, on time, and moves nothing. But while a
         # partition keeps the mark away, any wrong unit would pass for one.

@@ -75,7 +75,7 @@ class VectorTotals:
                 yield
             for span, keys in self._keys_by_pane(part):
                 self._runs.append((span, keys))
-                states = list(map(pane_of(span).get, keys))
+                states = list(map(pane_of(span).get, keys)) if earlier else []
                 for at, sums in earlier.items():
                     sums += [state and state[at] for state in states]
         for at, sums in earlier.items():

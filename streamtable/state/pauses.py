@@ -43,14 +43,17 @@ def used_up(items: list[T]) -> Iterable[T]:
     return (items.pop() for _ in range(len(items)))
 
 
-def spliced(items: Any, start: int, stop: int, *new: object) -> Any:
+def spliced(items: Any, start: int, stop: int, *new: object, stride: int = 1) -> Any:
     """Return one key's sequence with a slice replaced.
 
     The collector visits every list on every pass, but drops a tuple of plain values after one.
     So a sequence is a tuple until it is too long to copy, and then a list, changed in place.
+
+    Args:
+        stride: The places that one of its entries takes.
     """
     if type(items) is tuple:
         items = items[:start] + new + items[stop:]
-        return items if len(items) <= LONGEST_TUPLE else list(items)
+        return items if len(items) <= LONGEST_TUPLE * stride else list(items)
     items[start:stop] = new
     return items

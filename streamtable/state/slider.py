@@ -7,7 +7,7 @@ import msgspec
 
 from streamtable.expr.bags import Bag
 from streamtable.state.contents import Content, Convert, Refits
-from streamtable.state.pauses import LONGEST_TUPLE
+from streamtable.state.pauses import spliced
 
 # A group's aggregates so far: the slots of each, with those that hold bags last.
 Accumulator: TypeAlias = tuple[Any, ...]
@@ -38,7 +38,7 @@ class Slider(msgspec.Struct, gc=False):
     `stride` places in one sequence. `operators/sliding.py` writes the usual cases into kernels.
 
     Attributes:
-        panes: That sequence: a tuple, which the collector soon drops, until it is too long to copy.
+        panes: That sequence, as `spliced` keeps it.
         first: The panes before this place have left.
         older: In the same places, the totals of the older panes.
         newer: The total of the others.
@@ -93,13 +93,7 @@ class Slider(msgspec.Struct, gc=False):
         while at > self.first and label < panes[at - stride]:
             at -= stride
         is_last = at == len(panes)
-        if type(panes) is list:
-            panes[at:at] = label, *state
-        else:
-            panes = (
-                (*panes, label, *state) if is_last else (*panes[:at], label, *state, *panes[at:])
-            )
-            self.panes = panes if len(panes) <= LONGEST_TUPLE * stride else list(panes)
+        self.panes = spliced(panes, at, at, label, *state, stride=stride)
         if at < len(self.older) or (self.bags and not is_last):
             fresh = self.of(owner, self.held(owner))
             for field in self.__struct_fields__:
@@ -136,10 +130,7 @@ class Slider(msgspec.Struct, gc=False):
 
     def make_older(self, owner: Merger, stop: int | None = None) -> tuple[Any, ...]:
         """Drop the panes that have left, make the others older up to `stop`, and return `older`."""
-        if type(self.panes) is list:
-            del self.panes[: self.first]
-        else:
-            self.panes = self.panes[self.first :]
+        self.panes = spliced(self.panes, 0, self.first, stride=owner.stride)
         self.first, self.older, self.newer = 0, owner.suffixes(self.panes[:stop]), None
         return self.older
 
