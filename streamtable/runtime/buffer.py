@@ -25,6 +25,7 @@ class Buffer:
         ticket: The place in line of what was last taken.
         is_ahead: Tells whether a stage after the source's has yet to take something.
         in_step: The source is to wait for those after each batch.
+        open_until: While `size` is less, `offer` would only append to `open_rows` and count that.
     """
 
     def __init__(self, batch_size: int, bell: Bell, clock: Clock | None = None) -> None:
@@ -34,6 +35,8 @@ class Buffer:
         self.size = self.initial = self.echoes = self.ticket = self._oldest = 0
         self.closed = self.complete = self.held = self.in_step = False
         self.is_ahead: Callable[[], bool] = lambda: False
+        self.open_rows: list[Any] = []
+        self.open_until = 0
         self._clock = clock
 
     def add(self, item: Item) -> None:
@@ -49,17 +52,21 @@ class Buffer:
 
     def offer(self, record: Any) -> bool:
         """Accept one record, if it can join those before it and its writer need not wait."""
-        if self.items and self.size + 1 < self.capacity and not (self.held or self.closed):
+        if self.size >= self.open_until:
+            if not self.items or self.size + 1 >= self.capacity or self.held or self.closed:
+                return False
             last, stamp = self.items[-1]
-            if type(last) is list and (stamp is None or self._is_just_now(stamp)):
-                last.append(record)
-                self.size += 1
-                return True
-        return False
+            if type(last) is not list or not (stamp is None or self._is_just_now(stamp)):
+                return False
+            self.open_rows, self.open_until = last, self.capacity - 1 if stamp is None else 0
+        self.open_rows.append(record)
+        self.size += 1
+        return True
 
     def take(self) -> tuple[Item, int | None]:
         """Remove the next batch of records or other item, and say when it came."""
         taken, stamp = self.items[0]
+        self.open_rows, self.open_until = [], 0
         most = min(self.batch_size, self.initial) if self.initial else self.batch_size
         if isinstance(taken, list) and len(taken) > most:
             rest, taken = taken, taken[:most]
@@ -92,12 +99,12 @@ class Buffer:
 
     def hold(self, held: bool) -> None:
         """Make writers wait as if it were full, or let them go on."""
-        self.held = held
+        self.held, self.open_until = held, 0
         self._room.set()
 
     def close(self) -> None:
         """Let no writer wait any more."""
-        self.closed = True
+        self.closed, self.open_until = True, 0
         self._room.set()
         self.taken.set()
 
@@ -109,7 +116,7 @@ class Buffer:
         if not self.items:
             self._oldest = next_ticket()
         self.items.append((item, self._clock._instant() if self._clock else None))
-        self.size += size
+        self.size, self.open_until = self.size + size, 0
         self.bell.set()
 
 

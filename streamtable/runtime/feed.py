@@ -1,6 +1,6 @@
 """The `Source` protocol, and the `Feed` through which a source hands its rows to a job."""
 
-from asyncio import Event, Future
+from asyncio import Event, Future, sleep
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
@@ -17,6 +17,8 @@ from streamtable.types.batch import Columnar, Partitions
 from streamtable.types.errors import Error, RowError, brief
 from streamtable.types.records import Decoder, PartlyUnfitError
 from streamtable.types.timestamps import to_nanoseconds
+
+_CACHED_ROWS = 512  # more copies of dicts would leave the processor's cache before their use
 
 
 @runtime_checkable
@@ -179,11 +181,16 @@ class Feed:
         """Send rows as they come. Most can join those before them, with nothing to wait for."""
         buffer, at_once, turn = self._buffer, self.decoder._at_once, Turn()
         async for row in rows:
-            record = at_once(row) if buffer.items and not self._stopped else None
-            if record is None or not buffer.offer(record):
+            if (record := at_once(row)) is None:
                 await self.send([row])
-            if perf_counter() > turn.ends:  # it may never really wait
-                await turn.yield_if_over()
+            elif buffer.size < buffer.open_until:
+                buffer.open_rows.append(record)
+                buffer.size += 1
+            elif not buffer.offer(record):
+                await self.send_records([record])
+            if buffer.size == _CACHED_ROWS or perf_counter() > turn.ends:  # it may never wait
+                await sleep(0)
+                turn = Turn()
 
     async def _send_own(
         self, rows: list[Any], position: Any = None, partition: Hashable = None
