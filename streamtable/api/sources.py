@@ -21,7 +21,8 @@ from typing import Any, get_args
 from streamtable.api.arguments import optional_schema
 from streamtable.api.table import Table
 from streamtable.plan.flow import Scan, SourceKind
-from streamtable.runtime.feed import Feed, Source
+from streamtable.runtime.feed import CACHED_ROWS, Feed, Source
+from streamtable.runtime.options import Options
 from streamtable.runtime.tasks import Turn
 from streamtable.types.errors import Error, PlanError, brief, hide_secrets, one_of
 from streamtable.types.schema import SchemaLike, as_dict, infer_schema
@@ -142,14 +143,15 @@ class _Rows(_Iterated):
             after = _position_after(feed.position or (0, 0), batch) if feed.checkpointed else None
             await feed._send_own(batch, after)
 
+        turn = Turn()
         if type(self._rows) in (list, tuple) and feed.decoder.schema is not None:
-            while pulled := list(islice(rows, feed.batch_size)):  # their records are copies
+            size = CACHED_ROWS if feed.batch_size == Options.batch_size else feed.batch_size
+            while pulled := list(islice(rows, size)):  # their records are copies
                 await send()
-                await asyncio.sleep(0)
+                await turn.yield_if_over()
             return
         # A generator may yield the same objects again, with new values.
         own = _shallow if isinstance(self._rows, Sequence) else feed.decoder._as_it_is_now
-        turn = Turn()
         try:
             for row in rows:
                 pulled.append(own(row))

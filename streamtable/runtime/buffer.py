@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from streamtable.runtime.clock import Clock
-from streamtable.runtime.tasks import Bell, next_ticket
+from streamtable.runtime.tasks import Bell, Turn, next_ticket
 from streamtable.types.batch import Columnar, Partitions
 from streamtable.types.durations import MILLISECOND
 
@@ -25,6 +25,8 @@ class Buffer:
         ticket: The place in line of what was last taken.
         is_ahead: Tells whether a stage after the source's has yet to take something.
         in_step: The source is to wait for those after each batch.
+        passes_on: Gives them a batch in place of `add`, or tells that it cannot.
+        turn: The source's, for when it then has nothing to wait for.
         open_until: While `size` is less, `offer` would only append to `open_rows` and count that.
     """
 
@@ -35,6 +37,8 @@ class Buffer:
         self.size = self.initial = self.echoes = self.ticket = self._oldest = 0
         self.closed = self.complete = self.held = self.in_step = False
         self.is_ahead: Callable[[], bool] = lambda: False
+        self.passes_on: Callable[[list[Any]], bool] = lambda rows: False
+        self.turn = Turn()
         self.open_rows: list[Any] = []
         self.open_until = 0
         self._clock = clock

@@ -18,7 +18,7 @@ from streamtable.types.errors import Error, RowError, brief
 from streamtable.types.records import Decoder, PartlyUnfitError
 from streamtable.types.timestamps import to_nanoseconds
 
-_CACHED_ROWS = 512  # more copies of dicts would leave the processor's cache before their use
+CACHED_ROWS = 512  # more of a program's dicts would leave the processor's cache before their use
 
 
 @runtime_checkable
@@ -188,7 +188,7 @@ class Feed:
                 buffer.size += 1
             elif not buffer.offer(record):
                 await self.send_records([record])
-            if buffer.size == _CACHED_ROWS or perf_counter() > turn.ends:  # it may never wait
+            if buffer.size == CACHED_ROWS or perf_counter() > turn.ends:  # it may never wait
                 await sleep(0)
                 turn = Turn()
 
@@ -211,16 +211,16 @@ class Feed:
         buffer = self._buffer
         if self._stopped:
             await Future()
-        self._add(records, partition)
+        # Rows decoded far ahead of their use have left the processor's cache by then.
+        is_step = buffer.in_step and len(records) * 4 >= self.batch_size
+        self._add(records, partition, is_step)
         if position is not None:
             self.position = position
             if self._on_commit is not None:
                 self._commits.soon()
-        is_large = len(records) * 4 >= self.batch_size
         del records  # so that they can be freed as soon as they have been used
-        # Rows decoded far ahead of their use have left the processor's cache by then.
-        if buffer.in_step and is_large:
-            await buffer.wait_until_taken()
+        if is_step:
+            await (buffer.turn.yield_if_over() if buffer.is_taken() else buffer.wait_until_taken())
         await buffer.wait_for_room()
 
     async def send_columns(
@@ -292,13 +292,14 @@ class Feed:
             await Future()
         await self._reporter.bad_row(RowError(row, cause, place or self._name), self, at_once=True)
 
-    def _add(self, rows: list[Any] | Columnar, partition: Hashable) -> None:
+    def _add(self, rows: Any, partition: Hashable, is_step: bool = False) -> None:
         """Buffer rows right behind their partition: several tasks may be sending."""
         if partition is not None:
             self._partitions.add(_checked(partition))
         if self._partitions or self._announced is not None:
             self._announce(partition if rows or not self._announced else self._announced.current)
-        self._buffer.add(rows)
+        if not (is_step and not self._buffer.items and self._buffer.passes_on(rows)):
+            self._buffer.add(rows)
 
     def _announce(self, current: Hashable) -> None:
         """Put the partitions in line with the rows, if anything about them has changed."""

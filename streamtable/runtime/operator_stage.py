@@ -18,6 +18,7 @@ from streamtable.runtime.stage import Queue, Shared, Stage
 from streamtable.runtime.stats import StageStats, real_time
 from streamtable.runtime.tasks import TURN_SECONDS
 from streamtable.runtime.timekeeper import Timekeeper
+from streamtable.state.pauses import Work
 from streamtable.types.batch import Batch
 from streamtable.types.errors import Error
 from streamtable.types.timestamps import END, START, to_datetime
@@ -57,12 +58,10 @@ class OperatorStage(Stage):
         if self.operator.ended:
             await self.deliver(Batch([], END))
             return
-        while self.wanted:
+        while self.wanted and not self.operator.ended:
             if (received := self._receive()) is not None:
                 await self.process(*received)
                 del received  # its rows' memory is best reused while it is in the cache
-                if self.operator.ended:
-                    return
             elif self.inputs[0].open or any(queue.open for queue in self.inputs):
                 await self.sleep()
             else:
@@ -72,21 +71,66 @@ class OperatorStage(Stage):
         """Put one batch through the operator."""
         if batch.error is not None:
             raise batch.error
-        rows = self._count_in[side](batch.rows)
-        self.rows_in += rows
-        self._rows_to_next_weighing -= rows
-        self._now = max(self._now, batch.now)
+        self.note_start(side, batch)
         if not self.operator.code.calls_user_code:
-            await self._drive(side, batch)
+            await self.drive(side, self.operator.process(side, batch))
             return
         # A user's function may be slow, so learn how many rows fit in a turn.
         for part in batch.split(self._slice_rows):
             if self.operator.finished.data:
                 return
-            if seconds := await self._drive(side, part):
+            if seconds := await self.drive(side, self.operator.process(side, part)):
                 fit = int(len(part.rows) * TURN_SECONDS / seconds)
                 if len(part.rows) == self._slice_rows or seconds > TURN_SECONDS:
                     self._slice_rows = max(1, fit)
+
+    async def drive(self, side: int, work: Work) -> float:
+        """Run the operator's work on a batch, and return the seconds that it computed for."""
+        operator, seconds, started = self.operator, 0.0, time.perf_counter()
+        for _ in work:
+            seconds += time.perf_counter() - started
+            await self._pause()
+            if not self.wanted:
+                return seconds
+            started = time.perf_counter()
+        seconds += time.perf_counter() - started
+        if operator.ports[side].ended:
+            if (reached := operator.watermark_before_end()) is not None:
+                await self._pause()
+                await self.deliver(Batch([], max(self._watermark, reached), self._now))
+            self.inputs[side].stop_reading()
+        self.note_end()
+        await self._pause(always=True)
+        return seconds
+
+    def note_start(self, side: int, batch: Batch) -> None:
+        """Count a batch that the operator is about to take."""
+        rows = self._count_in[side](batch.rows)
+        self.rows_in += rows
+        self._rows_to_next_weighing -= rows
+        self._now = max(self._now, batch.now)
+
+    def note_end(self) -> None:
+        """Move time on, now that the operator is through with a batch."""
+        operator = self.operator
+        self._watermark = (
+            END if operator.ended else max(self._watermark, operator.output_watermark())
+        )
+        self._timekeeper.after_batch(self._now)
+
+    def results(self, rows: list[Any]) -> Batch:
+        """Return the batch for rows that have been taken from the operator."""
+        operator = self.operator
+        quiet, operator.quiet = operator.quiet, 0
+        flags = operator.idle, operator.provisional, operator.loaded, operator.after_end
+        return Batch(rows, self._watermark, self._now, quiet, *flags, None, operator.partitions)
+
+    @property
+    def has_reports(self) -> bool:
+        """Whether a pause would have more to do than to pass results on."""
+        operator = self.operator
+        is_due = self._rows_to_next_weighing <= 0 or operator.late_rows > self._late_seen
+        return is_due or bool(operator.bad or operator.notices)
 
     async def deliver(self, batch: Batch) -> None:
         """Pass on the operator's results."""
@@ -155,41 +199,14 @@ class OperatorStage(Stage):
         sides = self.not_ahead(sides, self.operator.position)
         return sorted(sides, key=lambda side: side <= self._last_side)
 
-    async def _drive(self, side: int, batch: Batch) -> float:
-        """Run the operator over a batch, and return the seconds that it computed for."""
-        operator, seconds, started = self.operator, 0.0, time.perf_counter()
-        for _ in operator.process(side, batch):
-            seconds += time.perf_counter() - started
-            await self._pause()
-            if not self.wanted:
-                return seconds
-            started = time.perf_counter()
-        seconds += time.perf_counter() - started
-        is_last = operator.ports[side].ended
-        if is_last and (reached := operator.watermark_before_end()) is not None:
-            await self._pause()
-            await self.deliver(Batch([], max(self._watermark, reached), self._now))
-        self._watermark = (
-            END if operator.ended else max(self._watermark, operator.output_watermark())
-        )
-        if is_last:
-            self.inputs[side].stop_reading()
-        self._timekeeper.after_batch(self._now)
-        await self._pause(always=True)
-        return seconds
-
     async def _pause(self, always: bool = False) -> None:
-        operator = self.operator
-        if self._rows_to_next_weighing <= 0 or operator.late_rows > self._late_seen:
+        operator, has_reports = self.operator, self.has_reports
+        if has_reports:
             await self._report_state_and_late_rows()
         if operator.out or always:
-            quiet, operator.quiet = operator.quiet, 0
-            flags = operator.idle, operator.provisional, operator.loaded, operator.after_end
             rows = operator.take_out() if always else _drain(operator.out)
-            batch = Batch(rows, self._watermark, self._now, quiet, *flags)
-            batch.partitions = operator.partitions
-            await self.deliver(batch)
-        if operator.bad or operator.notices:
+            await self.deliver(self.results(rows))
+        if has_reports:
             await self._report_bad_rows_and_notices()
         if time.perf_counter() > self.turn.ends:
             await self.turn.yield_if_over()

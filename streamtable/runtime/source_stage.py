@@ -12,7 +12,7 @@ from streamtable.runtime.feed import Feed
 from streamtable.runtime.graph import Vertex
 from streamtable.runtime.stage import Phase, Shared, Stage, stray_cancellation
 from streamtable.runtime.stats import StageStats
-from streamtable.runtime.tasks import cancel_and_wait, sole_cause
+from streamtable.runtime.tasks import cancel_and_wait, next_ticket, sole_cause
 from streamtable.types.batch import Batch, Partitions
 from streamtable.types.durations import MILLISECOND
 from streamtable.types.errors import brief, no_such_column
@@ -128,7 +128,7 @@ class SourceStage(Stage):
             return
         # With several readers it fills their queues, so that one may get ahead of another.
         self.buffer.in_step = self.scan.kind == "finite" and len(self.outputs) == 1
-        self.buffer.is_ahead = self._is_ahead
+        self.buffer.is_ahead, self.buffer.passes_on = self._is_ahead, self._passes_on
         readers = [queue.reader.vertex for queue in self.outputs]
         if not any(reader.stepped for reader in readers):  # an updating table compares whole rows
             self.feed.decoder.computes_with(self.vertex.usage.names)
@@ -230,19 +230,38 @@ class SourceStage(Stage):
             if rows and self._partitions is not None and self._quiet >= _SILENCE_WORTH_A_BATCH:
                 # It came before these rows, and may have made another partition idle.
                 await self._send([], stamp)
-            if self.rows_in < _ROWS_TO_FIND_A_COLUMN:
-                self._look_at_first(rows)
-            self.rows_in += len(rows)
+            self._count(rows)
         await self._send(rows, stamp)
 
+    def _passes_on(self, rows: list[Any]) -> bool:
+        """Send rows in the turn of a source that is in step, if nothing need come or wait first."""
+        [queue] = self.outputs
+        is_idle = self.at_rest and not self.done and self.shared.phase is Phase.RUNNING
+        if not is_idle or queue.tickets or len(rows) > self.batch_size:
+            return False
+        self._count(rows)
+        self.buffer.ticket, given = next_ticket(), queue.reader.rows_out
+        self.send_at_once(self._batch(rows.copy(), None))
+        if queue.reader.rows_out > given or not queue.reader.at_rest:
+            self.buffer.turn.ends = 0  # so that the results are used while they are in the cache
+        return True
+
+    def _count(self, rows: Any) -> None:
+        if self.rows_in < _ROWS_TO_FIND_A_COLUMN:
+            self._look_at_first(rows)
+        self.rows_in += len(rows)
+
     async def _send(self, rows: Any, stamp: int | None) -> None:
+        await self.send(self._batch(rows, stamp))
+        if time.perf_counter() > self.turn.ends:
+            await self.turn.yield_if_over()
+
+    def _batch(self, rows: Any, stamp: int | None) -> Batch:
         now = self.shared.options.clock._instant() if stamp is None else stamp
         batch = Batch(rows, self.watermark, now, self._quiet, partitions=self._partitions)
         # A batch stamped earlier is no tick: one must still follow, with the time as it is now.
         self._quiet, self._tick_due = 0, self._tick_due and stamp is not None
-        await self.send(batch)
-        if time.perf_counter() > self.turn.ends:
-            await self.turn.yield_if_over()
+        return batch
 
     async def _finish(self, reader: "asyncio.Task[None]") -> None:
         if reader.cancelled() and self._ends is None:

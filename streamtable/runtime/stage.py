@@ -234,6 +234,11 @@ class Stage:
                     await queue.put(part)
                     self.blocked_by = ""
 
+    def send_at_once(self, batch: Batch) -> None:
+        """Do as `send` does, where the only queue is empty and the batch need not be split."""
+        self.rows_out += self._count_out(batch.rows)
+        self.outputs[0].try_put(batch)
+
     def takes_at_once(self, batch: Batch) -> bool:
         """Take a batch in its writer's turn, if that needs no wait, and tell whether it has."""
         return False

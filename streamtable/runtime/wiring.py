@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from streamtable.plan import flow, joins
 from streamtable.plan.base import Node
 from streamtable.runtime.awaiting_stages import CallStage, LookupStage
+from streamtable.runtime.eager_stage import EagerStage
 from streamtable.runtime.graph import build_graph
 from streamtable.runtime.member_stage import MemberStage
 from streamtable.runtime.operator_stage import OperatorStage, SinkStage
@@ -31,7 +32,10 @@ def connect_stages(
         if vertex.stepped:
             stages.append(MemberStage(vertex, shared))
             continue
-        stage = _STAGES.get(type(vertex.node), OperatorStage)(vertex, shared)
+        kind = _STAGES.get(type(vertex.node))
+        stage = (kind or (EagerStage if EagerStage.suits(vertex) else OperatorStage))(
+            vertex, shared
+        )
         for before in vertex.inputs:
             queue = Queue(stages[before.number - 1], stage, shared.options.queue_size)
             queue.writer.outputs.append(queue)

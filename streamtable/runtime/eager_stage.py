@@ -1,0 +1,60 @@
+"""The stage that, while it is idle, takes a finite source's batch in the source's own turn.
+
+Such a source goes a batch at a time, and changing tasks for each would cost a tenth of a query.
+"""
+
+from contextvars import copy_context
+from itertools import chain, islice
+
+from streamtable.runtime.graph import Vertex
+from streamtable.runtime.operator_stage import OperatorStage
+from streamtable.state.pauses import Work
+from streamtable.types.batch import Batch
+from streamtable.types.timestamps import END
+
+
+class EagerStage(OperatorStage):
+    """Begins on a batch at once. Its own task takes over if there is anything to wait for."""
+
+    _begun: Work | None = None
+
+    @staticmethod
+    def suits(vertex: Vertex) -> bool:
+        """Tell whether it reads one finite source, and calls no user's code, which may be slow."""
+        assert vertex.operator is not None
+        reads_a_source = len(vertex.inputs) == 1 and not vertex.inputs[0].inputs
+        return reads_a_source and vertex.finite and not vertex.operator.code.calls_user_code
+
+    async def work(self) -> None:
+        self._context = copy_context()  # a source's own may have another precision of decimals
+        await super().work()
+
+    def takes_at_once(self, batch: Batch) -> bool:
+        if self.done or not self.at_rest or batch.error is not None or batch.watermark == END:
+            return False
+        self.note_start(0, batch)
+        operator, queue = self.operator, self.outputs[0]
+        work = operator.process(0, batch)
+        try:
+            pauses = self._context.run(tuple, islice(work, 1))
+        except Exception as error:
+            pauses, work = (None,), _raising(error)
+        fits = len(self.outputs) == 1 and not queue.tickets and len(operator.out) <= self.batch_size
+        if pauses or not fits or self.has_reports or operator.ended:
+            self._begun = chain(pauses, work)
+            self.bell.set()
+        else:
+            self.note_end()
+            self.send_at_once(self.results(operator.take_out()))
+        return True
+
+    async def sleep(self) -> None:
+        await super().sleep()
+        if (work := self._begun) is not None:
+            self._begun = None
+            await self.drive(0, work)
+
+
+def _raising(error: Exception) -> Work:
+    raise error
+    yield
