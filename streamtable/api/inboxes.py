@@ -13,10 +13,11 @@ from streamtable.runtime import reporter
 from streamtable.runtime.buffer import Buffer, Item
 from streamtable.runtime.feed import Feed
 from streamtable.runtime.source_stage import SourceStage
-from streamtable.runtime.tasks import Bell
+from streamtable.runtime.tasks import Bell, Turn
 from streamtable.types.errors import Error, RowError, UnfitValueError, brief
 from streamtable.types.records import Decoder
 from streamtable.types.schema import SchemaLike, as_dict, required_fields
+from streamtable.types.snapshots import Unfinished, finishing
 from streamtable.types.timestamps import to_nanoseconds
 
 INBOX_ROWS = 1024
@@ -52,10 +53,14 @@ class Inbox(Generic[RowT]):
         self._any_key = set().union(*keys.values())
         self._first_column = next(iter(keys), None)
         self._required = {name: keys[name] for name in required_fields(schema)}
+        self._in_line: list[object] = []
         self.table = Table(Scan(self._source, "inbox", fields, "network", whole_rows=True))
 
     async def send(self, row: RowT) -> None:
         """Add a row, waiting while the buffer is full. If this is cancelled, the row is not added.
+
+        The row is copied. A very large one takes pauses for that, so no other task may change it
+        until this returns.
 
         Raises:
             RowError: The row does not fit the schema. The job is unharmed.
@@ -64,8 +69,12 @@ class Inbox(Generic[RowT]):
         decoder = self._decoder
         try:
             values = self._checked(row)
-            if (record := decoder._at_once(values)) is None:
-                record = decoder.convert(decoder._as_it_is_now(values))
+            if self._in_line or (record := decoder._at_once(values)) is None:
+                later: Unfinished = []
+                values = decoder._as_it_is_now(values, later)
+                if later or self._in_line:
+                    await self._wait_in_line(later)
+                record = decoder.convert(values)
         except ValueError as error:
             raise RowError(row, error, "inbox.send") from error
         if not self._source.offer(record):
@@ -75,11 +84,27 @@ class Inbox(Generic[RowT]):
         """Move the watermark: promise that no later row has an event time before this."""
         if not isinstance(watermark, datetime):
             raise Error(f"advance takes a datetime, not {brief(watermark)}.")
+        if self._in_line:
+            await self._wait_in_line([])
         await self._source.put(to_nanoseconds(watermark))
 
     def close(self) -> None:
         """End the input, after the rows sent so far. That closes every window."""
         self._source.close()
+
+    async def _wait_in_line(self, later: Unfinished) -> None:
+        """Finish the copy of a very large row, with pauses. What is sent meanwhile stays behind."""
+        turn, place = Turn(), object()
+        if not self._in_line:
+            self._line_moved = Bell()  # a later job may be on another event loop
+        self._in_line.append(place)
+        try:
+            for _ in finishing(later):
+                await turn.yield_if_over()
+            await self._line_moved.until(lambda: self._in_line[0] is place)
+        finally:
+            self._in_line.remove(place)
+            self._line_moved.set()
 
     def _checked(self, row: Any) -> Any:
         """Refuse what a feed would let pass as nulls: here there is a caller to tell."""

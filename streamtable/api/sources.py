@@ -145,8 +145,7 @@ class _Rows(_Iterated):
 
         turn = Turn()
         if type(self._rows) in (list, tuple) and feed.decoder.schema is not None:
-            size = CACHED_ROWS if feed.batch_size == Options.batch_size else feed.batch_size
-            while pulled := list(islice(rows, size)):  # their records are copies
+            while pulled := list(islice(rows, _part_size(feed))):  # their records are copies
                 await send()
                 await turn.yield_if_over()
             return
@@ -164,6 +163,11 @@ class _Rows(_Iterated):
                 rows.close()
             if pulled:
                 await send()
+
+
+def _part_size(feed: Feed) -> int:
+    """Return how many of a list's rows to send at once: what was asked for, or what is quickest."""
+    return CACHED_ROWS if feed.batch_size == Options.batch_size else feed.batch_size
 
 
 def _shallow(row: Any) -> Any:

@@ -257,8 +257,10 @@ def _sweep_young_objects() -> None:
 
     It starts only when objects become more, so it would leave rows that replace others to one
     long pass. It needs two looks to stop tracking a nested tuple, and those that it still tracks
-    bring on passes over everything.
+    bring on passes over everything. So does all else that is alive at a second look, so that one
+    is taken only before the collector would take it by itself.
     """
     if gc.isenabled() and gc.get_threshold()[0]:
         gc.collect(0)
-        gc.collect(1)
+        if gc.get_count()[1] >= gc.get_threshold()[1] // 2:
+            gc.collect(1)

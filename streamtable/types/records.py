@@ -17,7 +17,7 @@ from streamtable.types.json_decoders import Hopeful, JsonDecoders
 from streamtable.types.json_quirks import is_plain_key, rows_of_array, with_whole_characters
 from streamtable.types.parts import Picks, or_other
 from streamtable.types.schema import Row, Schema, as_dict
-from streamtable.types.snapshots import PLAIN, refuse_awaitable, snapshot
+from streamtable.types.snapshots import PLAIN, Unfinished, refuse_awaitable, snapshot
 from streamtable.types.timestamps import TimeReader, to_datetime
 from streamtable.types.user_rows import as_declared, built_in
 from streamtable.types.zones import STEADY, ZONELESS, may_be_ambiguous, unambiguous
@@ -294,7 +294,7 @@ class Decoder:
         except msgspec.ValidationError:
             return None
 
-    def _as_it_is_now(self, row: Any) -> Any:
+    def _as_it_is_now(self, row: Any, later: Unfinished | None = None) -> Any:
         """Return a copy of a row, which its maker may go on changing. What is no row is left."""
         if type(row) is not dict:
             try:
@@ -302,11 +302,11 @@ class Decoder:
             except UnfitValueError:
                 return row
         if self.schema is None:
-            return snapshot(row)
+            return snapshot(row, later)
         row = row.copy()
         for key in self._changeable:
             if key in row:
-                row[key] = snapshot(row[key])
+                row[key] = snapshot(row[key], later)
         return row
 
     def fill(self, records: list[Any], column: str, value: object) -> None:

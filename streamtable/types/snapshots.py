@@ -4,11 +4,12 @@ import copy
 import functools
 import inspect
 from collections import OrderedDict, deque
-from collections.abc import MappingView
+from collections.abc import Iterator, MappingView
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from itertools import repeat
 from types import MappingProxyType, MemberDescriptorType, NoneType
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 
@@ -17,6 +18,10 @@ from streamtable.types.errors import UnfitValueError
 # Values of these classes need no copy, and are no mistake.
 PLAIN = frozenset([NoneType, bool, int, float, Decimal, str, bytes, datetime, date, timedelta])
 
+LONGEST_AT_ONCE = 16_384
+Unfinished: TypeAlias = list[Any]
+
+_ITEMS_PER_PAUSE = 256
 _AWAIT_IN_UDF = "Await that in an `async def` under @st.udf, and call this in with_columns"
 _all_plain = PLAIN.issuperset
 _VIEWS = {
@@ -43,25 +48,40 @@ def refuse_awaitable(value: object, function: str, fix: str = _AWAIT_IN_UDF) -> 
         )
 
 
-def snapshot(value: Any) -> Any:
+def snapshot(value: Any, later: Unfinished | None = None) -> Any:
     """Return a copy of all in a value that can change, which is all that cannot be hashed.
 
     An object that equals only itself, such as a connection or a future, stays the same object.
+
+    Args:
+        later: Gets the copies of very long lists and dicts, whose items are left to `finishing`.
     """
     try:
-        return _copied(value)
+        return _copied(value, later)
     except RecursionError:  # it contains itself
         return value
 
 
-def _copied(value: Any) -> Any:
+def finishing(unfinished: Unfinished) -> Iterator[None]:
+    """Copy the items that `snapshot` has left for later, with pauses."""
+    for twin in unfinished:
+        for count, key in enumerate(twin if type(twin) is dict else range(len(twin))):
+            twin[key] = snapshot(twin[key])
+            if not count % _ITEMS_PER_PAUSE:
+                yield
+
+
+def _copied(value: Any, later: Unfinished | None = None) -> Any:
     kind: Any = type(value)
-    if kind is dict:
-        if _all_plain(map(type, value.values())):
+    if kind is dict or kind is list:
+        if _all_plain(map(type, value if kind is list else value.values())):
             return value.copy()
-        return {key: v if type(v) in PLAIN else _copied(v) for key, v in value.items()}
-    if kind is list:
-        return value.copy() if _all_plain(map(type, value)) else list(map(_copied, value))
+        if later is not None and len(value) > LONGEST_AT_ONCE:
+            later.append(twin := value.copy())
+            return twin
+        if kind is list:
+            return list(map(_copied, value, repeat(later)))
+        return {key: v if type(v) in PLAIN else _copied(v, later) for key, v in value.items()}
     if kind in _VIEWS:
         return getattr(_copied(dict(value.mapping)), _VIEWS[kind])()
     if kind is MappingProxyType:

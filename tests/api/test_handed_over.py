@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
 from dataclasses import dataclass, field
+from datetime import datetime
 from types import MappingProxyType
 
 import msgspec
@@ -12,7 +13,7 @@ from sortedcontainers import SortedDict
 
 import streamtable as st
 from streamtable import col
-from streamtable.types.snapshots import snapshot
+from streamtable.types.snapshots import LONGEST_AT_ONCE, snapshot
 
 v = col("v")
 Pair = namedtuple("Pair", "name values")
@@ -275,3 +276,61 @@ def test_an_aggregate_with_an_async_method_is_refused():
 
     with pytest.raises(st.PlanError, match=r"Awaiting\.add cannot await"):
         Awaiting()(v)
+
+
+def book(kind):
+    levels = [{"size": [n]} for n in range(LONGEST_AT_ONCE + 1)]
+    return {"seen": {"levels": levels if kind is list else dict(enumerate(levels))}}
+
+
+@pytest.fixture
+def _short_turns(monkeypatch):
+    monkeypatch.setattr("streamtable.runtime.tasks.TURN_SECONDS", 0)
+
+
+@schemas
+@pytest.mark.parametrize("kind", [list, dict])
+@pytest.mark.usefixtures("_short_turns")
+async def test_a_very_large_row_is_copied_with_pauses_before_its_send_returns(kind, schema):
+    inbox, sent, pauses = st.inbox(schema), book(kind), 0
+    sending = asyncio.create_task(inbox.send(sent))
+    while not sending.done():
+        await asyncio.sleep(0)
+        pauses += 1
+    for at in (0, LONGEST_AT_ONCE):
+        sent["seen"]["levels"][at]["size"].clear()
+    inbox.close()
+    assert pauses > 10
+    assert await inbox.table == [book(kind)]
+
+
+@pytest.mark.usefixtures("_short_turns")
+async def test_what_is_sent_while_a_very_large_row_is_copied_stays_behind_it():
+    inbox, small = st.inbox(), [{"n": n} for n in range(100)]
+    sending = [asyncio.create_task(inbox.send(book(list)))]
+    for row in small:  # some come as the copy ends
+        sending.append(asyncio.create_task(inbox.send(row)))
+        await asyncio.sleep(0)
+    await asyncio.gather(*sending)
+    inbox.close()
+    assert await inbox.table == [book(list), *small]
+
+
+@pytest.mark.usefixtures("_short_turns")
+async def test_a_watermark_does_not_pass_a_very_large_row_that_is_being_copied():
+    inbox = st.inbox()
+    row, later = {**book(list), "ts": datetime(2024, 1, 1)}, datetime(2024, 1, 2)
+    await asyncio.gather(inbox.send(row), inbox.advance(later))
+    inbox.close()
+    assert await inbox.table.event_time("ts").time_window("1h").select(n=st.count()) == [{"n": 1}]
+
+
+@pytest.mark.usefixtures("_short_turns")
+async def test_a_very_large_row_whose_send_is_cancelled_is_not_added_and_holds_up_no_other():
+    inbox = st.inbox()
+    large, small = (asyncio.create_task(inbox.send(row)) for row in (book(list), {"n": 1}))
+    await asyncio.sleep(0)
+    large.cancel()
+    await small
+    inbox.close()
+    assert await inbox.table == [{"n": 1}]
