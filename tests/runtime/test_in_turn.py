@@ -58,11 +58,12 @@ async def test_a_users_function_never_runs_in_the_sources_task():
     assert source.task not in tasks
 
 
-async def test_a_finite_source_with_no_result_for_long_lets_other_tasks_run():
-    source = Blocks(10_000)
+async def test_a_finite_source_with_no_result_for_long_lets_other_tasks_run(monkeypatch):
+    monkeypatch.setattr("streamtable.runtime.tasks.TURN_SECONDS", 0)
+    source = Blocks(1000)
     job = st.start(source.table.event_time("ts").time_window("1000d").select(v.sum()).into(print))
     await turns(20)
-    assert 0 < source.sent < source.count
+    assert 0 < source.sent <= 20
     await job.stop()
 
 
@@ -70,10 +71,10 @@ async def test_a_sources_own_precision_of_decimals_rounds_no_result():
     def rows():
         with decimal.localcontext(prec=2):
             for _ in range(100):
-                yield {"v": Decimal("1234.5")}
+                yield {"v": Decimal(1)}
 
-    table = st.from_rows(rows(), {"v": Decimal}).select((v * v).max(), (v / 2).min())
-    expected = Decimal("1523990.25"), Decimal("617.25")
+    table = st.from_rows(rows(), {"v": Decimal}).select((v / 8).max(), (v / 16).min())
+    expected = Decimal("0.125"), Decimal("0.0625")
     assert await table.collect("tuples", batch_size=8) == [expected] * 100
 
 
