@@ -1,6 +1,6 @@
-"""The stage that, while it is idle, takes a finite source's batch in the source's own turn.
+"""The stage that, while it is idle, takes a source's batch in the writer's own turn.
 
-Such a source goes a batch at a time, and changing tasks for each would cost a tenth of a query.
+Changing tasks for each batch would cost a tenth of a simple query.
 """
 
 from contextvars import copy_context
@@ -20,10 +20,10 @@ class EagerStage(OperatorStage):
 
     @staticmethod
     def suits(vertex: Vertex) -> bool:
-        """Tell whether it reads one finite source, and calls no user's code, which may be slow."""
+        """Tell whether it reads just one source, and calls no user's code, which may be slow."""
         assert vertex.operator is not None
         reads_a_source = len(vertex.inputs) == 1 and not vertex.inputs[0].inputs
-        return reads_a_source and vertex.finite and not vertex.operator.code.calls_user_code
+        return reads_a_source and not vertex.operator.code.calls_user_code
 
     async def work(self) -> None:
         self._context = copy_context()  # a source's own may have another precision of decimals
