@@ -1,6 +1,6 @@
 """Keeps each read of a socket short, as megabytes at once would stall the loop."""
 
-_READ_BYTES = 64 * 1024
+_READ_BYTES = 128 * 1024
 # Room for all that one read of a TLS socket, at most 256 KiB, decrypts to.
 _TLS_BUFFER_BYTES = 512 * 1024
 

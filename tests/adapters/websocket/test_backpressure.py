@@ -163,7 +163,7 @@ async def test_a_flood_is_taken_a_little_at_each_turn_of_the_loop():
             while counts[-1] < 100_000:
                 await asyncio.sleep(0)
                 counts.append(len(received))
-    most_in_a_read = 64 * 1024 // 16
+    most_in_a_read = 128 * 1024 // 16
     assert max(after - before for before, after in pairwise(counts)) <= 1000 + most_in_a_read
 
 
