@@ -94,12 +94,15 @@ def columnar_targets() -> Iterator[Row]:
 
 def live_targets() -> Iterator[Row]:
     folder = data.ensure(ROWS)
-    bare, typed, untyped = seconds_of({name: script("live", name, folder) for name in live.CLIENTS})
+    clients = {name: script("live", name, folder) for name in live.CLIENTS}
+    bare, typed, untyped, declared = seconds_of(clients)
     rates = [f"{live.MESSAGES / each / 1e6:.2f} M messages/s" for each in (typed, untyped)]
     what = f"Websocket to a window, with a schema ({rates[0]}): speed against a bare loop"
     yield at_least(what, bare / typed, 3)
-    what = f"The README's query, with no schema ({rates[1]}): speed against that with a schema"
+    what = f"The README's query, with no schema ({rates[1]}): speed against the first row"
     yield at_least(what, typed / untyped, 0.7)
+    what = "The README's query, with no schema: speed against itself with a schema"
+    yield at_least(what, declared / untyped, 0.7)
 
     pairs = [
         (st.run_sync(live.queue_latency()), st.run_sync(live.inbox_latency())) for _ in range(3)

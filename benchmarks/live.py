@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -93,10 +94,17 @@ async def with_schema(url: str) -> Result:
     )
 
 
-async def readme_example(url: str) -> Result:
+class AggTrade(msgspec.Struct):
+    s: str
+    p: float
+    q: float
+    T: int
+
+
+async def readme_example(url: str, **options) -> Result:
     data = col("data")
     trades = (
-        websocket.read(url, reconnect=False)
+        websocket.read(url, reconnect=False, **options)
         .select(
             symbol=data["s"], price=data["p"].cast(float), qty=data["q"].cast(float), ts=data["T"]
         )
@@ -118,6 +126,7 @@ CLIENTS = {
     "bare": (bare_loop, flat_messages),
     "typed": (with_schema, flat_messages),
     "untyped": (readme_example, nested_messages),
+    "declared": (partial(readme_example, schema={"data": AggTrade}), nested_messages),
 }
 
 
