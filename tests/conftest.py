@@ -32,6 +32,10 @@ COMPUTING = [
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "both_loops: depends on how the event loop runs tasks")
+    if config.pluginmanager.has_plugin("hypothesispytest"):  # the cluster's tests go without
+        from hypothesis import settings
+
+        settings.load_profile("ci")  # which is seeded, and times no example
     gc.set_threshold(10_000)  # most of what a test makes is gone by then
     # Many tests run one query several times over, and its kernels have the same source each time.
     code.compile = functools.lru_cache(1024)(compile)
