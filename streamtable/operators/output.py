@@ -1,8 +1,5 @@
 """The last operator of a flow."""
 
-from collections import deque
-from typing import Any
-
 from streamtable.codegen.kernel import write_out
 from streamtable.codegen.scope import Scope
 from streamtable.expr import tree
@@ -14,18 +11,13 @@ from streamtable.types.batch import Batch
 
 
 class Output(Operator[flow.Output]):
-    """Gives rows in the form that a sink takes.
-
-    Attributes:
-        only_picks: It computes nothing, so it never pauses, and no row can be bad.
-    """
+    """Gives rows in the form that a sink takes."""
 
     def setup(self) -> None:
         layout, steps = self.ports[0].layout, self.ports[0].steps
-        self.only_picks = all(map(_only_picks_columns, steps))
         self._as_they_are = layout.as_dicts or (
             self.node.tuples
-            and self.only_picks
+            and all(map(_only_picks_columns, steps))
             and not (layout.timed or layout.from_source)
             and list(layout.columns or ()) == list(self.output.columns or ())
         )
@@ -41,13 +33,6 @@ class Output(Operator[flow.Output]):
             return super().take(side, batch)
         self.out += batch.rows
         return iter(())
-
-    def picked(self, batch: Batch) -> list[Any]:
-        """Return the results of a batch at once, if it `only_picks`."""
-        if self._as_they_are:
-            return list(batch.rows)
-        deque(self.take(0, batch), maxlen=0)
-        return self.take_out()
 
 
 def _only_picks_columns(step: Step) -> bool:

@@ -8,7 +8,7 @@ from streamtable.runtime.acknowledger import Acknowledger
 from streamtable.runtime.checkpoints import Checkpoints
 from streamtable.runtime.flusher import Flusher
 from streamtable.runtime.job_sinks import STUCK_AFTER, JobSinks
-from streamtable.runtime.operator_stage import SinkStage
+from streamtable.runtime.sink_stage import SinkStage
 from streamtable.runtime.sinks import sink_name
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Shared, Stage, start_calls

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from streamtable.runtime.commits import Commits
 from streamtable.runtime.job_sinks import JobSinks
-from streamtable.runtime.operator_stage import SinkStage
+from streamtable.runtime.sink_stage import SinkStage
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Shared, Stage
 from streamtable.runtime.tasks import cancel_and_wait

@@ -1,4 +1,4 @@
-"""The stage that, while it is idle, takes a source's batch in the writer's own turn.
+"""The stage that, while it is idle, takes a batch in the writer's own turn.
 
 Changing tasks for each batch would cost a tenth of a simple query.
 """
@@ -26,26 +26,31 @@ class EagerStage(OperatorStage):
         return reads_a_source and not vertex.operator.code.calls_user_code
 
     async def work(self) -> None:
-        self._context = copy_context()  # a source's own may have another precision of decimals
+        self._context = copy_context()  # a writer's own may have another precision of decimals
         await super().work()
 
     def takes_at_once(self, batch: Batch) -> bool:
         if self.done or not self.at_rest or batch.error is not None or batch.watermark == END:
             return False
         self.note_start(0, batch)
-        operator, queue = self.operator, self.outputs[0]
+        operator = self.operator
         work = operator.process(0, batch)
         try:
             pauses = self._context.run(tuple, islice(work, 1))
         except Exception as error:
             pauses, work = (None,), _raising(error)
-        fits = len(self.outputs) == 1 and not queue.tickets and len(operator.out) <= self.batch_size
-        if pauses or not fits or self.has_reports or operator.ended:
+        needs_task = pauses or self.has_reports or operator.ended
+        if needs_task or len(operator.out) > self.batch_size or not self.delivers_at_once():
             self._begun = chain(pauses, work)
             self.bell.set()
-        else:
-            self.note_end()
-            self.send_at_once(self.results(operator.take_out()))
+        return True
+
+    def delivers_at_once(self) -> bool:
+        """End a batch and pass its results on, if that needs no wait, and tell whether it has."""
+        if len(self.outputs) != 1 or self.outputs[0].tickets:
+            return False
+        self.note_end()
+        self.send_at_once(self.results(self.operator.take_out()))
         return True
 
     async def sleep(self) -> None:

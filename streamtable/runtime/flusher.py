@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext
 
 from streamtable.runtime.idle import until_idle
-from streamtable.runtime.operator_stage import SinkStage
+from streamtable.runtime.sink_stage import SinkStage
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Phase, Shared, Stage
 

@@ -23,9 +23,9 @@ from streamtable.runtime.course import Course
 from streamtable.runtime.flusher import Flusher
 from streamtable.runtime.idle import until_idle
 from streamtable.runtime.job_sinks import JobSinks
-from streamtable.runtime.operator_stage import SinkStage
 from streamtable.runtime.options import Options
 from streamtable.runtime.reporter import Reporter, logger
+from streamtable.runtime.sink_stage import SinkStage
 from streamtable.runtime.sinks import FunctionSink
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Attachable, Shared, Stage

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from streamtable.plan.flow import Output, Scan
-from streamtable.runtime.operator_stage import SinkStage
 from streamtable.runtime.sink_queue import SinkQueue
+from streamtable.runtime.sink_stage import SinkStage
 from streamtable.runtime.sink_uses import SinkUse, sink_uses
 from streamtable.runtime.sinks import SinkContext, sink_name
 from streamtable.runtime.source_stage import SourceStage

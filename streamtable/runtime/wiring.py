@@ -8,7 +8,8 @@ from streamtable.runtime.awaiting_stages import CallStage, LookupStage
 from streamtable.runtime.eager_stage import EagerStage
 from streamtable.runtime.graph import build_graph
 from streamtable.runtime.member_stage import MemberStage
-from streamtable.runtime.operator_stage import OperatorStage, SinkStage
+from streamtable.runtime.operator_stage import OperatorStage
+from streamtable.runtime.sink_stage import SinkStage
 from streamtable.runtime.source_stage import SourceStage
 from streamtable.runtime.stage import Queue, Shared, Stage
 from streamtable.runtime.table_stage import TableStage

@@ -51,10 +51,33 @@ async def test_the_first_step_of_a_finite_source_runs_in_the_sources_task(tasks_
     assert tasks_of_steps.count(source.task) > 10
 
 
-async def test_a_users_function_never_runs_in_the_sources_task():
+async def test_a_last_step_that_is_read_by_async_for_runs_in_the_sources_task(tasks_of_steps):
+    source = Blocks(20)
+    doubled = source.table.where(v > 0).select(v * 2)
+    assert [r async for r in doubled.stream("tuples", batch_size=8)] == [(2,)] * (20 * 8)
+    assert tasks_of_steps.count(source.task) > 10
+
+
+async def test_a_last_step_gives_a_slow_reader_each_row_once_and_then_the_error():
+    table = st.from_rows([{"v": str(n)} for n in [*range(200), "many", 7]]).select(v.cast(int))
+    results = []
+
+    async def read_slowly():
+        async for result in table.stream(batch_size=8):
+            results.append(result["v"])
+            await turns(3)
+
+    with pytest.raises(st.RowError, match="many"):
+        await read_slowly()
+    assert results == list(range(200))
+
+
+@pytest.mark.parametrize("then", [lambda n: n.sum(), lambda n: n], ids=["first", "last"])
+async def test_a_users_function_never_runs_in_the_sources_task(then):
     source, tasks = Blocks(20), set()
     noted = st.udf(lambda n: tasks.add(asyncio.current_task()) or n)
-    assert len(await source.table.select(noted(v).sum()).collect(batch_size=8)) == 20 * 8
+    table = source.table.select(then(noted(v)))
+    assert len([r async for r in table.stream(batch_size=8)]) == 20 * 8
     assert source.task not in tasks
 
 
