@@ -280,8 +280,17 @@ def _is_of(file: Found, logs: set[str]) -> bool:
 
 
 def _is_readable(file: Found) -> bool:
-    can_open = file.named or os.access(file.path, os.R_OK) or not os.path.exists(file.path)
+    can_open = file.named or not _is_forbidden(file.path)
     return can_open and packing(file.path, file.log) in ("", *UNPACKERS)
+
+
+def _is_forbidden(path: str) -> bool:
+    """Ask in one call, as rotation may take a name away and give it back between two."""
+    try:
+        os.close(os.open(path, os.O_RDONLY))
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
 
 
 def _status_away(followed: Followed) -> os.stat_result | None:

@@ -14,6 +14,8 @@ import pytest
 import streamtable as st
 from streamtable.adapters import files
 from streamtable.adapters.files import following
+from streamtable.adapters.files.rotations import Logs
+from streamtable.adapters.files.tracking import Tracker
 from tests.adapters.files.test_follow import append, follow, lines
 from tests.support import eventually, open_descriptors
 
@@ -123,6 +125,46 @@ async def test_rotation_may_be_faster_than_the_looks():
     async with job:
         await asyncio.to_thread(write)
         await seen.becomes(*range(1000))
+
+
+def look_after_a_rotation():
+    append(LOG, lines(1))
+    tracker = Tracker(Logs(LOG, is_glob=False), None)
+    tracker.look()
+    LOG.rename("app.log.2")
+    append(Path("app.log.1"), lines(2))
+    append(LOG, lines(3))
+    seen = tracker.look()
+    return [each.path for each in seen.files], [topic for topic, _ in seen.warnings]
+
+
+@pytest.mark.parametrize("call", ["access", "open"])
+def test_a_name_that_is_vacant_for_a_moment_is_not_an_unreadable_file(monkeypatch, call):
+    real = getattr(os, call)
+
+    def while_vacant(path, *args, **options):
+        if path != "app.log.1":
+            return real(path, *args, **options)
+        os.rename(path, "away")
+        try:
+            return real(path, *args, **options)
+        finally:
+            os.rename("away", path)
+
+    monkeypatch.setattr(os, call, while_vacant)
+    assert look_after_a_rotation() == (["app.log.2", "app.log.1", "app.log"], [])
+
+
+def test_a_rotated_file_that_may_not_be_opened_is_warned_of(monkeypatch):
+    real = os.open
+
+    def refusing(path, *args, **options):  # modes would not stop the root user
+        if path == "app.log.1":
+            raise PermissionError
+        return real(path, *args, **options)
+
+    monkeypatch.setattr(os, "open", refusing)
+    assert look_after_a_rotation() == (["app.log.2", "app.log"], ["unreadable"])
 
 
 async def test_files_with_the_same_rows_are_told_apart():
