@@ -20,10 +20,8 @@ class EagerStage(OperatorStage):
 
     @staticmethod
     def suits(vertex: Vertex) -> bool:
-        """Tell whether it reads just one source, and calls no user's code, which may be slow."""
-        assert vertex.operator is not None
-        reads_a_source = len(vertex.inputs) == 1 and not vertex.inputs[0].inputs
-        return reads_a_source and not vertex.operator.code.calls_user_code
+        """Tell whether it reads just one source."""
+        return len(vertex.inputs) == 1 and not vertex.inputs[0].inputs
 
     async def work(self) -> None:
         self._context = copy_context()  # a writer's own may have another precision of decimals
@@ -32,8 +30,10 @@ class EagerStage(OperatorStage):
     def takes_at_once(self, batch: Batch) -> bool:
         if self.done or not self.at_rest or batch.error is not None or batch.watermark == END:
             return False
-        self.note_start(0, batch)
         operator = self.operator
+        if operator.code.calls_user_code:  # which may be slow
+            return False
+        self.note_start(0, batch)
         work = operator.process(0, batch)
         try:
             pauses = self._context.run(tuple, islice(work, 1))

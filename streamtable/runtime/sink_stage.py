@@ -36,9 +36,9 @@ class SinkStage(EagerStage):
         return self._passed
 
     def takes_at_once(self, batch: Batch) -> bool:
-        if self._timed or self.operator.code.calls_user_code:
+        if self._timed or (batch.rows and not self._queue.hooks.offer):
             return False
-        return (not batch.rows or bool(self._queue.hooks.offer)) and super().takes_at_once(batch)
+        return super().takes_at_once(batch)
 
     def delivers_at_once(self) -> bool:
         if (rows := self.operator.out) and not self._queue.offer(rows, self._count):
